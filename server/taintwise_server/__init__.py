@@ -1,0 +1,1 @@
+"""Configuration, cluster sources, back ends and the network services."""
