@@ -1,0 +1,111 @@
+"""Between the engine's types and plain data or JSON."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from taintwise_simulator.objects.duration import Duration
+from taintwise_simulator.objects.field_errors import explain
+from taintwise_simulator.objects.kinds import KIND_OF
+from taintwise_simulator.objects.legacy import LEGACY_API_VERSIONS, upgrade
+from taintwise_simulator.objects.meta import KubeObject, Manifest
+from taintwise_simulator.objects.quantity import Quantity, parse_quantity
+
+T = TypeVar("T")
+Object = TypeVar("Object", bound=KubeObject)
+
+
+def convert(data: object, type_: type[T]) -> T:
+    """Plain data as `type_`, reading null as absent. Raises FieldError."""
+    data = without_nulls(data)
+    try:
+        return msgspec.convert(data, type_, dec_hook=_decode_scalar)
+    except msgspec.ValidationError as error:
+        raise explain(str(error), data, lambda trial: _complaint(trial, type_), _keys_of(type_)) from None
+
+
+def from_manifest(model: type[Object], manifest: Manifest) -> Object:
+    """A manifest of any served version. Raises FieldError."""
+    return convert(upgrade(model.__name__, manifest), model)
+
+
+def from_json(model: type[Object], body: bytes | msgspec.Raw, api_version: str = "") -> Object:
+    """The fast way in for what an API server sends. Raises FieldError."""
+    if api_version not in LEGACY_API_VERSIONS:
+        try:
+            decoded: Object = _decoder(model).decode(body)
+        except msgspec.ValidationError:
+            pass  # The slower way forgives nulls, and names what is wrong.
+        else:
+            return decoded
+    return from_manifest(model, msgspec.json.decode(body))
+
+
+def to_plain(value: object) -> Any:
+    """Lists, dicts and scalars, as JSON would hold them."""
+    return msgspec.json.decode(to_json(value))
+
+
+def to_json(value: object) -> bytes:
+    return _ENCODER.encode(value)
+
+
+def to_manifest(obj: KubeObject) -> Manifest:
+    kind = KIND_OF[type(obj)]
+    return {"apiVersion": kind.api_version(), "kind": kind.name, **to_plain(obj)}
+
+
+def fingerprint(value: object) -> bytes:
+    """Equal for equal values, however their quantities are written and their maps ordered."""
+    return _CANONICAL_ENCODER.encode(value)
+
+
+def without_nulls(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: without_nulls(value) for key, value in data.items() if value is not None}
+    if isinstance(data, list):
+        return [without_nulls(item) for item in data]
+    return data
+
+
+def _decode_scalar(type_: type, written: object) -> object:
+    # A value of any other type fails to parse, with advice on how to write one.
+    text = written if isinstance(written, str) else repr(written)
+    if type_ is Quantity:
+        return parse_quantity(text)
+    if type_ is Duration:
+        return Duration(text)
+    raise NotImplementedError(type_)
+
+
+def _encode_scalar(value: object) -> str:
+    if isinstance(value, Quantity | Duration):
+        return value.text
+    raise NotImplementedError(type(value))
+
+
+def _encode_by_value(value: object) -> str:
+    return str(value.value) if isinstance(value, Quantity) else _encode_scalar(value)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_encode_scalar)
+_CANONICAL_ENCODER = msgspec.json.Encoder(enc_hook=_encode_by_value, order="deterministic")
+
+
+@cache
+def _decoder(model: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(model, dec_hook=_decode_scalar)
+
+
+def _complaint(data: object, type_: type) -> str:
+    try:
+        msgspec.convert(data, type_, dec_hook=_decode_scalar)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return ""
+
+
+def _keys_of(type_: type) -> list[str]:
+    _, schemas = msgspec.json.schema_components([type_], schema_hook=lambda _: {"type": "string"})
+    return [key for schema in schemas.values() for key in schema.get("properties", ())]

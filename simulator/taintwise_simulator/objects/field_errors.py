@@ -1,0 +1,93 @@
+"""Turns a decoder's complaint into the field, the value and the fix."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+_COMPLAINT = re.compile(r"(.*?)(?: - at `(key` in `)?\$([^`]*)`)?", re.DOTALL)
+_STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]|\[\.\.\.\]")
+_SHOWN_CHARACTERS = 80
+_ADVICE = {
+    "str": "write text, in quotes if it looks like a number or a boolean",
+    "int": "write a whole number",
+    "float": "write a number",
+    "bool": "write true or false",
+    "array": "write a list",
+    "object": "write a mapping of keys to values",
+    "datetime": "write a time such as 2026-01-31T12:00:00Z",
+}
+NO_VALUE = object()
+
+
+class FieldError(ValueError):
+    """One field of a manifest or of the configuration is wrong. `problem` ends with the fix."""
+
+    def __init__(self, field: str, value: object, problem: str) -> None:
+        self.field, self.value, self.problem = field, value, problem
+        shown = "" if value is NO_VALUE else f" is {_show(value)}"
+        super().__init__(f"{field or 'the top level'}{shown}: {problem}")
+
+    def under(self, parent: str) -> "FieldError":
+        return FieldError(f"{parent}.{self.field}".rstrip("."), self.value, self.problem)
+
+
+def explain(complaint: str, data: Any, complain: Callable[[Any], str], known_keys: list[str]) -> FieldError:
+    """`complain` decodes again and returns its complaint, which finds the map key that msgspec leaves out."""
+    parts = _COMPLAINT.fullmatch(complaint)
+    assert parts is not None
+    problem, path = parts[1], _locate(parts[3] or "", data, lambda trial: complain(trial) == complaint)
+    value = _value_at(data, path)
+    if parts[2]:
+        return FieldError(_spell(path), value, "a key is not text; put it in quotes")
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        return FieldError(_spell([*path, missing[1]]), NO_VALUE, "it is missing; add it")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        close = difflib.get_close_matches(unknown[1], known_keys, n=1)
+        fix = f"did you mean {close[0]}?" if close and close[0] != unknown[1] else "remove or move it"
+        return FieldError(_spell([*path, unknown[1]]), value.get(unknown[1]), f"unknown key; {fix}")
+    return FieldError(_spell(path), value, _with_advice(problem))
+
+
+def _with_advice(problem: str) -> str:
+    if wrong_type := re.fullmatch(r"Expected `(\w+)(?: \| null)?`, got `\w+`", problem):
+        return f"wrong type; {_ADVICE.get(wrong_type[1], 'write a ' + wrong_type[1])}"
+    if "RFC3339" in problem or "timezone" in problem:
+        return f"not a time; {_ADVICE['datetime']}"
+    return problem[0].lower() + problem[1:].replace("`", "")
+
+
+def _locate(written: str, data: Any, fails_alike: Callable[[Any], bool]) -> list[str | int]:
+    path: list[str | int] = []
+    for step in _STEP.finditer(written):
+        if step[1] or step[2]:
+            path.append(step[1] or int(step[2]))
+            continue
+        entries = _value_at(data, path)
+        culprits = (key for key in entries if fails_alike(_replaced(data, path, {key: entries[key]})))
+        path.append(next(culprits))
+    return path
+
+
+def _value_at(data: Any, path: list[str | int]) -> Any:
+    for step in path:
+        data = data[step]
+    return data
+
+
+def _replaced(data: Any, path: list[str | int], value: Any) -> Any:
+    if not path:
+        return value
+    copy = data.copy()
+    copy[path[0]] = _replaced(data[path[0]], path[1:], value)
+    return copy
+
+
+def _spell(path: list[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
+
+
+def _show(value: object) -> str:
+    text = json.dumps(value, default=str, skipkeys=True)
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."

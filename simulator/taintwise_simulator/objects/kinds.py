@@ -1,0 +1,64 @@
+"""Every kind that the engine reads, and where the API serves it."""
+
+from dataclasses import dataclass
+
+from taintwise_simulator.objects import claims, kueue, node, pod, rules, slices, storage, workloads
+from taintwise_simulator.objects.meta import KubeObject
+
+
+@dataclass(frozen=True)
+class Kind:
+    model: type[KubeObject]
+    group: str
+    versions: tuple[str, ...]  # the preferred one first
+    plural: str
+    namespaced: bool
+
+    @property
+    def name(self) -> str:
+        return self.model.__name__
+
+    def api_version(self, version: str | None = None) -> str:
+        version = version or self.versions[0]
+        return f"{self.group}/{version}" if self.group else version
+
+
+_V1 = ("v1",)
+_DRA = "resource.k8s.io"
+_DRA_VERSIONS = ("v1", "v1beta2", "v1beta1", "v1alpha3")
+_KUEUE = "kueue.x-k8s.io"
+_KUEUE_VERSIONS = ("v1beta2", "v1beta1")
+
+KINDS = (
+    Kind(node.Node, "", _V1, "nodes", False),
+    Kind(pod.Pod, "", _V1, "pods", True),
+    Kind(pod.Namespace, "", _V1, "namespaces", False),
+    Kind(pod.PriorityClass, "scheduling.k8s.io", _V1, "priorityclasses", False),
+    Kind(storage.PersistentVolume, "", _V1, "persistentvolumes", False),
+    Kind(storage.PersistentVolumeClaim, "", _V1, "persistentvolumeclaims", True),
+    Kind(slices.ResourceSlice, _DRA, _DRA_VERSIONS, "resourceslices", False),
+    Kind(claims.ResourceClaim, _DRA, _DRA_VERSIONS, "resourceclaims", True),
+    Kind(claims.ResourceClaimTemplate, _DRA, _DRA_VERSIONS, "resourceclaimtemplates", True),
+    Kind(claims.DeviceClass, _DRA, _DRA_VERSIONS, "deviceclasses", False),
+    Kind(rules.DeviceTaintRule, _DRA, ("v1", "v1beta2", "v1alpha3"), "devicetaintrules", False),
+    Kind(rules.NodeReadinessRule, "readiness.node.x-k8s.io", ("v1alpha1",), "nodereadinessrules", False),
+    Kind(workloads.DaemonSet, "apps", _V1, "daemonsets", True),
+    Kind(workloads.Deployment, "apps", _V1, "deployments", True),
+    Kind(workloads.ReplicaSet, "apps", _V1, "replicasets", True),
+    Kind(workloads.StatefulSet, "apps", _V1, "statefulsets", True),
+    Kind(workloads.ReplicationController, "", _V1, "replicationcontrollers", True),
+    Kind(workloads.Job, "batch", _V1, "jobs", True),
+    Kind(workloads.JobSet, "jobset.x-k8s.io", ("v1alpha2",), "jobsets", True),
+    Kind(workloads.PodDisruptionBudget, "policy", _V1, "poddisruptionbudgets", True),
+    Kind(kueue.Topology, _KUEUE, (*_KUEUE_VERSIONS, "v1alpha1"), "topologies", False),
+    Kind(kueue.ResourceFlavor, _KUEUE, _KUEUE_VERSIONS, "resourceflavors", False),
+    Kind(kueue.Workload, _KUEUE, _KUEUE_VERSIONS, "workloads", True),
+)
+KIND_OF = {kind.model: kind for kind in KINDS}
+KIND_NAMED = {kind.name: kind for kind in KINDS}
+
+
+def find_kind(api_version: str, name: str) -> Kind | None:
+    """Another API group's kind of the same name, such as Volcano's Job, is not ours."""
+    kind = KIND_NAMED.get(name)
+    return kind if kind and kind.group == api_version.rpartition("/")[0] else None
