@@ -1,0 +1,64 @@
+"""Everything that a question is answered from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+
+from taintwise_simulator.objects.claims import DeviceClass
+from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.rules import DeviceTaintRule, NodeReadinessRule
+from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.objects.workloads import DaemonSet
+from taintwise_simulator.settings import Settings
+from taintwise_simulator.taints.readiness import with_readiness_keys
+from taintwise_simulator.taints.rules import RuleSet
+from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.states import Assessment
+from taintwise_simulator.templates.template import Template, build_template
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    id: str
+    min_size: int = 0
+    max_size: int = 0
+    target_size: int = 0
+    hourly_price: float | None = None
+    blueprint: Blueprint | None = None
+    nodes: Mapping[str, Assessment] = field(default_factory=dict)  # by name
+    # Nodes that are ordered but not usable yet. Each counts as one copy of the template.
+    upcoming: int = 0
+    # Those of the upcoming nodes that already have a Node, which must not be counted again.
+    arriving: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    snapshot: Snapshot
+    groups: Mapping[str, NodeGroup]
+    settings: Settings
+    now: datetime
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        snapshot = self.snapshot
+        return RuleSet(
+            snapshot.of(DeviceTaintRule).values(), snapshot.of(DeviceClass), snapshot.server_version
+        )
+
+    @cached_property
+    def templates(self) -> Mapping[str, Template]:
+        """By group. A group with nothing declared and nothing learned has none."""
+        classifier = with_readiness_keys(self.settings.taints, self.snapshot.of(NodeReadinessRule).values())
+        return {
+            group.id: build_template(
+                group.id, group.blueprint, classifier, self.rules, self.snapshot.of(DaemonSet)
+            )
+            for group in self.groups.values()
+            if group.blueprint
+        }
+
+    def with_objects(self, added: Iterable[KubeObject]) -> "Cluster":
+        """What if these objects existed too? Rules among them reach the templates."""
+        return replace(self, snapshot=self.snapshot.with_objects(added))

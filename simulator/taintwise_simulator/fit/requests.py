@@ -1,0 +1,66 @@
+"""What a pod takes from a node, in thousandths of each resource's unit."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from taintwise_simulator.objects.meta import find_condition
+from taintwise_simulator.objects.pod import Container, ContainerStatus, Pod
+from taintwise_simulator.objects.quantity import Quantity
+
+Amounts: TypeAlias = dict[str, int]
+ONE_POD = 1000
+
+
+def amounts_of(quantities: Mapping[str, Quantity]) -> Amounts:
+    return {name: quantity.milli for name, quantity in quantities.items()}
+
+
+def total(parts: Iterable[Amounts]) -> Amounts:
+    result: Amounts = {}
+    for part in parts:
+        for name, amount in part.items():
+            result[name] = result.get(name, 0) + amount
+    return result
+
+
+def effective_requests(pod: Pod) -> Amounts:
+    """Includes the pod's own place, as the resource `pods`."""
+    requests = _container_requests(pod)
+    if pod.spec.resources:
+        for name, quantity in pod.spec.resources.requests.items():
+            if name in ("cpu", "memory") or name.startswith("hugepages-"):
+                requests[name] = quantity.milli
+    return total([requests, amounts_of(pod.spec.overhead), {"pods": ONE_POD}])
+
+
+def _container_requests(pod: Pod) -> Amounts:
+    statuses = {s.name: s for s in (*pod.status.container_statuses, *pod.status.init_container_statuses)}
+    sidecars: Amounts = {}
+    peaks = []
+    for container in pod.spec.init_containers:
+        if container.is_sidecar:
+            sidecars = total([sidecars, _running_requests(pod, container, statuses.get(container.name))])
+        else:
+            peaks.append(total([sidecars, amounts_of(container.resources.requests)]))
+    steady = total(
+        [sidecars, *(_running_requests(pod, c, statuses.get(c.name)) for c in pod.spec.containers)]
+    )
+    return _largest([steady, *peaks])
+
+
+def _running_requests(pod: Pod, container: Container, status: ContainerStatus | None) -> Amounts:
+    """During an in-place resize, a container holds the larger of its old and its new request."""
+    wanted = amounts_of(container.resources.requests)
+    if status is None or status.resources is None:
+        return wanted
+    held = [amounts_of(status.resources.requests), amounts_of(status.allocated_resources)]
+    resize = find_condition(pod.status.conditions, "PodResizePending")
+    return _largest(held if resize and resize.reason == "Infeasible" else [wanted, *held])
+
+
+def _largest(parts: Iterable[Amounts]) -> Amounts:
+    result: Amounts = {}
+    for part in parts:
+        for name, amount in part.items():
+            result[name] = max(result.get(name, 0), amount)
+    return result

@@ -1,0 +1,1 @@
+"""Which taints are passing, which rules reach a device, and who tolerates them."""

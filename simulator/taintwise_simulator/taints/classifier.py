@@ -1,0 +1,81 @@
+"""Sorts node taints and device taints into those that a new node will keep and those that it will not."""
+
+from enum import StrEnum
+
+from taintwise_simulator.objects.meta import Setting
+from taintwise_simulator.objects.node import TO_BE_DELETED_TAINT
+
+_AUTOSCALER_TRANSIENT_KEYS = frozenset(
+    {
+        TO_BE_DELETED_TAINT,
+        "DeletionCandidateOfClusterAutoscaler",
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/unreachable",
+        "node.kubernetes.io/unschedulable",
+        "node.kubernetes.io/disk-pressure",
+        "node.kubernetes.io/memory-pressure",
+        "node.kubernetes.io/pid-pressure",
+        "node.kubernetes.io/network-unavailable",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "cloud.google.com/impending-node-termination",
+        "NodeWithImpairedVolumes",
+    }
+)
+# Whole keys only: `nvidia.com/` also holds the lasting `nvidia.com/gpu`.
+_DRIVER_TRANSIENT_KEYS = frozenset(
+    {
+        "gpu.nvidia.com/xid",
+        "gpu.nvidia.com/gpu-lost",
+        "gpu.nvidia.com/unmonitored",
+        "nvidia.com/gpu-error",
+        "nvidia.com/gpu-xid-error",
+        "nvidia.com/gpu-nvlink-error",
+        "nvidia.com/syslog-xid-error",
+        "gpu.amd.com/memory-partition-conflict",
+        "amd-dcm",
+        "UnboundUnmanaged",
+        "gaudi.intel.com/unhealthy",
+        "gpu.example.com/unhealthy",
+    }
+)
+_DRIVER_TRANSIENT_PREFIXES = ("HealthIssues-",)
+_RESERVED_STARTUP_PREFIXES = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+_RESERVED_STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
+_READINESS_PREFIX = "readiness.k8s.io/"
+
+
+class TaintClass(StrEnum):
+    TRANSIENT = "transient"
+    STARTUP = "startup"
+    STATUS = "status"
+
+
+class TaintClassifier(Setting, frozen=True):
+    """The configured keys and prefixes, which add to the built-in ones."""
+
+    startup: tuple[str, ...] = ()
+    startup_prefixes: tuple[str, ...] = ()
+    status: tuple[str, ...] = ()
+    status_prefixes: tuple[str, ...] = ()
+
+    def classify(self, key: str) -> TaintClass | None:
+        """None for a lasting taint. Startup wins over the others, as in the autoscaler."""
+        startup_prefixes = (*_RESERVED_STARTUP_PREFIXES, _READINESS_PREFIX, *self.startup_prefixes)
+        if key in self.startup or key.startswith(startup_prefixes):
+            return TaintClass.STARTUP
+        if key in self.status or key.startswith((_RESERVED_STATUS_PREFIX, *self.status_prefixes)):
+            return TaintClass.STATUS
+        if key in _AUTOSCALER_TRANSIENT_KEYS or key in _DRIVER_TRANSIENT_KEYS:
+            return TaintClass.TRANSIENT
+        return TaintClass.TRANSIENT if key.startswith(_DRIVER_TRANSIENT_PREFIXES) else None
+
+
+def autoscaler_strips(key: str) -> bool:
+    """Whether the autoscaler drops this node taint from a node that it copies, whatever its flags."""
+    return key in _AUTOSCALER_TRANSIENT_KEYS or key.startswith(
+        (*_RESERVED_STARTUP_PREFIXES, _RESERVED_STATUS_PREFIX)
+    )

@@ -1,0 +1,1 @@
+"""What a new node of a group will look like, and how the live ones compare."""

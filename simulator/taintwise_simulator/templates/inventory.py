@@ -1,0 +1,61 @@
+"""A machine's devices in a form that can be compared with another machine's."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from taintwise_simulator.objects.codec import fingerprint
+from taintwise_simulator.objects.slices import Device, DeviceAttribute, ResourceSlice, gather_pools
+from taintwise_simulator.objects.taint import Taint
+from taintwise_simulator.templates.anonymise import identities
+
+TaintSet: TypeAlias = frozenset[tuple[str, str, str]]
+# How many devices there are of each description and set of taints.
+Shape: TypeAlias = Counter[tuple[int, TaintSet]]
+
+
+def taint_set(taints: Iterable[Taint]) -> TaintSet:
+    return frozenset((taint.key, taint.value, taint.effect) for taint in taints)
+
+
+class Inventory:
+    """Describing devices is the costly part, so keep one of these for as long as the slices stay the same."""
+
+    def __init__(self, slices: Iterable[ResourceSlice]) -> None:
+        pools = gather_pools(slices)
+        self.slices = tuple(slice_ for pool in pools for slice_ in pool.slices)
+        self.incomplete_drivers = frozenset(pool.driver for pool in pools if not pool.is_complete)
+        self.complete_drivers = frozenset(pool.driver for pool in pools) - self.incomplete_drivers
+
+    def count(self, driver: str) -> int:
+        return sum(len(slice_.spec.devices) for slice_ in self.slices if slice_.spec.driver == driver)
+
+    def shape(self, taints_of: Callable[[ResourceSlice, Device], Iterable[Taint]]) -> Shape:
+        """Leaves out the names and the order of devices."""
+        shape: Shape = Counter(
+            (description, taint_set(taints_of(slice_, device)))
+            for slice_, device, description in self._described
+        )
+        shape.update((description, frozenset()) for description in self._counter_sets)
+        return shape
+
+    @cached_property
+    def _described(self) -> list[tuple[ResourceSlice, Device, int]]:
+        devices = [(s, device, identities(device)) for s in self.slices for device in s.spec.devices]
+        # An identity is described by how often it occurs, which no ordering of the devices can change.
+        uses = Counter(value for *_, own in devices for value in own.values())
+        described = []
+        for slice_, device, own in devices:
+            masks = {name: DeviceAttribute(int_value=uses[value]) for name, value in own.items()}
+            masked = replace(device, name="", taints=(), attributes={**device.attributes, **masks})
+            described.append((slice_, device, hash(fingerprint((slice_.spec.driver, masked)))))
+        return described
+
+    @cached_property
+    def _counter_sets(self) -> list[int]:
+        return [
+            hash(fingerprint((s.spec.driver, set_))) for s in self.slices for set_ in s.spec.shared_counters
+        ]
