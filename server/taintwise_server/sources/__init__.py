@@ -1,0 +1,1 @@
+"""Where the cluster's objects come from: an API server, or files."""

@@ -1,0 +1,67 @@
+"""The current objects of a cluster. Only the event loop touches it; threads get snapshots."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypeVar, cast
+
+from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.snapshot import Snapshot, Version
+from taintwise_simulator.objects.workloads import DaemonSet
+
+Object = TypeVar("Object", bound=KubeObject)
+Listener: TypeAlias = Callable[[Object | None, Object | None], None]
+
+# The view passes these kinds on with every field, including those that we do not know.
+KEPT_WHOLE = (Node, ResourceSlice, DaemonSet)
+
+
+class Store:
+    def __init__(self) -> None:
+        self.server_version: Version | None = None
+        self._objects: dict[type[KubeObject], dict[str, KubeObject]] = defaultdict(dict)
+        self._bodies: dict[type[KubeObject], dict[str, bytes]] = {model: {} for model in KEPT_WHOLE}
+        self._listeners: dict[type[KubeObject], list[Listener[Any]]] = defaultdict(list)
+        self._snapshot = Snapshot()
+        self._changed: set[type[KubeObject]] = set()
+
+    def of(self, model: type[Object]) -> Mapping[str, Object]:
+        """A live view, by key."""
+        return cast(Mapping[str, Object], self._objects[model])
+
+    def body(self, model: type[KubeObject], key: str) -> bytes:
+        """The whole JSON of an object of a kind in KEPT_WHOLE."""
+        return self._bodies[model][key]
+
+    def subscribe(self, model: type[Object], listener: Listener[Object]) -> None:
+        """Calls `listener(old, new)` after each change, and now for each object that exists."""
+        self._listeners[model].append(listener)
+        for obj in list(self.of(model).values()):
+            listener(None, obj)
+
+    def put(self, obj: KubeObject, body: bytes = b"") -> None:
+        model, key = type(obj), obj.key
+        old = self._objects[model].get(key)
+        self._objects[model][key] = obj
+        if model in self._bodies:
+            self._bodies[model][key] = body
+        self._announce(model, old, obj)
+
+    def remove(self, model: type[KubeObject], key: str) -> None:
+        if (old := self._objects[model].pop(key, None)) is not None:
+            self._bodies.get(model, {}).pop(key, None)
+            self._announce(model, old, None)
+
+    def snapshot(self) -> Snapshot:
+        """Copies only the kinds that changed since the last one."""
+        if self._changed or self._snapshot.server_version != self.server_version:
+            copies = {model: dict(self._objects[model]) for model in self._changed}
+            self._snapshot = Snapshot({**self._snapshot.objects, **copies}, self.server_version)
+            self._changed.clear()
+        return self._snapshot
+
+    def _announce(self, model: type[KubeObject], old: KubeObject | None, new: KubeObject | None) -> None:
+        self._changed.add(model)
+        for listener in self._listeners[model]:
+            listener(old, new)

@@ -1,0 +1,41 @@
+"""Builds the engine's inputs from manifests."""
+
+from datetime import UTC, datetime
+
+from taintwise_simulator.cluster import Cluster, NodeGroup
+from taintwise_simulator.objects.codec import convert, from_manifest
+from taintwise_simulator.objects.kinds import KIND_NAMED
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.settings import Settings
+from taintwise_simulator.templates.anonymise import anonymise
+from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.machine import Machine
+
+NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
+
+
+def decode(manifest):
+    return from_manifest(KIND_NAMED[manifest["kind"]].model, manifest)
+
+
+def blueprint_of(entry):
+    """From an entry made by `manifests.group`."""
+    slices = tuple(from_manifest(ResourceSlice, slice_) for slice_ in entry["resourceSlices"])
+    return Blueprint(anonymise(Machine(from_manifest(Node, entry["node"]), slices)))
+
+
+def node_group(entry, **fields):
+    known = {
+        "min_size": entry["minSize"],
+        "max_size": entry["maxSize"],
+        "hourly_price": entry.get("hourlyPrice"),
+    }
+    return NodeGroup(entry["id"], blueprint=blueprint_of(entry), **(known | fields))
+
+
+def cluster_of(*manifests, groups=(), settings=None, server_version=None, now=NOW):
+    """`groups` are NodeGroups, and `settings` is written as in the configuration file."""
+    snapshot = Snapshot(server_version=server_version).with_objects(map(decode, manifests))
+    return Cluster(snapshot, {group.id: group for group in groups}, convert(settings or {}, Settings), now)

@@ -1,0 +1,86 @@
+"""A small synchronous client, independent of the one under test."""
+
+import json
+import ssl
+import urllib.error
+import urllib.request
+
+_CLUSTER_SCOPED = {
+    *("Node", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole", "ClusterRoleBinding"),
+    *("ResourceSlice", "DeviceClass", "DeviceTaintRule", "NodeReadinessRule", "CustomResourceDefinition"),
+    *("Topology", "ResourceFlavor", "StorageClass"),
+}
+API_VERSIONS = {
+    **dict.fromkeys(
+        ["ResourceSlice", "ResourceClaim", "ResourceClaimTemplate", "DeviceClass"], "resource.k8s.io/v1"
+    ),
+    **dict.fromkeys(["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"], "apps/v1"),
+    "DeviceTaintRule": "resource.k8s.io/v1alpha3",
+    "NodeReadinessRule": "readiness.node.x-k8s.io/v1alpha1",
+    "Job": "batch/v1",
+    "Lease": "coordination.k8s.io/v1",
+    "PodDisruptionBudget": "policy/v1",
+    "PriorityClass": "scheduling.k8s.io/v1",
+}
+
+
+class ApiError(Exception):
+    def __init__(self, status, body):
+        super().__init__(f"{status}: {body[:1000]!r}")
+        self.status = status
+
+
+def path_of(kind, name="", namespace="default", api_version=None):
+    """With `namespace=None`, the path that lists every namespace."""
+    version = api_version or API_VERSIONS.get(kind, "v1")
+    word = kind.lower()
+    plural = f"{word[:-1]}ies" if word.endswith("y") else f"{word}es" if word.endswith("s") else f"{word}s"
+    scope = "" if kind in _CLUSTER_SCOPED or namespace is None else f"/namespaces/{namespace}"
+    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}/{name}".rstrip("/")
+
+
+class KubeApi:
+    def __init__(self, url, ca_file, token):
+        self.url, self.token = url, token
+        context = ssl.create_default_context(cafile=str(ca_file))
+        self._opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+        )
+
+    def send(self, method, path, body=None, content_type="application/json", accept="application/json"):
+        """Bytes in, bytes out."""
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type, "Accept": accept}
+        request = urllib.request.Request(self.url + path, body, headers, method=method)
+        try:
+            with self._opener.open(request, timeout=60) as response:
+                return response.read()
+        except urllib.error.HTTPError as error:
+            raise ApiError(error.code, error.read()) from None
+
+    def request(self, method, path, body=None):
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        return json.loads(
+            self.send(method, path, None if body is None else json.dumps(body).encode(), content_type)
+        )
+
+    def create(self, *manifests):
+        """Returns the last object as created."""
+        for manifest in manifests:
+            namespace = manifest.get("metadata", {}).get("namespace", "default")
+            created = self.request(
+                "POST", path_of(manifest["kind"], "", namespace, manifest["apiVersion"]), manifest
+            )
+        return created
+
+    def get(self, kind, name, **where):
+        return self.request("GET", path_of(kind, name, **where))
+
+    def list(self, kind, namespace=None, **where):
+        return self.request("GET", path_of(kind, "", namespace, **where))["items"]
+
+    def patch(self, kind, name, merge_patch, subresource="", **where):
+        return self.request("PATCH", f"{path_of(kind, name, **where)}/{subresource}".rstrip("/"), merge_patch)
+
+    def delete(self, kind, name="", **where):
+        """Without a name, every object of the kind."""
+        return self.request("DELETE", path_of(kind, name, **where), {"gracePeriodSeconds": 0})

@@ -1,0 +1,114 @@
+"""Finds and runs the real programs that the tests need."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TAINTWISE = str(Path(sys.executable).with_name("taintwise"))
+_CONDA_PACKAGES = {
+    "kubectl": "kubernetes-client",
+    "helm": "kubernetes-helm",
+    **dict.fromkeys(["kube-apiserver", "kube-scheduler", "kube-controller-manager"], "kubernetes-server"),
+}
+_handed_out = set()
+
+
+def program(name):
+    """The program's path. Without it the test is skipped, or in CI fails."""
+    path = shutil.which(name, path=os.pathsep.join([str(ROOT / ".tools/bin"), os.environ.get("PATH", "")]))
+    if path is None:
+        package = _CONDA_PACKAGES.get(name, name)
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"{name} is missing: install micromamba and run `make tools`, or conda-forge's {package}")
+    return path
+
+
+def free_port():
+    """Below the ephemeral range, so that no outgoing connection takes it before we listen."""
+    while True:
+        port = 10000 + int.from_bytes(os.urandom(2)) % 22000
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def eventually(check, what, timeout=60, interval=0.1):
+    """Returns the first true result of `check`."""
+    deadline = time.monotonic() + timeout
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"waited {timeout}s for {what}"
+        time.sleep(interval)
+    return result
+
+
+def taintwise(*args, stdin=None, env=None):
+    """Runs one `taintwise` command to its end."""
+    return subprocess.run(
+        [TAINTWISE, *map(str, args)],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        env={**os.environ, **(env or {})},
+    )
+
+
+class Process:
+    """A long-running program that logs to a file, and can be stopped and started again."""
+
+    def __init__(self, command, log_path, env=None, cwd=None):
+        self.command = [str(word) for word in command]
+        self.log_path = Path(log_path)
+        self._options = {"env": {**os.environ, **(env or {})}, "cwd": cwd}
+        self._popen = None
+
+    def start(self):
+        with self.log_path.open("ab") as log:
+            self._popen = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._options
+            )
+        return self
+
+    def stop(self, how=signal.SIGKILL):
+        """Returns the exit status."""
+        if self._popen is None:
+            return None
+        self._popen.send_signal(how)
+        return self._popen.wait(timeout=60)
+
+    @property
+    def pid(self):
+        return self._popen.pid
+
+    @property
+    def running(self):
+        return self._popen is not None and self._popen.poll() is None
+
+    @property
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def wait_until(self, check, what, timeout=120):
+        def alive_and_checked():
+            assert self.running, f"{self.command[0]} ended:\n{self.log[-3000:]}"
+            return check()
+
+        return eventually(alive_and_checked, what, timeout)
