@@ -1,0 +1,1 @@
+"""The parts of the Kubernetes protobuf encoding that taintwise reads or writes."""
