@@ -30,7 +30,8 @@ class FieldError(ValueError):
         super().__init__(f"{field or 'the top level'}{shown}: {problem}")
 
     def under(self, parent: str) -> "FieldError":
-        return FieldError(f"{parent}.{self.field}".rstrip("."), self.value, self.problem)
+        joint = "." if parent and self.field and not self.field.startswith("[") else ""
+        return FieldError(f"{parent}{joint}{self.field}", self.value, self.problem)
 
 
 def explain(complaint: str, data: Any, complain: Callable[[Any], str], known_keys: list[str]) -> FieldError:
