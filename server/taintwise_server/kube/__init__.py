@@ -1,0 +1,1 @@
+"""A client of the Kubernetes API: credentials, requests, and list and watch."""

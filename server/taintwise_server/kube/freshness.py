@@ -1,0 +1,59 @@
+"""How current our copy of one resource is."""
+
+import asyncio
+import logging
+import time
+
+log = logging.getLogger(__name__)
+
+
+class Freshness:
+    def __init__(self, name: str, grace: float) -> None:
+        self._name, self._grace = name, grace
+        self.synced = asyncio.Event()  # the copy has been complete at least once
+        self.tried = asyncio.Event()  # the first attempt has ended, well or badly
+        self._known_at = self._fault_from = time.monotonic()
+        self._trouble: str | None = "not listed yet"
+        self._logged: str | None = None
+
+    @property
+    def age(self) -> float:
+        """Seconds since the copy was last known to be current, or else since we began."""
+        return time.monotonic() - self._known_at
+
+    @property
+    def fault(self) -> str | None:
+        """Why the copy may be out of date. Trouble that is younger than the grace is no fault."""
+        return self._trouble if time.monotonic() >= self._fault_from else None
+
+    @property
+    def troubled(self) -> bool:
+        return self._trouble is not None
+
+    def heard(self) -> None:
+        """A sign of life, which says nothing while we are still catching up."""
+        if self._trouble is None:
+            self._known_at = time.monotonic()
+
+    def confirm(self) -> None:
+        if self._logged:
+            log.info("%s: up to date", self._name)
+        self._trouble = self._logged = None
+        self._known_at = time.monotonic()
+        self.synced.set()
+        self.tried.set()
+
+    def fall_behind(self, why: str) -> None:
+        if self._trouble is None:
+            self._fault_from = time.monotonic() + self._grace
+        self._trouble = why
+
+    def fail(self, why: str, *, long_ago: bool = False) -> None:
+        """`long_ago`: the trouble began well before it showed, so it gets no grace."""
+        self.fall_behind(why)
+        if long_ago:
+            self._fault_from = time.monotonic()
+        if why != self._logged:
+            log.warning("%s: %s", self._name, why)
+        self._logged = why
+        self.tried.set()

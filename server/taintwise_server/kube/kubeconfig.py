@@ -1,0 +1,163 @@
+"""Reads a kubeconfig or the pod's service account. The only module that imports `kubernetes`."""
+
+import base64
+import os
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
+
+import yaml
+from kubernetes.config import ConfigException
+from kubernetes.config.incluster_config import InClusterConfigLoader
+from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
+from msgspec import Struct, field
+
+from taintwise_server.kube.endpoint import Endpoint
+from taintwise_server.kube.exec_plugin import ExecPlugin, PluginEntry
+from taintwise_server.kube.login import LoginError, LoginSource, Material, StoredLogin, bearer, read
+from taintwise_simulator.objects.codec import convert
+from taintwise_simulator.objects.field_errors import FieldError
+from taintwise_simulator.objects.meta import Manifest
+
+_PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
+
+
+class Account(NamedTuple):
+    endpoint: Endpoint
+    logins: LoginSource
+    impersonation: tuple[tuple[str, str], ...] = ()
+
+
+class _Cluster(Struct, rename="kebab"):
+    server: str
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    extensions: list[Manifest] = []
+
+
+class _User(Struct, rename="kebab"):
+    token_file: str = field(default="", name="tokenFile")
+    exec: PluginEntry | None = None
+    auth_provider: Manifest | None = None
+    as_user: str = field(default="", name="as")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+
+def read_service_account(directory: Path) -> Account:
+    token, authority, loaded = directory / "token", directory / "ca.crt", SimpleNamespace(api_key={})
+    try:
+        InClusterConfigLoader(str(token), str(authority), environ=os.environ).load_and_set(loaded)
+    except (ConfigException, OSError) as error:
+        raise LoginError(f"{error} Outside a pod, pass --kubeconfig FILE or -f FILE") from None
+    return Account(Endpoint(loaded.host, authority), StoredLogin(token_file=token))
+
+
+def read_kubeconfig(path: Path) -> Account:
+    """The current context. Raises LoginError."""
+    try:
+        return _account(_parse(path), path.absolute().parent)
+    except (ConfigException, FieldError) as error:
+        raise LoginError(str(error).removeprefix("Invalid kube-config file. ")) from None
+    except (TypeError, AttributeError, ValueError) as error:
+        # The library checks neither the file's shape nor its base64.
+        raise LoginError(f"it is malformed ({error}); compare it with `kubectl config view`") from None
+
+
+def _parse(path: Path) -> Manifest:
+    try:
+        document = yaml.safe_load(read(path))
+    except yaml.YAMLError as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        raise LoginError("it is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
+    if not isinstance(document, dict):
+        raise LoginError("it is empty, or is not a kubeconfig")
+    if not document.get("current-context"):
+        raise LoginError("it has no current-context; choose one with `kubectl config use-context`")
+    return document
+
+
+def _account(document: Manifest, directory: Path) -> Account:
+    context = KubeConfigLoader(document).current_context["context"]
+    written_user = _entry(document, "user", context["user"]) if context.get("user") else {}
+    cluster = convert(_entry(document, "cluster", context["cluster"]), _Cluster)
+    user = convert(written_user, _User)
+    _check(cluster, user)
+    for key in ("exec", "tokenFile"):  # read anew for as long as we run, which the loader does not do
+        written_user.pop(key, None)
+    authority, stored = _load(document, directory, user)
+    if authority and cluster.insecure_skip_tls_verify:
+        raise LoginError("it has both a certificate authority and insecure-skip-tls-verify; remove one")
+    endpoint = Endpoint(
+        cluster.server.rstrip("/"),
+        authority,
+        cluster.insecure_skip_tls_verify,
+        cluster.tls_server_name or None,
+        cluster.proxy_url or None,
+    )
+    if urlsplit(cluster.server).scheme == "http":  # kubectl sends no credentials in the clear either
+        return Account(endpoint, StoredLogin(), _impersonation(user))
+    if user.exec and stored == StoredLogin():
+        plugin = ExecPlugin(user.exec, directory, _described_to_plugin(cluster, authority))
+        return Account(endpoint, plugin, _impersonation(user))
+    return Account(endpoint, stored, _impersonation(user))
+
+
+def _entry(document: Manifest, section: str, name: str) -> Any:
+    return ConfigNode("kube-config", document)[f"{section}s"].get_with_name(name).safe_get(section) or {}
+
+
+def _check(cluster: _Cluster, user: _User) -> None:
+    server = urlsplit(cluster.server)
+    if server.scheme not in ("https", "http") or not server.hostname or server.port == 0:
+        raise FieldError("server", cluster.server, "write a URL such as https://HOST:PORT")
+    if cluster.proxy_url and urlsplit(cluster.proxy_url).scheme not in ("https", "http"):
+        raise LoginError("proxy-url must start with http:// or https://; SOCKS is not supported")
+    if user.auth_provider:
+        raise LoginError("auth-provider is not supported; use the provider's exec plugin")
+
+
+def _load(document: Manifest, directory: Path, user: _User) -> tuple[Material, StoredLogin]:
+    loaded = SimpleNamespace(api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None)
+    # The loader writes embedded keys to files, which should not outlive this call.
+    with tempfile.TemporaryDirectory() as scratch:
+        KubeConfigLoader(document, config_base_path=str(directory), temp_file_path=scratch).load_and_set(
+            loaded
+        )
+        authority, certificate, key = (
+            _material(name, scratch) for name in (loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file)
+        )
+    header = loaded.api_key.get("BearerToken", "")
+    header = bearer(header.removeprefix("Bearer ")) if header.startswith("Bearer ") else header
+    token_file = directory / user.token_file if user.token_file else None
+    return authority, StoredLogin(header, token_file, certificate, key)
+
+
+def _material(name: str | None, scratch: str) -> Material:
+    if not name:
+        return None
+    return read(Path(name)) if Path(name).is_relative_to(scratch) else Path(name)
+
+
+def _described_to_plugin(cluster: _Cluster, authority: Material) -> Manifest:
+    extensions = {entry.get("name"): entry.get("extension") for entry in cluster.extensions}
+    described = {
+        "server": cluster.server,
+        "certificate-authority-data": base64.b64encode(read(authority)).decode(),
+        "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+        "tls-server-name": cluster.tls_server_name,
+        "proxy-url": cluster.proxy_url,
+        "config": extensions.get(_PLUGIN_EXTENSION),
+    }
+    return {key: value for key, value in described.items() if value}
+
+
+def _impersonation(user: _User) -> tuple[tuple[str, str], ...]:
+    values = {"User": [user.as_user], "Uid": [user.as_uid], "Group": user.as_groups}
+    values |= {f"Extra-{quote(key, safe='')}": extra for key, extra in user.as_user_extra.items()}
+    return tuple((f"Impersonate-{name}", value) for name in values for value in values[name] if value)

@@ -1,0 +1,243 @@
+"""Mirrors one resource into a sink, by list and watch.
+
+The server ends each watch after a time that we name, and we resume it. A healthy watch is therefore
+never quiet for longer than that, however idle the resource, and one that is has gone silent.
+"""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+
+from taintwise_server.errors import ClusterError
+from taintwise_server.kube import wire
+from taintwise_server.kube.client import ApiClient
+from taintwise_server.kube.freshness import Freshness
+from taintwise_server.kube.resources import Resource
+from taintwise_server.kube.transport import SilenceError
+
+_GONE = 410
+_FIRST_PAGE_ITEMS = 100
+_PAGE_BYTES = 4 << 20  # splitting a page into items cannot be interrupted
+_TURN_SECONDS = 0.002
+
+log = logging.getLogger(__name__)
+
+
+class Sink(Protocol):
+    """Hears only of real changes. `key` is "name" or "namespace/name"."""
+
+    def put(self, key: str, body: msgspec.Raw, api_version: str) -> None:
+        """`body` is a view of a whole page: keep `bytes(body)`. It may lack apiVersion and kind."""
+
+    def remove(self, key: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Target:
+    group: str
+    kind: str
+    versions: tuple[str, ...]  # the preferred one first
+    namespace: str = ""
+    label_selector: str = ""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Times are in seconds."""
+
+    page_items: int = 1000
+    list_patience: float = 65.0  # the API server gives up on a request after 60
+    watch_length: int = 40  # at most; each is up to a quarter shorter, so that watches spread out
+    silence_margin: float = 10.0
+    catch_up: float = 1.0  # for a resumed watch to deliver what we missed, or to be refused
+    grace: float = 10.0
+    first_pause: float = 0.25
+    longest_pause: float = 8.0
+    discovery_interval: float = 15.0
+
+
+class Reflector:
+    def __init__(self, api: ApiClient, target: Target, sink: Sink, tuning: Tuning | None = None) -> None:
+        self._api, self._target, self._sink, self._tuning = api, target, sink, tuning or Tuning()
+        self.freshness = Freshness(target.kind, self._tuning.grace)
+        self.resource: Resource | None = None  # None: not served, as far as we know
+        self.resource_version = ""  # where the next watch resumes; empty when a list is needed
+        self._known: dict[str, str] = {}  # the resourceVersion of each object that the sink has
+        self._selector = {"labelSelector": target.label_selector} if target.label_selector else {}
+        self._pause = self._tuning.first_pause
+        self._turn_ends = 0.0
+
+    async def run(self) -> None:
+        """Until cancelled. Failures show in `freshness`."""
+        while True:
+            try:
+                await self._follow()
+            except Exception as error:
+                self._note(error)
+                await asyncio.sleep(self._pause * random.uniform(0.5, 1))
+                self._pause = min(self._pause * 2, self._tuning.longest_pause)
+
+    async def list_once(self) -> None:
+        """Instead of `run`. Raises ClusterError."""
+        try:
+            await self._relist()
+        except ClusterError as error:
+            if error.status != _GONE:
+                raise
+            await self._relist()
+        self.freshness.confirm()
+
+    async def _follow(self) -> None:
+        if self.resource and self.resource_version:
+            if self.freshness.troubled:
+                await self._check_history(self.resource)
+            await self._watch(self.resource, just_listed=False)
+        elif resource := await self._relist():
+            await self._watch(resource, just_listed=True)
+        else:
+            self.freshness.confirm()
+            await asyncio.sleep(self._tuning.discovery_interval * random.uniform(0.75, 1))
+        self._pause = self._tuning.first_pause
+
+    def _note(self, error: Exception) -> None:
+        status = error.status if isinstance(error, ClusterError) else None
+        if status in (404, _GONE) or not isinstance(error, ClusterError):
+            self.resource_version = ""
+        if status == _GONE:
+            self.freshness.fall_behind(f"listing again: {error}")
+        else:
+            why = str(error) if isinstance(error, ClusterError) else f"unreadable answer: {error!r}"
+            self.freshness.fail(why, long_ago=isinstance(error, SilenceError))
+
+    async def _relist(self) -> Resource | None:
+        resource = await self._discover()
+        if resource != self.resource:
+            # The same resourceVersion reads differently in another API version.
+            self._known = dict.fromkeys(self._known, "")
+            self.resource = resource
+        vanished, version = set(self._known), ""
+        if resource:
+            async with aclosing(self._pages(resource)) as pages:
+                async for page in pages:
+                    version = page.metadata.resource_version
+                    for body in page.items or ():
+                        vanished.discard(self._put(wire.ITEM.read(body).metadata, body, resource))
+                        await self._share_loop()
+        for key in vanished:
+            self._remove(key)
+            await self._share_loop()
+        self.resource_version = version
+        return resource
+
+    async def _discover(self) -> Resource | None:
+        found = await self._api.find(self._target.group, self._target.kind, self._target.versions)
+        if found is None and not self._target.group:
+            raise ClusterError("the server does not serve Kubernetes' core API; check its URL", 404)
+        if found or self.resource is None:
+            return found
+        # Discovery lags while an API server starts. Forget no objects on its word alone.
+        try:
+            await self._page(self.resource, 1)
+        except ClusterError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+        return self.resource
+
+    async def _pages(self, resource: Resource) -> AsyncGenerator[wire.Page]:
+        """The server prepares the next page while we work through this one."""
+        most = self._tuning.page_items
+        page = await self._page(resource, min(most, _FIRST_PAGE_ITEMS))
+        while token := page.metadata.continue_token:
+            sizes = [len(item) for item in page.items or ()]
+            limit = min(most, _PAGE_BYTES * len(sizes) // sum(sizes) + 1) if sizes else most
+            following = asyncio.create_task(self._page(resource, limit, token))
+            try:
+                yield page
+                page = await following
+            finally:
+                following.cancel()
+                await asyncio.gather(following, return_exceptions=True)
+        yield page
+
+    async def _page(self, resource: Resource, limit: int, token: str = "") -> wire.Page:
+        path = resource.collection(self._target.namespace)
+        params = {**self._selector, "limit": str(limit), **({"continue": token} if token else {})}
+        async with self._api.transport.open(
+            "GET", path, params, patience=self._tuning.list_patience
+        ) as response:
+            body = await response.read()
+        try:
+            return wire.PAGE.read(body)
+        except msgspec.DecodeError as error:
+            raise ClusterError(f"GET {path}: the answer is not a list: {error}") from None
+
+    async def _check_history(self, resource: Resource) -> None:
+        """After etcd is restored from a backup, a watch from our newer version would just stay quiet."""
+        theirs, ours = (await self._page(resource, 1)).metadata.resource_version, self.resource_version
+        if theirs.isdecimal() and ours.isdecimal() and int(theirs) < int(ours):
+            raise ClusterError(f"the cluster went back from version {ours} to {theirs}", _GONE)
+
+    async def _watch(self, resource: Resource, *, just_listed: bool) -> None:
+        tuning, path = self._tuning, resource.collection(self._target.namespace)
+        length = random.randint(tuning.watch_length - tuning.watch_length // 4, tuning.watch_length)
+        params = {**self._selector, "watch": "true", "allowWatchBookmarks": "true"}
+        params |= {"resourceVersion": self.resource_version, "timeoutSeconds": str(length)}
+        patience = tuning.watch_length + tuning.silence_margin
+        async with self._api.transport.open("GET", path, params, patience=patience) as response:
+            opened = time.monotonic()
+            if just_listed:
+                self.freshness.confirm()
+            caught_up = asyncio.get_running_loop().call_later(tuning.catch_up, self.freshness.confirm)
+            try:
+                async for batch in wire.lines(response.content.iter_any()):
+                    await self._apply(batch, resource)
+            finally:
+                caught_up.cancel()
+        if time.monotonic() - opened < min(tuning.catch_up, length / 2):
+            raise ClusterError(f"the server ended the watch of {path} at once")
+        self.freshness.confirm()
+
+    async def _apply(self, lines: list[bytes], resource: Resource) -> None:
+        for line in filter(None, lines):
+            event = wire.EVENT.read(line)
+            if event.type == "ERROR":
+                status = wire.STATUS.read(event.object)
+                raise ClusterError(f"the watch ended with {status.code}: {status.message}", status.code)
+            identity = wire.ITEM.read(event.object).metadata
+            if event.type == "DELETED":
+                self._remove(identity.key)
+            elif event.type != "BOOKMARK":
+                self._put(identity, event.object, resource)
+            self.resource_version = identity.resource_version
+            await self._share_loop()
+        self.freshness.heard()
+
+    def _put(self, identity: wire.Identity, body: msgspec.Raw, resource: Resource) -> str:
+        key = identity.key
+        if self._known.get(key) != identity.resource_version:
+            self._known[key] = identity.resource_version
+            try:
+                self._sink.put(key, body, resource.api_version)
+            except Exception:
+                log.exception("handling a change of %s %s failed", self._target.kind, key)
+        return key
+
+    def _remove(self, key: str) -> None:
+        if self._known.pop(key, None) is not None:
+            try:
+                self._sink.remove(key)
+            except Exception:
+                log.exception("handling the removal of %s %s failed", self._target.kind, key)
+
+    async def _share_loop(self) -> None:
+        if time.monotonic() >= self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.monotonic() + _TURN_SECONDS

@@ -1,0 +1,162 @@
+"""HTTP to an API server: credentials, time limits, the retries that are safe, and errors."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import TypeAlias
+
+import aiohttp
+import msgspec
+
+from taintwise_server.errors import ClusterError
+from taintwise_server.kube.credentials import Access, Credentials
+from taintwise_server.kube.login import LoginError
+
+Payload: TypeAlias = tuple[str, bytes]  # the content type and the body
+
+_CONNECT_SECONDS = 10.0
+_ATTEMPTS = 4
+_LONGEST_RETRY_AFTER = 5
+_READ_BUFFER = 1 << 20
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",  # inflating lists would cost more of the event loop than decoding them
+    "User-Agent": "taintwise",
+}
+_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+class NotSentError(ClusterError):
+    """The request never left, so a write had no effect."""
+
+
+class SilenceError(ClusterError):
+    """The connection is open, and nothing comes."""
+
+
+class _UnansweredWriteError(Exception):
+    pass
+
+
+class Transport:
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._proxy = credentials.endpoint.proxy()
+        self._session: aiohttp.ClientSession | None = None
+        self._closed = False
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._session:
+            await self._session.close()
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None = None,
+        payload: Payload | None = None,
+        *,
+        patience: float,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response to read from. `patience` limits each wait for bytes, not the whole."""
+        what = f"{method} {self._credentials.server}{path}"
+        try:
+            async with await self._answer(method, path, params, payload, patience) as response:
+                if response.status >= 300:
+                    said = _message(await response.read()) or response.reason
+                    raise ClusterError(f"{what}: {response.status}: {said}", response.status)
+                yield response
+        except (LoginError, *_NOT_CONNECTED) as error:
+            raise NotSentError(f"{what}: {error}") from error
+        except TimeoutError as error:
+            raise SilenceError(f"{what}: the connection was silent for {patience:g} s") from error
+        except (aiohttp.ClientError, OSError, _UnansweredWriteError) as error:
+            raise ClusterError(f"{what}: the connection failed: {error}") from error
+
+    async def _answer(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        payload: Payload | None,
+        patience: float,
+    ) -> aiohttp.ClientResponse:
+        """Tries again after a 401 or a 429, which the server sends before it acts."""
+        access = await self._credentials.access()
+        for _ in range(_ATTEMPTS - 1):
+            response = await self._send(method, path, params, payload, patience, access)
+            pause = response.headers.get("Retry-After", "")
+            if response.status not in (401, 429):
+                return response
+            await response.read()
+            if response.status == 429 and pause.isdecimal() and int(pause) <= _LONGEST_RETRY_AFTER:
+                await asyncio.sleep(int(pause))
+            elif response.status == 401 and (new := await self._credentials.access(access)) is not access:
+                access = new
+            else:
+                return response
+        return await self._send(method, path, params, payload, patience, access)
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        payload: Payload | None,
+        patience: float,
+        access: Access,
+    ) -> aiohttp.ClientResponse:
+        server, connect_seconds = self._credentials.server, min(_CONNECT_SECONDS, patience)
+        # aiohttp's read limit does not cover a body that the peer never takes.
+        async with asyncio.timeout(connect_seconds + patience):
+            return await self._connected().request(
+                method,
+                server + path,
+                params=params,
+                data=payload and payload[1],
+                headers=[*access.headers, *([("Content-Type", payload[0])] if payload else [])],
+                ssl=access.tls,
+                server_hostname=self._credentials.endpoint.tls_server_name
+                if server.startswith("https")
+                else None,
+                proxy=self._proxy,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(connect=connect_seconds, sock_read=patience),
+            )
+
+    def _connected(self) -> aiohttp.ClientSession:
+        if self._closed:
+            raise NotSentError("the client is closed")
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),  # watches hold theirs, and must not starve writes
+                headers=_HEADERS,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                read_bufsize=_READ_BUFFER,
+                middlewares=[_send_writes_once],
+            )
+        return self._session
+
+
+async def _send_writes_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a PUT or DELETE whose connection breaks, unless it does not recognise the error."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if request.method == "GET" or isinstance(error, _NOT_CONNECTED):
+            raise
+        raise _UnansweredWriteError(str(error)) from error
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+def _message(body: bytes) -> str:
+    with suppress(msgspec.DecodeError, UnicodeError):
+        return msgspec.json.decode(body, type=_Status).message
+    return " ".join(body[:300].decode(errors="replace").split())
