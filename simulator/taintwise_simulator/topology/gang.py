@@ -1,0 +1,122 @@
+"""A Job, JobSet or Workload as the PodSets that are placed together."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from taintwise_simulator.objects.kinds import KIND_OF
+from taintwise_simulator.objects.kueue import PodSet, TopologyRequest, Workload
+from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.objects.workloads import Job, JobSet
+from taintwise_simulator.topology.annotations import topology_request
+from taintwise_simulator.topology.errors import PlacementError
+
+Owner: TypeAlias = Job | JobSet | Workload
+_MODELS: tuple[type[Owner], ...] = (Job, JobSet, Workload)
+
+
+class Team(NamedTuple):
+    """One PodSet, or two that share a group name."""
+
+    asked: TopologyRequest
+    workers: PodSet
+    leader: PodSet | None = None
+
+    @property
+    def pod_sets(self) -> tuple[PodSet, ...]:
+        return (self.leader, self.workers) if self.leader else (self.workers,)
+
+
+@dataclass(frozen=True)
+class Gang:
+    owner: Owner
+    pod_sets: tuple[PodSet, ...]
+    teams: tuple[Team, ...]  # in the order of placement, without empty PodSets
+
+    @property
+    def kind(self) -> str:
+        return type(self.owner).__name__
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.owner.key}"
+
+
+def find_gang(snapshot: Snapshot, kind: str, name: str, namespace: str | None) -> Gang:
+    owner = _find_owner(snapshot, _model_named(kind), name, namespace)
+    pod_sets = _pod_sets(owner)
+    try:
+        return Gang(owner, pod_sets, tuple(_teams(pod_sets)))
+    except PlacementError as error:
+        raise PlacementError(f"{type(owner).__name__} {owner.key}: {error}") from None
+
+
+def _model_named(kind: str) -> type[Owner]:
+    """Takes kubectl's spellings: Job, job, jobs, job.batch."""
+    word, _, group = kind.lower().partition(".")
+    for model in _MODELS:
+        known = KIND_OF[model]
+        if word in (known.name.lower(), known.plural) and group in ("", known.group):
+            return model
+    raise PlacementError(f"cannot place a {kind!r}; name a Job, a JobSet or a Workload")
+
+
+def _find_owner(snapshot: Snapshot, model: type[Owner], name: str, namespace: str | None) -> Owner:
+    """Without a namespace: the one in `default`, or else the only one of that name."""
+    owners: list[Owner] = list(snapshot.of(model).values())
+    named = {owner.namespace: owner for owner in owners if owner.name == name}
+    if owner := named.get(namespace or "default"):
+        return owner
+    if namespace or not named:
+        where = f" in namespace {namespace}" if namespace else ""
+        raise PlacementError(f"there is no {model.__name__} named {name}{where}")
+    if len(named) > 1:
+        places = ", ".join(sorted(named))
+        raise PlacementError(f"there is a {model.__name__} {name} in each of {places}; name the namespace")
+    return named.popitem()[1]
+
+
+def _pod_sets(owner: Owner) -> tuple[PodSet, ...]:
+    if isinstance(owner, Job):
+        return (PodSet("main", owner.spec.pods_at_once, owner.spec.template),)
+    if isinstance(owner, JobSet):
+        return tuple(
+            PodSet(job.name, job.replicas * job.template.spec.pods_at_once, job.template.spec.template)
+            for job in owner.spec.replicated_jobs
+        )
+    return owner.spec.pod_sets
+
+
+def _teams(pod_sets: Sequence[PodSet]) -> Iterator[Team]:
+    if not pod_sets:
+        raise PlacementError("it has no PodSet")
+    if len({pod_set.name for pod_set in pod_sets}) < len(pod_sets):
+        raise PlacementError("two of its PodSets have the same name; rename one")
+    groups: dict[str | int, list[Team]] = defaultdict(list)
+    for index, pod_set in enumerate(pod_sets):
+        team = _alone(pod_set)
+        groups[team.asked.pod_set_group_name or index].append(team)
+    for name, members in groups.items():
+        team = members[0] if isinstance(name, int) else _paired(name, members)
+        if team.workers.count:
+            yield team
+
+
+def _alone(pod_set: PodSet) -> Team:
+    try:
+        if pod_set.count < 0:
+            raise PlacementError(f"its count is {pod_set.count}; write 0 or more")
+        return Team(topology_request(pod_set), pod_set)
+    except PlacementError as error:
+        raise PlacementError(f"PodSet {pod_set.name}: {error}") from None
+
+
+def _paired(group: str, members: Sequence[Team]) -> Team:
+    if len(members) != 2:
+        raise PlacementError(f"group {group} needs exactly two PodSets, and has {len(members)}")
+    larger, smaller = sorted(members, key=lambda team: -team.workers.count)
+    if 1 not in (larger.workers.count, smaller.workers.count):
+        raise PlacementError(f"group {group} needs a leader, which is a PodSet of one pod")
+    if (larger.asked.required, larger.asked.preferred) != (smaller.asked.required, smaller.asked.preferred):
+        raise PlacementError(f"the PodSets of group {group} ask for different topologies; make them equal")
+    return larger._replace(leader=smaller.workers) if smaller.workers.count else larger
