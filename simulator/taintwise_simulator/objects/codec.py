@@ -15,6 +15,10 @@ from taintwise_simulator.objects.quantity import Quantity, parse_quantity
 T = TypeVar("T")
 Object = TypeVar("Object", bound=KubeObject)
 
+_TEXT_MAPS = frozenset(("labels", "annotations", "matchLabels", "nodeLabels", "nodeSelector"))
+# Outside a pod, `nodeSelector` is a selector with these keys.
+_SELECTOR_KEYS = frozenset(("nodeSelectorTerms", "matchLabels", "matchExpressions"))
+
 
 def convert(data: object, type_: type[T]) -> T:
     """Plain data as `type_`, reading null as absent. Raises FieldError."""
@@ -63,10 +67,21 @@ def fingerprint(value: object) -> bytes:
 
 def without_nulls(data: Any) -> Any:
     if isinstance(data, dict):
-        return {key: without_nulls(value) for key, value in data.items() if value is not None}
+        return {
+            key: _text_map(value) if key in _TEXT_MAPS else without_nulls(value)
+            for key, value in data.items()
+            if value is not None
+        }
     if isinstance(data, list):
         return [without_nulls(item) for item in data]
     return data
+
+
+def _text_map(entries: Any) -> Any:
+    """To an API server a label written `key:` is there, with an empty value."""
+    if isinstance(entries, dict) and _SELECTOR_KEYS.isdisjoint(entries):
+        entries = {key: "" if value is None else value for key, value in entries.items()}
+    return without_nulls(entries)
 
 
 def _decode_scalar(type_: type, written: object) -> object:

@@ -26,7 +26,7 @@ class FieldError(ValueError):
 
     def __init__(self, field: str, value: object, problem: str) -> None:
         self.field, self.value, self.problem = field, value, problem
-        shown = "" if value is NO_VALUE else f" is {_show(value)}"
+        shown = "" if value is NO_VALUE else f" is {show(value)}"
         super().__init__(f"{field or 'the top level'}{shown}: {problem}")
 
     def under(self, parent: str) -> "FieldError":
@@ -89,6 +89,6 @@ def _spell(path: list[str | int]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
 
 
-def _show(value: object) -> str:
+def show(value: object) -> str:
     text = json.dumps(value, default=str, skipkeys=True)
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."

@@ -1,8 +1,7 @@
 """Rewrites the device APIs v1alpha3 and v1beta1 into the layout that v1beta2 and v1 share."""
 
-from collections.abc import Callable
-
 from taintwise_simulator.objects.meta import Manifest
+from taintwise_simulator.objects.rewrite import rewrite
 
 LEGACY_API_VERSIONS = ("resource.k8s.io/v1alpha3", "resource.k8s.io/v1beta1")
 
@@ -11,21 +10,12 @@ def upgrade(kind: str, manifest: Manifest) -> Manifest:
     """Goes by shape: a current manifest passes unchanged, and a malformed one is left for the decoder."""
     match kind:
         case "ResourceSlice":
-            return _rewrite(manifest, ("spec", "devices"), _flatten_device)
+            manifest = rewrite(manifest, "spec.devices.*", _flatten_device)
         case "ResourceClaim":
-            return _rewrite(manifest, ("spec", "devices", "requests"), _nest_request)
+            manifest = rewrite(manifest, "spec.devices.requests.*", _nest_request)
         case "ResourceClaimTemplate":
-            return _rewrite(manifest, ("spec", "spec", "devices", "requests"), _nest_request)
+            manifest = rewrite(manifest, "spec.spec.devices.requests.*", _nest_request)
     return manifest
-
-
-def _rewrite(parent: Manifest, path: tuple[str, ...], change: Callable[[Manifest], Manifest]) -> Manifest:
-    child = parent.get(path[0])
-    if len(path) > 1 and isinstance(child, dict):
-        return {**parent, path[0]: _rewrite(child, path[1:], change)}
-    if len(path) == 1 and isinstance(child, list):
-        return {**parent, path[0]: [change(item) if isinstance(item, dict) else item for item in child]}
-    return parent
 
 
 def _flatten_device(device: Manifest) -> Manifest:

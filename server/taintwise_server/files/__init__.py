@@ -1,0 +1,1 @@
+"""Reads the configuration and Kubernetes objects from files as people save them."""

@@ -1,0 +1,50 @@
+"""The documents of one file, in YAML or JSON whatever its name. Every fault is an InputError."""
+
+import os
+import re
+from collections.abc import Iterator
+from json import JSONDecodeError
+
+from taintwise_server.files.document import Document, TextError, check_depth
+from taintwise_server.files.json_parser import parse_json
+from taintwise_server.files.text import name_of, read_text, refusal
+from taintwise_server.files.yaml_parser import parse_yaml
+
+_JSON_START = re.compile(r'[\s\[]*\{\s*["}]')
+
+
+def read_documents(source: str) -> Iterator[Document]:
+    """`source` is a file, or `-` for standard input. Empty documents are left out."""
+    try:
+        for document in _parse(read_text(source)):
+            check_depth(document)
+            if document.content is not None:
+                yield document
+    except TextError as error:
+        raise refusal(name_of(source), error) from None
+
+
+def read_single_document(path: str | os.PathLike[str]) -> object:
+    """None if the file is empty."""
+    source = os.fspath(path)
+    documents = read_documents(source)
+    first = next(documents, None)
+    if second := next(documents, None):
+        raise refusal(name_of(source), f"line {second.line}: a second document starts here; merge the two")
+    return first.content if first else None
+
+
+def _parse(text: str) -> list[Document] | Iterator[Document]:
+    if not _JSON_START.match(text):
+        return parse_yaml(text)
+    try:
+        return parse_json(text)
+    except JSONDecodeError as error:
+        if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
+            raise TextError(error.lineno, "the JSON ends too soon, so the file was cut short") from None
+        fault = TextError(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
+    # YAML can start like JSON, and go on with comments, bare words or `---`.
+    try:
+        return list(parse_yaml(text))
+    except TextError as yaml_fault:
+        raise (yaml_fault if "\n---" in text else fault) from None

@@ -1,0 +1,69 @@
+"""Values that decode but that an API server would refuse, and that would silently change an answer."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from taintwise_simulator.objects import affinity, claims, kueue, node, pod, selectors, slices, workloads
+from taintwise_simulator.objects.field_errors import FieldError
+from taintwise_simulator.objects.meta import Model
+from taintwise_simulator.objects.quantity import Quantity
+from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
+
+_EFFECTS = (NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE, "None")
+_POLICIES = ("Honor", "Ignore")
+_CHOICES: dict[type, dict[str, tuple[str, ...]]] = {
+    Taint: {"effect": _EFFECTS},
+    Toleration: {"effect": (*_EFFECTS, ""), "operator": ("Equal", "Exists", "Gt", "Lt", "")},
+    selectors.Requirement: {"operator": ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")},
+    claims.ExactRequest: {"allocationMode": ("ExactCount", "All")},
+    pod.ContainerPort: {"protocol": ("TCP", "UDP", "SCTP")},
+    affinity.TopologySpreadConstraint: {
+        "whenUnsatisfiable": ("DoNotSchedule", "ScheduleAnyway"),
+        "nodeAffinityPolicy": _POLICIES,
+        "nodeTaintsPolicy": _POLICIES,
+    },
+}
+_NEVER_NEGATIVE: dict[type, tuple[str, ...]] = {
+    node.NodeStatus: ("capacity", "allocatable"),
+    pod.Resources: ("limits", "requests"),
+    pod.PodSpec: ("overhead",),
+    claims.ExactRequest: ("count",),
+    claims.CapacityRequirements: ("requests",),
+    slices.ResourcePool: ("generation", "resourceSliceCount"),
+    workloads.ReplicatedSpec: ("replicas",),
+    workloads.ReplicatedJob: ("replicas",),
+    workloads.JobSpec: ("parallelism", "completions"),
+    kueue.PodSet: ("count",),
+}
+
+
+def validate(value: Any) -> None:
+    """Raises FieldError."""
+    choices, amounts = _CHOICES.get(type(value), {}), _NEVER_NEGATIVE.get(type(value), ())
+    for step, part in parts_of(value):
+        if step in choices and part not in choices[step]:
+            raise FieldError(step, part, f"write one of {', '.join(filter(None, choices[step]))}")
+        try:
+            if step in amounts:
+                _refuse_negative(part)
+            elif part and isinstance(part, Model | tuple):
+                validate(part)
+        except FieldError as error:
+            raise error.under(step) from None
+
+
+def parts_of(value: Any) -> Iterator[tuple[str, Any]]:
+    """Each part of a model, tuple or dict, with the step that leads to it in a field's path."""
+    if isinstance(value, Model):
+        for step, attribute in zip(value.__struct_encode_fields__, value.__struct_fields__, strict=True):
+            yield step, getattr(value, attribute)
+    elif isinstance(value, tuple):
+        yield from ((f"[{index}]", item) for index, item in enumerate(value))
+    elif isinstance(value, dict):
+        yield from value.items()
+
+
+def _refuse_negative(amounts: dict[str, Quantity] | int | None) -> None:
+    for name, amount in amounts.items() if isinstance(amounts, dict) else [("", amounts or 0)]:
+        if (amount.value if isinstance(amount, Quantity) else amount) < 0:
+            raise FieldError(name, amount, "negative; write 0 or more")
