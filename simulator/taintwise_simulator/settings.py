@@ -4,7 +4,9 @@ import re
 
 from taintwise_simulator.drain_settings import DrainSettings
 from taintwise_simulator.objects.duration import Duration
+from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import Setting
+from taintwise_simulator.objects.pod import DEFAULT_SCHEDULER, Pod
 from taintwise_simulator.taints.classifier import TaintClassifier
 
 RELEASE_FORM = re.compile(r"v?(\d{1,3})\.(\d{1,3})(?:\.\d{1,3})?", re.ASCII)
@@ -25,3 +27,24 @@ class Settings(Setting, frozen=True):
         if form is None:
             raise ValueError('not a release; write it in quotes, such as "1.36"')
         return int(form[1]), int(form[2])
+
+    def check_scheduler_names(self) -> None:
+        """Raises FieldError for a bypassed scheduler that is not allowed, which the autoscaler refuses too."""
+        allowed = self.allowed_scheduler_names
+        for index, name in enumerate(self.bypassed_scheduler_names):
+            if allowed and name not in allowed:
+                problem = "not among the allowedSchedulerNames; add it there, or remove it here"
+                raise FieldError(f"bypassedSchedulerNames[{index}]", name, problem)
+
+    def allows_scheduler_of(self, pod: Pod) -> bool:
+        return not self.allowed_scheduler_names or _is_listed(pod, self.allowed_scheduler_names)
+
+    def bypasses_scheduler_of(self, pod: Pod) -> bool:
+        return _is_listed(pod, self.bypassed_scheduler_names)
+
+    def is_expendable(self, pod: Pod) -> bool:
+        return pod.spec.priority is not None and pod.spec.priority < self.expendable_pods_priority_cutoff
+
+
+def _is_listed(pod: Pod, names: tuple[str, ...]) -> bool:
+    return pod.spec.scheduler_name in names or (not pod.spec.scheduler_name and DEFAULT_SCHEDULER in names)

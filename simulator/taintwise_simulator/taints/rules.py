@@ -1,11 +1,13 @@
 """Applies DeviceTaintRules to slices, as the scheduler does."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from taintwise_simulator.cel.failure import CelFailure
+from taintwise_simulator.cel.selector import Selector, all_match, selectors_of
 from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.slices import Device, ResourceSlice
@@ -32,8 +34,12 @@ class RuleSet:
         )
         self._classes = classes
         self._by_pool: dict[str | None, list[DeviceTaintRule]] = defaultdict(list)
+        # By rule name, for the rules of 1.33 and 1.34 that have CEL. None if the rule's class is missing.
+        self._expressions: dict[str, tuple[Selector, ...] | None] = {}
         for rule in sorted(rules, key=lambda rule: rule.name):
             self._by_pool[rule.pool].append(rule)
+            if (expressions := self._expressions_of(rule)) != ():
+                self._expressions[rule.name] = expressions
 
     def matching(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """The rules that taint a device. A future node has no pool that a rule could name."""
@@ -42,7 +48,18 @@ class RuleSet:
 
     def naming(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """Of the rules that taint a device, those that name this pool, or with None those that name none."""
-        return [rule for rule in self._by_pool.get(pool, ()) if self._selects(rule, driver, device)]
+        return [rule for rule in self._by_pool.get(pool, ()) if self._selects(rule, driver, device) is True]
+
+    def undecided(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
+        """The rules that may taint a device, but whose CEL we cannot evaluate. `matching` leaves them out."""
+        if not self._expressions:
+            return []
+        return [
+            rule
+            for name in dict.fromkeys((None, pool))
+            for rule in self._by_pool.get(name, ())
+            if isinstance(result := self._selects(rule, driver, device), CelFailure) and not result.certain
+        ]
 
     def patch(self, slice_: ResourceSlice) -> ResourceSlice:
         """The slice as the scheduler sees it: the very same object if no rule reaches it."""
@@ -60,19 +77,41 @@ class RuleSet:
 
     @property
     def warnings(self) -> list[RuleWarning]:
-        effect = (
-            "this cluster's scheduler takes it to select every device, and so does taintwise"
-            if self.absent_selector_selects_all
-            else "it selects nothing, although schedulers up to 1.37.0 take it to select every device"
-        )
         return [
-            RuleWarning(rule.name, f"DeviceTaintRule {rule.name} has no deviceSelector: {effect}")
-            for rule in self._by_pool.get(None, ())
-            if rule.spec.device_selector is None
+            RuleWarning(rule.name, f"DeviceTaintRule {rule.name} {problem}")
+            for rules in self._by_pool.values()
+            for rule in rules
+            for problem in self._problems(rule)
         ]
 
-    def _selects(self, rule: DeviceTaintRule, driver: str, device: Device) -> bool:
+    def _problems(self, rule: DeviceTaintRule) -> Iterator[str]:
+        selector, expressions = rule.spec.device_selector, self._expressions.get(rule.name, ())
+        if selector is None:
+            yield "has no deviceSelector: " + (
+                "this cluster's scheduler takes it to select every device, and so does taintwise"
+                if self.absent_selector_selects_all
+                else "it selects nothing, although schedulers up to 1.37.0 take it to select every device"
+            )
+        elif expressions is None:
+            yield f"names DeviceClass {selector.device_class_name}, which does not exist: it selects nothing"
+        for expression in expressions or ():
+            if error := expression.compile_error:
+                yield f"has a selector that taintwise cannot compile, so its taint is not applied: {error}"
+
+    def _expressions_of(self, rule: DeviceTaintRule) -> tuple[Selector, ...] | None:
+        selector = rule.spec.device_selector
+        if selector is None:
+            return ()
+        if selector.device_class_name is None:
+            return selectors_of(selector.selectors)
+        class_ = self._classes.get(selector.device_class_name)
+        return selectors_of((*class_.spec.selectors, *selector.selectors)) if class_ else None
+
+    def _selects(self, rule: DeviceTaintRule, driver: str, device: Device) -> bool | CelFailure:
         selector = rule.spec.device_selector
         if selector is None:
             return self.absent_selector_selects_all
-        return selector.driver in (None, driver) and selector.device in (None, device.name)
+        if selector.driver not in (None, driver) or selector.device not in (None, device.name):
+            return False
+        expressions = self._expressions.get(rule.metadata.name, ())
+        return expressions is not None and all_match(expressions, driver, device)

@@ -1,0 +1,1 @@
+"""CEL expressions: device selectors, and predicates over plain data. The library loads on first use."""
