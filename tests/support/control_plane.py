@@ -59,6 +59,27 @@ class ControlPlane:
         self.api = KubeApi(self.url, self.ca_file, self.token)
         server.wait_until(self._is_ready, "the API server to be ready")
 
+    def restart_api_server(self, *flags):
+        """Kills it first, if it runs. Each `--name=value` replaces that flag from now on."""
+        server = self.processes["kube-apiserver"]
+        server.stop()
+        replaced = {flag.partition("=")[0] for flag in flags}
+        server.command = [word for word in server.command if word.partition("=")[0] not in replaced]
+        server.command += flags
+        server.start()
+        self.wait_for_api_server()
+
+    def etcdctl(self, *args):
+        command = [program("etcdctl"), f"--endpoints={self.etcd_url}", *args]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def compact_etcd(self):
+        """Forgets all history. An API server notices at once only with `--watch-cache=false`."""
+        written = json.loads(self.etcdctl("put", "/compacted", "now", "--write-out=json"))
+        self.etcdctl("compact", str(written["header"]["revision"]))
+
     def write_kubeconfig(self, name, user, url=None):
         """`user` is a kubeconfig's user entry, such as {"token": ...}."""
         cluster = {"server": url or self.url, "certificate-authority": str(self.ca_file)}

@@ -49,10 +49,8 @@ def _covers(entry: str, host: str, host_and_port: str) -> bool:
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
     except ValueError:
         name = entry.lower().lstrip("*.")
-        return (
-            entry == "*"
-            or (bool(name)
-            and any(f".{own}".endswith(f".{name}") for own in (host, host_and_port)))
+        return entry == "*" or (
+            bool(name) and any(f".{own}".endswith(f".{name}") for own in (host, host_and_port))
         )
 
 

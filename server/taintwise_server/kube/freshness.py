@@ -43,6 +43,10 @@ class Freshness:
         self.synced.set()
         self.tried.set()
 
+    def recover(self) -> None:
+        if self.troubled:
+            self.confirm()
+
     def fall_behind(self, why: str) -> None:
         if self._trouble is None:
             self._fault_from = time.monotonic() + self._grace

@@ -109,7 +109,11 @@ def _account(document: Manifest, directory: Path) -> Account:
 
 
 def _entry(document: Manifest, section: str, name: str) -> Any:
-    return ConfigNode("kube-config", document)[f"{section}s"].get_with_name(name).safe_get(section) or {}
+    """The document's own entry, rid of empty values: kubectl ignores them, and the loader does not."""
+    entry = ConfigNode("kube-config", document)[f"{section}s"].get_with_name(name).safe_get(section) or {}
+    for key in [key for key, value in entry.items() if value in ("", None)]:
+        del entry[key]
+    return entry
 
 
 def _check(cluster: _Cluster, user: _User) -> None:

@@ -195,7 +195,8 @@ class Reflector:
             opened = time.monotonic()
             if just_listed:
                 self.freshness.confirm()
-            caught_up = asyncio.get_running_loop().call_later(tuning.catch_up, self.freshness.confirm)
+            self.freshness.heard()
+            caught_up = asyncio.get_running_loop().call_later(tuning.catch_up, self.freshness.recover)
             try:
                 async for batch in wire.lines(response.content.iter_any()):
                     await self._apply(batch, resource)
