@@ -1,5 +1,6 @@
 """What the JSON and YAML parsers give, the limits that they keep, and how they complain."""
 
+import math
 from typing import Any, NamedTuple
 
 MAX_FILE_BYTES = 8 * 2**30
@@ -24,8 +25,13 @@ def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
 
-def check_depth(document: Document) -> None:
-    level: list[Any] = [[document.content]]
+def finite_float(written: str) -> float | str:
+    """A number too large to hold stays text, so that the field which gets it can refuse it by name."""
+    return float(written) if math.isfinite(float(written)) else written
+
+
+def is_too_deep(content: Any) -> bool:
+    level: list[Any] = [[content]]
     for _ in range(MAX_DEPTH + 1):
         level = [
             child
@@ -34,5 +40,5 @@ def check_depth(document: Document) -> None:
             if type(child) is dict or type(child) is list
         ]
         if not level:
-            return
-    raise TextError(document.line, TOO_DEEP)
+            return False
+    return True

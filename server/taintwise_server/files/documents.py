@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from json import JSONDecodeError
 
-from taintwise_server.files.document import Document, TextError, check_depth
+from taintwise_server.files.document import TOO_DEEP, Document, TextError, is_too_deep
 from taintwise_server.files.json_parser import parse_json
 from taintwise_server.files.text import name_of, read_text, refusal
 from taintwise_server.files.yaml_parser import parse_yaml
@@ -17,7 +17,8 @@ def read_documents(source: str) -> Iterator[Document]:
     """`source` is a file, or `-` for standard input. Empty documents are left out."""
     try:
         for document in _parse(read_text(source)):
-            check_depth(document)
+            if is_too_deep(document.content):
+                raise TextError(document.line, TOO_DEEP)
             if document.content is not None:
                 yield document
     except TextError as error:

@@ -1,14 +1,13 @@
 """JSON values, one or several in a row."""
 
 import json
-import math
 import re
 from collections import Counter
 from typing import Any
 
 import msgspec
 
-from taintwise_server.files.document import TOO_DEEP, Document, TextError, line_at
+from taintwise_server.files.document import TOO_DEEP, Document, TextError, finite_float, line_at
 
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 _ESCAPED_COLON = re.compile(r"\\u003[aA]")
@@ -32,7 +31,7 @@ class _RepeatedKeyError(Exception):
 
 def _parse_carefully(text: str) -> list[Document]:
     decoder = json.JSONDecoder(
-        object_pairs_hook=_mapping, parse_int=_integer, parse_float=_fraction, parse_constant=str
+        object_pairs_hook=_mapping, parse_int=_integer, parse_float=finite_float, parse_constant=str
     )
     documents, line, start, end = [], 1, 0, 0
     while found := _VALUE_START.search(text, end):
@@ -57,10 +56,6 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-# A number too large to hold stays text, so that the field which gets it can refuse it by name.
 def _integer(written: str) -> int | str:
+    """Python refuses to read a very long one."""
     return int(written) if len(written) <= 40 else written
-
-
-def _fraction(written: str) -> float | str:
-    return float(written) if math.isfinite(float(written)) else written

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from taintwise_server.files.copies import check_alike
+from taintwise_server.files.document import TOO_DEEP, is_too_deep
 from taintwise_server.files.documents import read_documents
 from taintwise_server.files.folders import files_under
 from taintwise_server.files.manifests import Found, describe, find_manifests, is_other_data
@@ -38,7 +39,10 @@ def read_objects(
 
 def load_objects(manifests: Iterable[object], label: str) -> list[LoadedObject]:
     """The same for manifests, or lists of them, in memory. Errors name `label` in place of a file."""
-    return _load(find_manifests(list(manifests), label))
+    content = list(manifests)
+    if is_too_deep(content):
+        raise refusal(label, TOO_DEEP)
+    return _load(find_manifests(content, label))
 
 
 def _find_in_sources(sources: Sequence[str], on_progress: Callable[[str], None]) -> Iterator[Found]:

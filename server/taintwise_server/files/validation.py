@@ -1,11 +1,22 @@
 """Values that decode but that an API server would refuse, and that would silently change an answer."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
-from taintwise_simulator.objects import affinity, claims, kueue, node, pod, selectors, slices, workloads
+from taintwise_simulator.objects import (
+    affinity,
+    claims,
+    kueue,
+    node,
+    pod,
+    rules,
+    selectors,
+    slices,
+    workloads,
+)
 from taintwise_simulator.objects.field_errors import FieldError
-from taintwise_simulator.objects.meta import Model
+from taintwise_simulator.objects.meta import KubeObject, Model
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
 
@@ -37,19 +48,29 @@ _NEVER_NEGATIVE: dict[type, tuple[str, ...]] = {
 }
 
 
-def validate(value: Any) -> None:
+def validate(obj: KubeObject) -> None:
     """Raises FieldError."""
+    _validate(obj, on_devices=isinstance(obj, slices.ResourceSlice | rules.DeviceTaintRule))
+
+
+def _validate(value: Any, on_devices: bool) -> None:
     choices, amounts = _CHOICES.get(type(value), {}), _NEVER_NEGATIVE.get(type(value), ())
     for step, part in parts_of(value):
-        if step in choices and part not in choices[step]:
+        if step in choices and part not in choices[step] and not (on_devices and _is_new_effect(step, part)):
             raise FieldError(step, part, f"write one of {', '.join(filter(None, choices[step]))}")
         try:
             if step in amounts:
                 _refuse_negative(part)
             elif part and isinstance(part, Model | tuple):
-                validate(part)
+                _validate(part, on_devices)
         except FieldError as error:
             raise error.under(step) from None
+
+
+def _is_new_effect(step: str, written: str) -> bool:
+    """The device API may gain effects, which count as None until we know them. A near miss is a slip."""
+    known = [effect.lower() for effect in _EFFECTS]
+    return step == "effect" and written != "" and not get_close_matches(written.lower(), known, cutoff=0.85)
 
 
 def parts_of(value: Any) -> Iterator[tuple[str, Any]]:

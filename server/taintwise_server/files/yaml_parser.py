@@ -18,6 +18,7 @@ from taintwise_server.files.document import (
     TOO_DEEP,
     Document,
     TextError,
+    finite_float,
 )
 
 _WORDS = {
@@ -27,7 +28,7 @@ _WORDS = {
     for spelling in (word, word.title(), word.upper())
 }
 _INTEGER = re.compile(r"[+-]?(?:(0[0-7]{1,40})|0|[1-9](?:_?[0-9]){0,39}|0x[0-9a-fA-F]{1,32}|0o[0-7]{1,40})")
-_FRACTION = re.compile(r"[+-]?(?:[0-9]{1,40}\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?")
+_FRACTION = re.compile(r"[+-]?(?:[0-9]{1,40}\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _TEXT_TAGS = {"!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "binary", "timestamp"))}
 _OTHER_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 
@@ -38,6 +39,8 @@ def parse_yaml(text: str) -> Iterator[Document]:
         yield from _Builder(text).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can meet its own limit first
+            raise TextError(line, TOO_DEEP) from None
         context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         raise TextError(line, f"not valid YAML: {error.problem}{context}") from None
     except yaml.reader.ReaderError as error:
@@ -130,7 +133,7 @@ def _plain_scalar(text: str) -> Any:
         return _WORDS[text]
     if integer := _INTEGER.fullmatch(text):
         return int(text, 8 if integer[1] else 0)
-    return float(text) if _FRACTION.fullmatch(text) else text
+    return finite_float(text) if _FRACTION.fullmatch(text) else text
 
 
 def _fault(event: Any, problem: str) -> TextError:

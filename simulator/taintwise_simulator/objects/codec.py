@@ -88,7 +88,7 @@ def _decode_scalar(type_: type, written: object) -> object:
     # A value of any other type fails to parse, with advice on how to write one.
     text = written if isinstance(written, str) else repr(written)
     if type_ is Quantity:
-        return parse_quantity(text)
+        return parse_quantity(text.strip(" "))
     if type_ is Duration:
         return Duration(text)
     raise NotImplementedError(type_)

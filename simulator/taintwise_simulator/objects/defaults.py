@@ -59,8 +59,9 @@ class Priorities:
 
     def resolve(self, kind: Kind, manifest: Manifest) -> Manifest:
         """Takes a manifest that decodes, and returns that very one if there is nothing to add."""
-        path = _POD_SPECS.get(kind.name)
-        return rewrite(manifest, path, self._with_priority) if path else manifest
+        if kind.name in _POD_SPECS:
+            manifest = rewrite(manifest, _POD_SPECS[kind.name], self._with_priority)
+        return manifest
 
     def _with_priority(self, spec: Manifest) -> Manifest:
         value = self._values.get(spec.get("priorityClassName", ""))

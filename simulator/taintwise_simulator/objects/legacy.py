@@ -33,6 +33,8 @@ def _flatten_device(device: Manifest) -> Manifest:
 
 
 def _nest_request(request: Manifest) -> Manifest:
+    if request.get("deviceClassName") == "":  # as v1beta1 writes it beside firstAvailable
+        return {key: value for key, value in request.items() if key != "deviceClassName"}
     if not request.get("deviceClassName") or "exactly" in request:
         return request
     exactly = {key: value for key, value in request.items() if key not in ("name", "firstAvailable")}

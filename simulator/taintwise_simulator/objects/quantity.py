@@ -5,8 +5,10 @@ import re
 from fractions import Fraction
 from functools import lru_cache, total_ordering
 
-_FORM = re.compile(r"([+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))([eE][+-]?\d{1,2}|[a-zA-Z]{0,2})", re.ASCII)
+_FORM = re.compile(r"([+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))([eE][+-]?\d{1,3}|[a-zA-Z]{0,2})", re.ASCII)
 _NANO = 10**9
+_LARGEST_BINARY = 2**63 - 1
+_LARGEST_EXPONENT = 200  # keeps every value within a float
 _SUFFIXES: dict[str, Fraction] = {
     "": Fraction(1),
     **{suffix: Fraction(1, 1000**power) for power, suffix in enumerate("mun", 1)},
@@ -53,20 +55,23 @@ def parse_quantity(text: str) -> Quantity:
     if form is None or scale is None:
         raise ValueError("not a quantity; write a number with an optional suffix, such as 8, 500m or 80Gi")
     exact = Fraction(form[1]) * scale
-    # Like Kubernetes, round away from zero to a billionth.
+    # Like Kubernetes, round away from zero to a billionth, and cap only what has a binary suffix.
     rounded = Fraction(math.ceil(abs(exact) * _NANO), _NANO)
+    if form[2].endswith("i"):
+        rounded = min(rounded, Fraction(_LARGEST_BINARY))
     return Quantity(rounded if exact >= 0 else -rounded, text)
 
 
 def _scale(suffix: str) -> Fraction | None:
     if suffix[-1:].isdigit():
-        return Fraction(10) ** int(suffix[1:])
+        exponent = int(suffix[1:])
+        return Fraction(10) ** exponent if abs(exponent) <= _LARGEST_EXPONENT else None
     return _SUFFIXES.get(suffix)
 
 
 def _spell(value: Fraction) -> str:
     for suffix in ("Ti", "Gi", "Mi", "", "m", "u"):
         count = value / _SUFFIXES[suffix]
-        if count and count.denominator == 1:
+        if count and count.denominator == 1 and not (suffix.endswith("i") and abs(value) > _LARGEST_BINARY):
             return f"{count}{suffix}"
     return f"{math.ceil(value * _NANO)}n" if value else "0"
