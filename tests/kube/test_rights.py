@@ -1,12 +1,15 @@
 import asyncio
+from itertools import product
 
 import pytest
+import yaml
 
 from taintwise_server.errors import ClusterError
 from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.pod import Pod
 from tests.support import manifests as m
 from tests.support.live import healed, live_cluster, service_account, stale_kinds, until
+from tests.support.programs import ROOT
 
 
 def reading(without=(), verbs=("list", "watch")):
@@ -20,6 +23,17 @@ def kubeconfig(plane, name, rules):
 
 def grant(plane, name, rules):
     plane.api.patch("ClusterRole", name, {"rules": rules}, api_version="rbac.authorization.k8s.io/v1")
+
+
+def test_the_manual_asks_for_exactly_the_rights_that_we_use():
+    role = yaml.safe_load((ROOT / "docs/cluster-access.md").read_text().split("```yaml")[1].split("```")[0])
+
+    def rights(rules):
+        return {
+            right for rule in rules for right in product(rule["apiGroups"], rule["resources"], rule["verbs"])
+        }
+
+    assert rights(role["rules"]) == rights(reading())
 
 
 async def test_rights_withdrawn_and_given_back(control_plane):

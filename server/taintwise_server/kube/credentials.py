@@ -14,6 +14,7 @@ from taintwise_server.kube.login import Login, LoginError, LoginSource, read
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # Every watch meets the same 401 at once, and one run of a plugin should answer them all.
 _RENEWAL_PAUSE = 1.0
+_RETRY_AFTER_FAILURE = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -52,17 +53,17 @@ class Credentials:
             return self._access
 
     async def _renew(self) -> None:
-        first, before = self._access is None, self._access
+        first = self._access is None
         try:
             login = await self._logins.fetch()
             self._adopt(login, read(self.endpoint.authority))
         except LoginError as error:
             if not first and str(error) != str(self._failure):
                 log.warning("cannot renew the credentials for %s: %s", self.server, error)
-            self._failure = error
+            self._failure, self._renew_at = error, time.monotonic() + _RETRY_AFTER_FAILURE
         else:
             self._failure, self._renew_at = None, time.monotonic() + login.seconds
-        if not first or self._access is before:
+        if self._failure or not first:
             self._paused_until = time.monotonic() + _RENEWAL_PAUSE
 
     def _adopt(self, login: Login, authority: bytes) -> None:

@@ -111,6 +111,7 @@ class Reflector:
         if status in (404, _GONE) or not isinstance(error, ClusterError):
             self.resource_version = ""
         if status == _GONE:
+            log.info("%s: listing again: %s", self._target.kind, error)
             self.freshness.fall_behind(f"listing again: {error}")
         else:
             why = str(error) if isinstance(error, ClusterError) else f"unreadable answer: {error!r}"

@@ -4,6 +4,7 @@ import logging
 
 import msgspec
 
+from taintwise_server.kube.sharing import Siblings
 from taintwise_server.sources.store import KEPT_WHOLE, Store
 from taintwise_simulator.objects.codec import from_json
 from taintwise_simulator.objects.meta import KubeObject
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 class StoreSink:
     def __init__(self, store: Store, model: type[KubeObject]) -> None:
         self._store, self._model = store, model
+        self._siblings = Siblings()
         self.undecodable: dict[str, str] = {}  # by key, what is wrong; the store has the last good copy
 
     def put(self, key: str, body: msgspec.Raw, api_version: str) -> None:
@@ -23,7 +25,11 @@ class StoreSink:
             self._report(key, str(error))
             return
         self.undecodable.pop(key, None)
-        self._store.put(decoded, bytes(body) if self._model in KEPT_WHOLE else b"")
+        if self._model in KEPT_WHOLE:
+            self._store.put(decoded, bytes(body))
+        else:
+            self._siblings.share(decoded, self._store.of(self._model).get(key))
+            self._store.put(decoded)
 
     def remove(self, key: str) -> None:
         self.undecodable.pop(key, None)

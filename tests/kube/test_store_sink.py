@@ -1,0 +1,39 @@
+import json
+
+from taintwise_server.kube.store_sink import StoreSink
+from taintwise_server.sources.store import Store
+from taintwise_simulator.objects.codec import from_manifest
+from taintwise_simulator.objects.pod import Pod
+from tests.support.manifests import pod
+
+
+def stored(*manifests):
+    """Every copy that the store was given."""
+    store, copies = Store(), []
+    store.subscribe(Pod, lambda _, new: copies.append(new))
+    sink = StoreSink(store, Pod)
+    for manifest in manifests:
+        sink.put(f"default/{manifest['metadata']['name']}", json.dumps(manifest).encode(), "v1")
+    return copies
+
+
+def replica(name, owner, **spec):
+    return pod(name, {"labels": {"app": owner}, "ownerReferences": [{"uid": owner}]}, **spec)
+
+
+def test_pods_of_one_controller_share_their_equal_parts():
+    first, _, second = stored(
+        replica("a", "web", nodeName="n1"), replica("b", "db", cpu="2"), replica("c", "web", nodeName="n2")
+    )
+    assert second.spec.containers is first.spec.containers
+    assert second.metadata.labels is first.metadata.labels
+
+
+def test_sharing_changes_no_value_of_a_new_or_an_older_copy():
+    manifests = [
+        replica("a", "web", tolerations=[{"key": "x"}, {"key": "y"}]),
+        replica("b", "web", cpu="2", tolerations=[{"key": "x", "value": "v"}], affinity={}),
+        replica("a", "web", nodeName="n", priority=0),
+        pod("bare", resources={"requests": {"cpu": "1"}}),
+    ]
+    assert stored(*manifests) == [from_manifest(Pod, manifest) for manifest in manifests]
