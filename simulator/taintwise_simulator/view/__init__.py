@@ -1,0 +1,1 @@
+"""What the autoscaler is shown in place of Nodes, ResourceSlices and DaemonSets."""
