@@ -1,3 +1,6 @@
+from enum import Enum, auto
+
+
 class InputError(Exception):
     """The user's configuration, files or arguments are wrong. The message names the place and the fix."""
 
@@ -8,3 +11,21 @@ class ClusterError(Exception):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status  # None: there was no answer, so a write may or may not have happened
+
+
+class Grounds(Enum):
+    """Named after the gRPC status codes that they become."""
+
+    NOT_FOUND = auto()
+    INVALID_ARGUMENT = auto()
+    FAILED_PRECONDITION = auto()
+    UNAVAILABLE = auto()
+    UNIMPLEMENTED = auto()
+
+
+class Refused(Exception):
+    """A call is not carried out."""
+
+    def __init__(self, grounds: Grounds, message: str) -> None:
+        super().__init__(message)
+        self.grounds = grounds

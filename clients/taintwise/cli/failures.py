@@ -1,0 +1,25 @@
+"""How a command ends when it has no answer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from taintwise.cli.text import printable
+from taintwise_server.errors import ClusterError, InputError
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+@contextmanager
+def reported(*bad_questions: type[Exception]) -> Iterator[None]:
+    """Bad input exits 2, and a cluster that cannot be read exits 1, each with a message and no traceback."""
+    bad_input: tuple[type[Exception], ...] = (InputError, *bad_questions)
+    try:
+        yield
+    except bad_input as error:
+        raise BadInput(printable(str(error))) from None
+    except ClusterError as error:
+        raise click.ClickException(printable(str(error))) from None

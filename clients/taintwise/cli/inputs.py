@@ -1,0 +1,127 @@
+"""The flags that every command shares: which cluster, and which configuration."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from taintwise.cli.failures import BadInput, reported
+
+if TYPE_CHECKING:
+    from taintwise_server.config.loader import ConfigSource
+    from taintwise_server.sources.origin import ClusterOrigin
+    from taintwise_simulator.cluster import Cluster
+
+Answer = TypeVar("Answer")
+
+_OPTIONS = (
+    click.option("--config", metavar="FILE", help="The configuration file."),
+    click.option("--kubeconfig", metavar="FILE", help="Use this cluster. In a pod, the default is its own."),
+    click.option(
+        "-f", "--filename", "files", multiple=True, metavar="FILE|DIR|-", help="Load a cluster from files."
+    ),
+    click.option("--example", is_flag=True, help="Use the built-in example cluster and configuration."),
+    click.option(
+        "--startup-taint",
+        "--ignore-taint",
+        "startup",
+        multiple=True,
+        metavar="KEY",
+        help="A taint that is lifted once a node has started.",
+    ),
+    click.option(
+        "--startup-taint-prefix",
+        "startup_prefixes",
+        multiple=True,
+        metavar="PREFIX",
+        help="The same, by prefix.",
+    ),
+    click.option(
+        "--status-taint",
+        "status",
+        multiple=True,
+        metavar="KEY",
+        help="A taint that a new node does not have.",
+    ),
+    click.option(
+        "--status-taint-prefix",
+        "status_prefixes",
+        multiple=True,
+        metavar="PREFIX",
+        help="The same, by prefix.",
+    ),
+    click.option(
+        "--allowed-scheduler-names", multiple=True, metavar="A,B", help="Help only these schedulers' pods."
+    ),
+    click.option(
+        "--bypassed-scheduler-names",
+        multiple=True,
+        metavar="A,B",
+        help="Do not wait for these schedulers' verdict.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    config: str | None
+    kubeconfig: str | None
+    files: tuple[str, ...]
+    example: bool
+    startup: tuple[str, ...]
+    startup_prefixes: tuple[str, ...]
+    status: tuple[str, ...]
+    status_prefixes: tuple[str, ...]
+    allowed_scheduler_names: tuple[str, ...]
+    bypassed_scheduler_names: tuple[str, ...]
+
+    def config_source(self) -> "ConfigSource":
+        from taintwise_server import example
+        from taintwise_server.config.loader import ConfigSource
+        from taintwise_simulator.taints.classifier import TaintClassifier
+
+        return ConfigSource(
+            self.config or (example.CONFIG if self.example else None),
+            TaintClassifier(self.startup, self.startup_prefixes, self.status, self.status_prefixes),
+            _split(self.allowed_scheduler_names),
+            _split(self.bypassed_scheduler_names),
+        )
+
+    def origin(self) -> "ClusterOrigin":
+        from taintwise_server import example
+        from taintwise_server.sources.origin import ClusterOrigin
+
+        if self.example and self.kubeconfig:
+            raise BadInput("--example and --kubeconfig each name a cluster; give only one of them")
+        return ClusterOrigin(self.kubeconfig, (example.CLUSTER, *self.files) if self.example else self.files)
+
+    def ask(self, question: Callable[["Cluster"], Answer], *bad_questions: type[Exception]) -> Answer:
+        """Reads the cluster once. `bad_questions` are the errors that mean the user asked wrongly."""
+        import asyncio
+
+        from taintwise_server.runtime import open_runtime
+
+        async def read() -> "Cluster":
+            async with open_runtime(self.config_source().load(), self.origin(), serving=False) as runtime:
+                return runtime.cluster()
+
+        with reported(*bad_questions):
+            return question(asyncio.run(read()))
+
+
+def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the shared flags to a command, which gets them as `inputs`."""
+
+    @functools.wraps(command)
+    def gather(**arguments: Any) -> None:
+        command(inputs=Inputs(*(arguments.pop(field.name) for field in fields(Inputs))), **arguments)
+
+    for option in reversed(_OPTIONS):
+        option(gather)
+    return gather
+
+
+def _split(lists: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for names in lists for name in names.split(",") if name)

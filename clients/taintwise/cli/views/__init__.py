@@ -1,0 +1,1 @@
+"""How each answer reads as a table. One module for each command."""

@@ -1,0 +1,54 @@
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from taintwise.cli.tables import table, text, warnings
+from taintwise_simulator.templates.decisions import Action, TaintDecision
+from taintwise_simulator.templates.report import TemplateReport
+from taintwise_simulator.templates.states import NodeState
+
+_STYLES = {Action.DROPPED: "green", Action.KEPT: "yellow", Action.ADDED: "red"}
+
+
+def render(report: TemplateReport) -> Iterator[RenderableType]:
+    source = f"learned from node {report.learned_from}" if report.learned_from else "as declared"
+    yield text(f"A new node of group {report.node_group}, {source}", "bold")
+    yield text(f"Room:   {_pairs(report.node.get('status', {}).get('allocatable', {}))}")
+    yield text(f"Labels: {_pairs(report.node['metadata']['labels'])}")
+    yield ""
+    yield table(("ON", "TAINT", "ACTION", "WHY"), _taint_rows(report))
+    if report.nodes:
+        unusual = [member for member in report.nodes if member.state is not NodeState.TYPICAL]
+        yield ""
+        yield text(
+            f"{len(report.nodes) - len(unusual)} of the group's {len(report.nodes)} nodes are typical."
+        )
+        if unusual:
+            yield table(
+                ("NODE", "STATE", "WHY"), ((m.name, m.state.lower(), "; ".join(m.reasons)) for m in unusual)
+            )
+    yield from warnings(report.warnings)
+
+
+def _taint_rows(report: TemplateReport) -> Iterator[tuple[object, ...]]:
+    decisions: dict[tuple[str, str], list[TaintDecision]] = defaultdict(list)
+    for decision in report.taints:
+        decisions[decision.driver, decision.device].append(decision)
+    specs = [slice_["spec"] for slice_ in report.resource_slices]
+    devices = [(spec["driver"], device["name"]) for spec in specs for device in spec.get("devices", ())]
+    for driver, device in dict.fromkeys([("", ""), *devices, *decisions]):
+        place = f"{driver}/{device}" if device else "node"
+        if not decisions[driver, device]:
+            yield place, "-", "", ""
+        for decision in decisions[driver, device]:
+            yield (
+                place,
+                decision.taint,
+                text(decision.action.lower(), _STYLES[decision.action]),
+                decision.reason,
+            )
+
+
+def _pairs(mapping: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in sorted(mapping.items()))

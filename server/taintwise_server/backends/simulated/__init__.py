@@ -1,0 +1,1 @@
+"""Plays the cloud, the kubelet and the driver."""

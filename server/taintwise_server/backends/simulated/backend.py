@@ -1,0 +1,251 @@
+"""The simulated cloud. A group's machines are its Nodes, plus the orders that have not booted yet."""
+
+import asyncio
+import itertools
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from taintwise_server.backends.backend import BackendGroup, Instance, InstanceError, InstanceState
+from taintwise_server.backends.simulated import identity
+from taintwise_server.backends.simulated.machines import (
+    SIMULATED_LABEL,
+    STARTING_ANNOTATION,
+    SimulatedMachine,
+)
+from taintwise_server.clock import system_clock
+from taintwise_server.config.schema import Config, GroupConfig
+from taintwise_server.config.validation import declared_machine
+from taintwise_server.errors import ClusterError, Grounds, InputError, Refused
+from taintwise_server.sources.source import ClusterSource
+from taintwise_server.tasks import Tasks
+from taintwise_simulator.objects.names import LABEL_VALUE
+from taintwise_simulator.objects.node import GROUP_LABEL, Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.templates.machine import Machine
+
+_INITIAL_AGE = timedelta(hours=1)
+_POLL_SECONDS = 0.01
+_RETRY_SECONDS = 1
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Order:
+    # From here on its Node may exist though we have not seen it, so the order can no longer be withdrawn.
+    registering: bool = False
+    error: InstanceError | None = None
+
+
+class SimulatedBackend:
+    def __init__(self, config: Config, source: ClusterSource, *, read_only: bool = False) -> None:
+        self._source, self._store, self._read_only = source, source.store, read_only
+        self._on_change: Callable[[str], None] = lambda _: None
+        self._nodes: dict[str, dict[str, Node]] = defaultdict(dict)
+        self._orders: dict[str, dict[str, _Order]] = defaultdict(dict)
+        self._deleting: set[str] = set()
+        self._lives: dict[str, asyncio.Task[None]] = {}
+        self._groups: dict[str, BackendGroup] = {}
+        self._tasks = Tasks()
+        self._classifier = config.taints
+        self._entries = {entry.id: entry for entry in config.node_groups}
+        self._declared = {entry.id: _labelled(entry) for entry in config.node_groups}
+
+    async def start(self, on_change: Callable[[str], None]) -> None:
+        self._on_change = on_change
+        self._store.subscribe(Node, self._node_changed)
+        if self._read_only:
+            return
+        await self._remove_orphans()
+        for entry in self._entries.values():
+            self._resume_starting(entry.id)
+            await self._create_initial(entry)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    def group_ids(self) -> Collection[str]:
+        return {**self._entries, **{id_: None for id_, nodes in self._nodes.items() if nodes}}.keys()
+
+    def group(self, group_id: str) -> BackendGroup | None:
+        if group_id not in self._groups and (group_id in self._entries or self._nodes.get(group_id)):
+            self._groups[group_id] = self._describe(group_id)
+        return self._groups.get(group_id)
+
+    async def increase(self, group_id: str, count: int) -> None:
+        if self._declared.get(group_id) is None:
+            message = (
+                f"simulated group {group_id} cannot make machines; declare its `node` in the configuration"
+            )
+            raise Refused(Grounds.FAILED_PRECONDITION, message)
+        for _ in range(count):
+            # Never reused, so that a rule naming an old node's pool misses the new one.
+            name = identity.node_name(group_id, secrets.token_hex(4))
+            self._orders[group_id][name] = _Order()
+            self._lives[name] = self._tasks.spawn(self._boot(group_id, name))
+        self._changed(group_id)
+
+    async def cancel(self, group_id: str, count: int) -> None:
+        waiting = [name for name, order in self._orders[group_id].items() if not order.registering]
+        if count > len(waiting):
+            message = f"only {len(waiting)} orders of group {group_id} can still be withdrawn, not {count}"
+            raise Refused(Grounds.FAILED_PRECONDITION, message)
+        for name in waiting[-count:]:
+            self._withdraw(group_id, name)
+
+    async def delete(self, group_id: str, instances: Sequence[Instance]) -> None:
+        for instance in instances:
+            order = self._orders[group_id].get(instance.node_name)
+            if order and order.registering:
+                raise Refused(
+                    Grounds.UNAVAILABLE, f"{instance.node_name} is registering right now; try again"
+                )
+            if order:
+                self._withdraw(group_id, instance.node_name)
+            else:
+                await self._delete_node(group_id, instance.node_name)
+
+    def _describe(self, group_id: str) -> BackendGroup:
+        instances = [self._instance(node) for node in self._nodes[group_id].values()]
+        instances += [
+            Instance(identity.provider_id(group_id, name), InstanceState.CREATING, name, order.error)
+            for name, order in self._orders[group_id].items()
+        ]
+        size = sum(instance.state is not InstanceState.DELETING for instance in instances)
+        # A group that only labels name has no bounds that anyone chose, so it keeps its size.
+        entry = self._entries.get(group_id) or GroupConfig(group_id, size, size)
+        return BackendGroup(
+            group_id,
+            entry.min_size or 0,
+            entry.max_size or 0,
+            size,
+            tuple(instances),
+            self._declared.get(group_id),
+            entry.hourly_price,
+            entry.options,
+        )
+
+    def _instance(self, node: Node) -> Instance:
+        leaving = node.name in self._deleting or node.metadata.deletion_timestamp is not None
+        return Instance(
+            node.spec.provider_id, InstanceState.DELETING if leaving else InstanceState.RUNNING, node.name
+        )
+
+    def _changed(self, group_id: str) -> None:
+        self._groups.pop(group_id, None)
+        self._on_change(group_id)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        was, now = (node and identity.group_of(node) for node in (old, new))
+        if old and new and was == now and self._instance(old) == self._instance(new):
+            return
+        if old and was:
+            del self._nodes[was][old.name]
+            self._changed(was)
+        if new and now:
+            self._nodes[now][new.name] = new
+            self._orders[now].pop(new.name, None)
+            self._changed(now)
+        if old and was and new is None:
+            self._node_gone(old)
+
+    def _node_gone(self, node: Node) -> None:
+        ours = identity.is_simulated(node) or node.name in self._deleting
+        self._deleting.discard(node.name)
+        if life := self._lives.pop(node.name, None):
+            life.cancel()
+        if ours and not self._read_only:
+            self._tasks.spawn(self._remove_objects(node.name))
+
+    def _machine(self, group_id: str, name: str) -> SimulatedMachine:
+        declared = self._declared[group_id]
+        assert declared is not None
+        timing = self._entries[group_id].simulated
+        return SimulatedMachine(self._source, group_id, declared.named(name), timing, self._classifier)
+
+    async def _boot(self, group_id: str, name: str) -> None:
+        machine, order = self._machine(group_id, name), self._orders[group_id][name]
+        await asyncio.sleep(self._entries[group_id].simulated.boot_time.seconds)
+        order.registering = True
+        while True:
+            try:
+                await machine.register()
+                break
+            except ClusterError as error:
+                _log.warning("simulated node %s cannot register: %s", name, error)
+                if error.status is not None and error.status < 500:
+                    order.registering, order.error = False, InstanceError("RegistrationRefused", str(error))
+                    self._changed(group_id)
+                    return
+                await asyncio.sleep(_RETRY_SECONDS)
+        if not machine.starts_at_once:
+            await machine.finish_starting(timedelta())
+
+    def _withdraw(self, group_id: str, name: str) -> None:
+        self._lives.pop(name).cancel()
+        if self._orders[group_id].pop(name).error:
+            self._tasks.spawn(self._remove_objects(name))
+        self._changed(group_id)
+
+    async def _delete_node(self, group_id: str, name: str) -> None:
+        self._deleting.add(name)
+        try:
+            await self._source.delete(Node, name)
+        except ClusterError as error:
+            self._deleting.discard(name)
+            raise Refused(Grounds.UNAVAILABLE, f"cannot delete Node {name}: {error}") from None
+        finally:
+            self._changed(group_id)
+
+    async def _remove_objects(self, node_name: str) -> None:
+        slices = [s.key for s in self._store.of(ResourceSlice).values() if s.spec.node_name == node_name]
+        pods = [pod.key for pod in self._store.of(Pod).values() if pod.spec.node_name == node_name]
+        for key in slices:
+            await self._source.delete(ResourceSlice, key)
+        for key in pods:
+            await self._source.delete(Pod, key)
+
+    async def _remove_orphans(self) -> None:
+        """Slices that were left behind when we were killed between two writes."""
+        for slice_ in list(self._store.of(ResourceSlice).values()):
+            if SIMULATED_LABEL in slice_.metadata.labels and slice_.spec.node_name not in self._store.of(
+                Node
+            ):
+                await self._source.delete(ResourceSlice, slice_.key)
+
+    def _resume_starting(self, group_id: str) -> None:
+        now = system_clock()
+        for name, node in self._nodes[group_id].items():
+            if STARTING_ANNOTATION in node.metadata.annotations and self._declared[group_id]:
+                age = now - (node.metadata.creation_timestamp or now)
+                self._lives[name] = self._tasks.spawn(self._machine(group_id, name).finish_starting(age))
+
+    async def _create_initial(self, entry: GroupConfig) -> None:
+        nodes = self._nodes[entry.id]
+        if any(identity.is_simulated(node) for node in nodes.values()):
+            return
+        candidates = (identity.node_name(entry.id, str(index)) for index in itertools.count())
+        unused = (name for name in candidates if name not in self._store.of(Node))
+        names = list(itertools.islice(unused, max(0, entry.simulated.initial_size - len(nodes))))
+        machines = [self._machine(entry.id, name) for name in names]
+        try:
+            for machine in machines:
+                await machine.register_started(system_clock() - _INITIAL_AGE)
+        except ClusterError as error:
+            raise InputError(f"cannot create the initial nodes of group {entry.id}: {error}") from None
+        while not all(machine.is_in_store for machine in machines):
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+def _labelled(entry: GroupConfig) -> Machine | None:
+    machine = declared_machine(entry)
+    if machine is None or not LABEL_VALUE.accepts(entry.id):
+        return machine
+    metadata = replace(machine.node.metadata, labels={**machine.node.labels, GROUP_LABEL: entry.id})
+    return Machine(replace(machine.node, metadata=metadata), machine.slices)

@@ -1,0 +1,45 @@
+"""Reads the configuration file, and adds the command line's flags to it."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from taintwise_server.config.schema import Config
+from taintwise_server.config.validation import validate
+from taintwise_server.errors import InputError
+from taintwise_server.files.documents import read_single_document
+from taintwise_simulator.objects.codec import convert
+from taintwise_simulator.objects.field_errors import FieldError
+from taintwise_simulator.taints.classifier import TaintClassifier
+
+
+@dataclass(frozen=True)
+class ConfigSource:
+    path: str | None = None
+    taints: TaintClassifier = TaintClassifier()
+    allowed_scheduler_names: tuple[str, ...] = ()
+    bypassed_scheduler_names: tuple[str, ...] = ()
+
+    def load(self) -> Config:
+        """Raises InputError."""
+        document = read_single_document(self.path) if self.path else None
+        try:
+            config = self._with_flags(convert({} if document is None else document, Config))
+            validate(config)
+        except FieldError as error:
+            raise InputError(f"{self.path or 'flags'}: {error}") from None
+        return config
+
+    def _with_flags(self, config: Config) -> Config:
+        taints = TaintClassifier(
+            config.taints.startup + self.taints.startup,
+            config.taints.startup_prefixes + self.taints.startup_prefixes,
+            config.taints.status + self.taints.status,
+            config.taints.status_prefixes + self.taints.status_prefixes,
+        )
+        return replace(
+            config,
+            taints=taints,
+            allowed_scheduler_names=config.allowed_scheduler_names + self.allowed_scheduler_names,
+            bypassed_scheduler_names=config.bypassed_scheduler_names + self.bypassed_scheduler_names,
+        )

@@ -1,0 +1,56 @@
+"""The keys of the configuration file."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from taintwise_simulator.objects.duration import Duration
+from taintwise_simulator.objects.meta import Manifest, Setting
+from taintwise_simulator.settings import Settings
+
+# Sizes travel as int32.
+Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class BackendConfig(Setting, frozen=True):
+    kind: Literal["simulated"] = "simulated"
+
+
+class GroupOptions(Setting, frozen=True):
+    """Each overrides the autoscaler's flag of the same name, for one group."""
+
+    scale_down_utilization_threshold: Share | None = None
+    scale_down_gpu_utilization_threshold: Share | None = None
+    scale_down_unneeded_time: Duration | None = None
+    scale_down_unready_time: Duration | None = None
+    max_node_provision_time: Duration | None = None
+    max_node_startup_time: Duration | None = None
+    zero_or_max_node_scaling: bool | None = None
+    allow_non_atomic_scale_up_to_max: bool | None = None
+    ignore_daemon_sets_utilization: bool | None = None
+
+
+class SimulatedMachines(Setting, frozen=True):
+    initial_size: Size = 0
+    boot_time: Duration = Duration("4s")
+    startup_time: Duration = Duration("0s")
+    driver_time: Duration = Duration("0s")
+    absent_drivers: tuple[str, ...] = ()
+
+
+class GroupConfig(Setting, frozen=True):
+    id: Annotated[str, Meta(min_length=1)]
+    min_size: Size | None = None
+    max_size: Size | None = None
+    hourly_price: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    options: GroupOptions = GroupOptions()
+    node: Manifest | None = None
+    resource_slices: tuple[Manifest, ...] = ()
+    simulated: SimulatedMachines = SimulatedMachines()
+
+
+class Config(Settings, frozen=True):
+    backend: BackendConfig = BackendConfig()
+    gpu_label: str = ""
+    node_groups: tuple[GroupConfig, ...] = ()

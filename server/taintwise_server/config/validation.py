@@ -1,0 +1,88 @@
+"""The checks that a key's type cannot express. Each raises FieldError."""
+
+from taintwise_server.config.schema import Config, GroupConfig
+from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
+from taintwise_simulator.objects.names import QUALIFIED_NAME
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.settings import RELEASE_FORM
+from taintwise_simulator.taints.classifier import TaintClassifier
+from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices, within
+from taintwise_simulator.templates.machine import Machine
+
+_OLDEST_AUTOSCALER = (1, 32)
+
+
+def validate(config: Config) -> None:
+    if (
+        not RELEASE_FORM.fullmatch(config.autoscaler_version)
+        or config.autoscaler_release < _OLDEST_AUTOSCALER
+    ):
+        problem = 'not a supported release; write "1.32" or later, such as "1.36"'
+        raise FieldError("autoscalerVersion", config.autoscaler_version, problem)
+    if config.gpu_label:
+        QUALIFIED_NAME.check("gpuLabel", config.gpu_label)
+    with within("taints"):
+        _check_taint_settings(config.taints)
+    with within("drain"):
+        config.drain.validate()
+    config.check_scheduler_names()
+    ids = set()
+    for index, group in enumerate(config.node_groups):
+        with within(f"nodeGroups[{index}]"):
+            if group.id in ids:
+                raise FieldError("id", group.id, "an earlier group has it too; give each group its own")
+            ids.add(group.id)
+            _check_group(group, simulated=config.backend.kind == "simulated")
+
+
+def declared_machine(group: GroupConfig) -> Machine | None:
+    """With a real back end the node may be partial, or empty."""
+    if group.node is None and not group.resource_slices:
+        return None
+    with within("node"):
+        node = Node() if group.node is None else declared_node(group.node)
+    try:
+        return Machine(node, declared_slices(group.resource_slices))
+    except FieldError as error:
+        raise FieldError(f"resourceSlices{error.field}", error.value, error.problem) from None
+
+
+def _check_taint_settings(taints: TaintClassifier) -> None:
+    for field, keys in (("startup", taints.startup), ("status", taints.status)):
+        if "" in keys:
+            raise FieldError(f"{field}[{keys.index('')}]", "", "it is empty; write a taint's key")
+    for field, prefixes in (
+        ("startupPrefixes", taints.startup_prefixes),
+        ("statusPrefixes", taints.status_prefixes),
+    ):
+        if "" in prefixes:
+            problem = "an empty prefix would drop every taint; write one such as example.com/"
+            raise FieldError(f"{field}[{prefixes.index('')}]", "", problem)
+
+
+def _check_group(group: GroupConfig, *, simulated: bool) -> None:
+    if group.max_size is not None and (group.min_size or 0) > group.max_size:
+        raise FieldError(
+            "minSize", group.min_size, f"it exceeds maxSize {group.max_size}; lower it, or raise that"
+        )
+    machine = declared_machine(group)
+    if simulated:
+        _check_simulated_group(group, machine)
+
+
+def _check_simulated_group(group: GroupConfig, machine: Machine | None) -> None:
+    if group.max_size is None:
+        raise FieldError("maxSize", NO_VALUE, "it is missing; add the most nodes that the group may have")
+    if (initial := group.simulated.initial_size) > group.max_size:
+        problem = f"it exceeds maxSize {group.max_size}; lower it, or raise that"
+        raise FieldError("simulated.initialSize", initial, problem)
+    if group.node is None and (machine or initial):
+        raise FieldError("node", NO_VALUE, "it is missing; add a Node manifest for the simulated machines")
+    if machine:
+        with within("node"):
+            check_complete(machine)
+    for driver in group.simulated.absent_drivers:
+        if machine is None or driver not in machine.drivers:
+            raise FieldError(
+                "simulated.absentDrivers", driver, "no such driver; name one from resourceSlices"
+            )

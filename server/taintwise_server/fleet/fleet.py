@@ -1,0 +1,204 @@
+"""Joins the cluster's nodes with the back end's groups.
+
+Changes only mark what they touch. A read settles its own group first, so it is never out of date, and `run`
+settles the rest, one group at a time.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Mapping
+
+from taintwise_server.backends.backend import Backend, BackendGroup, Instance, InstanceState
+from taintwise_server.clock import Clock
+from taintwise_server.fleet.group import TrackedGroup
+from taintwise_server.fleet.index import NodeIndex
+from taintwise_server.fleet.membership import Membership
+from taintwise_server.fleet.policy import LivePolicy
+from taintwise_server.sources.store import Store
+from taintwise_simulator.cluster import NodeGroup
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.workloads import DaemonSet
+from taintwise_simulator.taints.classifier import TaintClassifier
+from taintwise_simulator.templates.startup import EVERY_PART
+from taintwise_simulator.templates.states import Assessment, NodeState
+from taintwise_simulator.templates.template import Template
+
+_TICK_SECONDS = 1
+_log = logging.getLogger(__name__)
+
+
+class Fleet:
+    def __init__(self, store: Store, backend: Backend, classifier: TaintClassifier, clock: Clock) -> None:
+        """The store must be complete."""
+        self.node_listeners: list[Callable[[str], None]] = []  # hear of a node whose state or group changed
+        self.template_listeners: list[Callable[[str], None]] = []  # hear of a group whose template changed
+        self._store, self._backend, self._clock = store, backend, clock
+        self._membership = Membership()
+        self._tracked: dict[str, TrackedGroup] = {}
+        self._group_of_node: dict[str, str] = {}
+        self._node_with_id: dict[str, str] = {}
+        self._found_at_start = set(store.of(Node))
+        self._unread: set[str] = set()  # groups that changed in the back end
+        self._unfiled: set[str] = set()  # nodes that changed
+        self._unsettled: set[str] = set()  # groups that must be judged again
+        self._wake = asyncio.Event()
+        self.index = NodeIndex(store, self._touch_node)
+        self.policy = LivePolicy(store, classifier)
+        self.policy.subscribe(self._policy_changed)
+        store.subscribe(Node, self._node_changed)
+        store.subscribe(DaemonSet, self._daemon_set_changed)
+
+    def backend_changed(self, group_id: str) -> None:
+        self._unread.add(group_id)
+        self._wake.set()
+
+    @property
+    def membership(self) -> Membership:
+        while self._unread:
+            self._read_group(self._unread.pop())
+        return self._membership
+
+    @property
+    def groups(self) -> Mapping[str, BackendGroup]:
+        return self.membership.groups
+
+    def tracked(self, group_id: str) -> TrackedGroup | None:
+        self._file_nodes()
+        if group_id in self._unsettled:
+            self._settle(group_id)
+        return self._tracked.get(group_id)
+
+    def template(self, group_id: str) -> Template | None:
+        group = self.tracked(group_id)
+        return group.template if group else None
+
+    def assessment(self, node_name: str) -> Assessment | None:
+        """None for a node that is in no group."""
+        self._file_nodes()
+        group = self.tracked(self._group_of_node.get(node_name, ""))
+        return group.members[node_name].assessment if group else None
+
+    def node_of(self, instance: Instance) -> Node | None:
+        return self._store.of(Node).get(self._node_with_id.get(instance.id) or instance.node_name)
+
+    def node_groups(self) -> dict[str, NodeGroup]:
+        now = self._clock()
+        settled = ((backend, self.tracked(id_)) for id_, backend in sorted(self.groups.items()))
+        return {backend.id: group.describe(backend, now) for backend, group in settled if group}
+
+    async def run(self) -> None:
+        while True:
+            self._wake.clear()
+            self._notice_time()
+            self._file_nodes()
+            for group_id in list(self._unsettled):
+                try:
+                    self.tracked(group_id)
+                except Exception:
+                    _log.exception("cannot judge group %s; the others go on", group_id)
+                await asyncio.sleep(0)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS)
+
+    def _notice_time(self) -> None:
+        now = self._clock()
+        self.policy.follow_server_version()
+        self._unsettled.update(id_ for id_, group in self._tracked.items() if group.recheck_at <= now)
+
+    def _touch_node(self, name: str) -> None:
+        self._unfiled.add(name)
+        self._wake.set()
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old:
+            self._node_with_id.pop(old.spec.provider_id, None)
+            self._touch_node(old.name)
+            if new is None:
+                self._found_at_start.discard(old.name)
+        if new:
+            if new.spec.provider_id:
+                self._node_with_id[new.spec.provider_id] = new.name
+            self._touch_node(new.name)
+
+    def _policy_changed(self, pool: str | None) -> None:
+        if pool is None:
+            for group in self._tracked.values():
+                group.touch_all()
+            self._unsettle_all()
+            return
+        for slice_ in self.index.slices_in(pool):
+            if slice_.spec.node_name:
+                self._touch_node(slice_.spec.node_name)
+
+    def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
+        if old is None or new is None:
+            self._unsettle_all()
+
+    def _unsettle_all(self) -> None:
+        self._unsettled.update(self._tracked)
+        self._wake.set()
+
+    def _read_group(self, group_id: str) -> None:
+        group = self._backend.group(group_id)
+        came_or_went = (group is None) == (group_id in self._membership.groups)
+        for instance in self._membership.update(group_id, group):
+            if node := self.node_of(instance):
+                self._unfiled.add(node.name)
+        if came_or_went:
+            self._unfiled.update(self._store.of(Node))  # any of them may carry its label
+        if group:
+            if group_id not in self._tracked:
+                self._tracked[group_id] = TrackedGroup(group_id, self.index)
+            self._tracked[group_id].declare(group.declared, self._clock())
+        self._unsettled.add(group_id)
+
+    def _file_nodes(self) -> None:
+        membership = self.membership
+        while self._unfiled:
+            self._file_node(self._unfiled.pop(), membership)
+
+    def _file_node(self, name: str, membership: Membership) -> None:
+        node = self._store.of(Node).get(name)
+        group_id = membership.group_of(node.spec.provider_id, name, node.labels) if node else None
+        previous = self._group_of_node.pop(name, None)
+        if previous is not None and previous != group_id:
+            self._tracked[previous].remove(name)
+            self._unsettled.add(previous)
+        if node and group_id is not None:
+            self._group_of_node[name] = group_id
+            found = membership.instance_of(node.spec.provider_id, name)
+            leaving = found is not None and found[1].state is InstanceState.DELETING
+            cleared = frozenset() if previous == group_id else self._cleared_before_we_looked(name)
+            self._tracked[group_id].put(node, leaving=leaving, cleared=cleared)
+            self._unsettled.add(group_id)
+        if previous != group_id:
+            _tell(self.node_listeners, name)
+
+    def _cleared_before_we_looked(self, name: str) -> frozenset[str]:
+        has_served = name in self._found_at_start and self.index.workload_pods_on(name)
+        return frozenset({EVERY_PART} if has_served else ())
+
+    def _settle(self, group_id: str) -> None:
+        self._unsettled.discard(group_id)
+        if group_id not in self._membership.groups:
+            self._tracked.pop(group_id, None)
+            _tell(self.template_listeners, group_id)
+            return
+        group = self._tracked[group_id]
+        before = group.template
+        for name in group.settle(self.policy.current, self._store.of(DaemonSet), self._clock()):
+            _log_state(name, group.members[name].assessment)
+            _tell(self.node_listeners, name)
+        if group.template != before:
+            _tell(self.template_listeners, group_id)
+
+
+def _log_state(name: str, assessment: Assessment) -> None:
+    level = logging.DEBUG if assessment.state is NodeState.TYPICAL else logging.INFO
+    _log.log(level, "node %s is %s", name, "; ".join([assessment.state.lower(), *assessment.reasons]))
+
+
+def _tell(listeners: list[Callable[[str], None]], subject: str) -> None:
+    for listener in listeners:
+        listener(subject)

@@ -1,0 +1,87 @@
+"""The slices and pods of each node."""
+
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from taintwise_server.sources.store import Store
+from taintwise_simulator.objects.claims import ResourceClaim
+from taintwise_simulator.objects.meta import KubeObject, object_key
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.templates.inventory import Inventory
+from taintwise_simulator.templates.sighting import Sighting, sight
+
+Object = TypeVar("Object", bound=KubeObject)
+
+
+class NodeIndex:
+    def __init__(self, store: Store, touch: Callable[[str], None]) -> None:
+        """Calls `touch` with a node's name after any change that its state or sighting depends on."""
+        self._store, self._touch = store, touch
+        self._slices: dict[str, dict[str, ResourceSlice]] = {}
+        self._pools: dict[str, dict[str, ResourceSlice]] = {}
+        self._pods: dict[str, dict[str, Pod]] = {}
+        self._inventories: dict[str, Inventory] = {}
+        store.subscribe(ResourceSlice, self._slice_changed)
+        store.subscribe(Pod, self._pod_changed)
+        store.subscribe(ResourceClaim, self._claim_changed)
+
+    def pods_on(self, node_name: str) -> Collection[Pod]:
+        return self._pods.get(node_name, {}).values()
+
+    def workload_pods_on(self, node_name: str) -> list[Pod]:
+        return [pod for pod in self.pods_on(node_name) if pod.is_workload]
+
+    def slices_on(self, node_name: str) -> Collection[ResourceSlice]:
+        return self._slices.get(node_name, {}).values()
+
+    def slices_in(self, pool: str) -> Collection[ResourceSlice]:
+        return self._pools.get(pool, {}).values()
+
+    def inventory(self, node_name: str) -> Inventory:
+        if node_name not in self._slices:
+            return Inventory(())
+        if node_name not in self._inventories:
+            self._inventories[node_name] = Inventory(self.slices_on(node_name))
+        return self._inventories[node_name]
+
+    def sighting(self, node: Node) -> Sighting:
+        return sight(node, self.inventory(node.name), self.pods_on(node.name), self._store.of(ResourceClaim))
+
+    def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
+        _refile(self._slices, old, new, lambda slice_: slice_.spec.node_name)
+        _refile(self._pools, old, new, lambda slice_: slice_.spec.pool.name)
+        for slice_ in (old, new):
+            if slice_ and slice_.spec.node_name:
+                self._inventories.pop(slice_.spec.node_name, None)
+                self._touch(slice_.spec.node_name)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        _refile(self._pods, old, new, lambda pod: pod.spec.node_name)
+        self._touch_if_part_of_node(new or old)
+
+    def _claim_changed(self, _: ResourceClaim | None, claim: ResourceClaim | None) -> None:
+        if claim:
+            for consumer in claim.status.reserved_for:
+                self._touch_if_part_of_node(
+                    self._store.of(Pod).get(object_key(claim.namespace, consumer.name))
+                )
+
+    def _touch_if_part_of_node(self, pod: Pod | None) -> None:
+        if pod and pod.spec.node_name and (pod.is_mirror or (pod.is_daemon and pod.claim_names)):
+            self._touch(pod.spec.node_name)
+
+
+def _refile(
+    shelves: dict[str, dict[str, Object]],
+    old: Object | None,
+    new: Object | None,
+    shelf_of: Callable[[Object], str | None],
+) -> None:
+    if old and (shelf := shelf_of(old)):
+        del shelves[shelf][old.key]
+        if not shelves[shelf]:
+            del shelves[shelf]
+    if new and (shelf := shelf_of(new)):
+        shelves.setdefault(shelf, {})[new.key] = new

@@ -1,0 +1,1 @@
+"""The files that `--autoscaler-dir` writes for the autoscaler."""

@@ -1,0 +1,64 @@
+"""Puts services on a gRPC listener, with health and reflection."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1._async import HealthServicer
+from grpc_reflection.v1alpha import reflection
+
+from taintwise_server.errors import InputError
+from taintwise_server.listeners import Address, KeyPair
+
+_OPTIONS = (
+    # An expander request holds every pending pod once for each option.
+    ("grpc.max_receive_message_length", 1024**3),
+    # Two servers on one port would each get some of the calls, and each keep its own sizes.
+    ("grpc.so_reuseport", 0),
+)
+_STOP_GRACE_SECONDS = 5
+_HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
+
+
+class Hosted(NamedTuple):
+    descriptor: ServiceDescriptor
+    add_to_server: Callable[[Any, grpc.aio.Server], None]
+    servicer: object
+
+
+class GrpcListener:
+    def __init__(
+        self, flag: str, address: Address, services: list[Hosted], key_pair: KeyPair | None = None
+    ) -> None:
+        self._server = grpc.aio.server(options=_OPTIONS)
+        self._health = HealthServicer()
+        self._names = [service.descriptor.full_name for service in services]
+        for service in services:
+            service.add_to_server(service.servicer, self._server)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        reflection.enable_server_reflection([*self._names, _HEALTH, reflection.SERVICE_NAME], self._server)
+        try:
+            self.address = address._replace(port=self._bind(address, key_pair))
+        except RuntimeError:
+            raise cannot_listen(flag, address) from None
+
+    async def start(self) -> None:
+        for name in ("", *self._names):
+            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        await self._server.start()
+
+    async def close(self) -> None:
+        await self._health.enter_graceful_shutdown()
+        await self._server.stop(_STOP_GRACE_SECONDS)
+
+    def _bind(self, address: Address, key_pair: KeyPair | None) -> int:
+        if key_pair is None:
+            return self._server.add_insecure_port(str(address))
+        chain = [(key_pair.key.read_bytes(), key_pair.certificate.read_bytes())]
+        return self._server.add_secure_port(str(address), grpc.ssl_server_credentials(chain))
+
+
+def cannot_listen(flag: str, address: Address) -> InputError:
+    return InputError(f"{flag} is {address}: it is in use, or not an address of this machine; choose another")

@@ -1,0 +1,32 @@
+"""Chooses and opens the cluster that the user named."""
+
+import os
+from dataclasses import dataclass
+
+from taintwise_server.errors import InputError
+from taintwise_server.files.objects import read_objects
+from taintwise_server.sources.embedded import EmbeddedCluster
+from taintwise_server.sources.source import ClusterSource
+
+
+@dataclass(frozen=True)
+class ClusterOrigin:
+    """With neither field set: the pod's service account, or outside a pod an empty embedded cluster."""
+
+    kubeconfig: str | None = None
+    files: tuple[str, ...] = ()
+
+    @property
+    def is_live(self) -> bool:
+        return self.kubeconfig is not None or (not self.files and "KUBERNETES_SERVICE_HOST" in os.environ)
+
+    async def connect(self, *, watch: bool) -> ClusterSource:
+        if self.kubeconfig is not None and self.files:
+            raise InputError("--kubeconfig and -f each name a cluster; give only one of them")
+        if not self.is_live:
+            return EmbeddedCluster(read_objects(self.files))
+        # Imported here, so that commands on files do not pay for an HTTP client.
+        from taintwise_server.kube.credentials import load_credentials
+        from taintwise_server.sources.live import LiveCluster
+
+        return LiveCluster(await load_credentials(self.kubeconfig), watch=watch)

@@ -1,0 +1,1 @@
+"""The HTTPS endpoint that the autoscaler takes for its API server."""

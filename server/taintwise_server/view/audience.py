@@ -1,0 +1,46 @@
+"""Whether the autoscaler's copy of a kind is current, going by its watches."""
+
+import time
+from collections.abc import Callable
+
+# The autoscaler reads its caches before it calls Refresh, so a watch must have been up for a while by then.
+_CATCH_UP_SECONDS = 1.0
+# A watch that ran to its timeout is renewed at once.
+_RENEWAL_SECONDS = 2.0
+# The longest that client-go waits between two attempts. After it, nobody is coming.
+PATIENCE_SECONDS = 60.0
+
+
+class Audience:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.watchers = 0
+        self.dropped = 0  # watchers that stopped reading
+        self._clock = clock
+        self._left_at = clock()
+        self._current_from: float | None = None
+
+    def joined(self) -> None:
+        """Called once a watcher has been sent all that it lacked."""
+        if not self.watchers and not self._is_renewing:
+            self._current_from = self._clock() + _CATCH_UP_SECONDS
+        self.watchers += 1
+
+    def left(self, *, timed_out: bool) -> None:
+        self.watchers -= 1
+        if not self.watchers:
+            self._left_at = self._clock()
+            self._current_from = self._current_from if timed_out else None
+
+    @property
+    def is_current(self) -> bool:
+        watching = self.watchers > 0 or self._is_renewing
+        return watching and self._current_from is not None and self._clock() >= self._current_from
+
+    @property
+    def is_awaited(self) -> bool:
+        """Not current, but expected to be soon."""
+        return not self.is_current and self._clock() - self._left_at < PATIENCE_SECONDS
+
+    @property
+    def _is_renewing(self) -> bool:
+        return self._current_from is not None and self._clock() - self._left_at < _RENEWAL_SECONDS

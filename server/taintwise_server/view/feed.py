@@ -1,0 +1,83 @@
+"""What the view shows of one kind, in the order in which it last changed.
+
+A watcher holds only a version, and reads the current form of whatever changed after it. So nothing is queued
+for anyone, and a slow reader costs no memory.
+"""
+
+import asyncio
+import itertools
+import time
+from collections import deque
+from typing import NamedTuple
+
+from taintwise_simulator.objects.kinds import KIND_OF
+from taintwise_simulator.objects.meta import KubeObject
+
+_REMEMBERED_DELETIONS = 2000
+
+
+class Entry(NamedTuple):
+    obj: KubeObject  # for selectors
+    body: bytes
+    version: int
+    born: int  # the version at which it appeared
+    deleted: bool = False
+
+
+class Feed:
+    def __init__(self, model: type[KubeObject], remembered_deletions: int = _REMEMBERED_DELETIONS) -> None:
+        self.kind = KIND_OF[model]
+        # Above any version of the real cluster or of an earlier run, so neither is taken for one of ours.
+        self.version = self._oldest_resumable = time.time_ns()
+        self._entries: dict[str, Entry] = {}
+        self._deletions: deque[Entry] = deque()
+        self._remembered_deletions = remembered_deletions
+        self._changed = asyncio.Event()
+
+    def put(self, obj: KubeObject, body: bytes) -> None:
+        old = self._entries.get(obj.key)
+        exists = old is not None and not old.deleted
+        if not (old and exists and old.body == body):
+            self._append(Entry(obj, body, self.version + 1, old.born if old and exists else self.version + 1))
+
+    def remove(self, key: str) -> None:
+        old = self._entries.get(key)
+        if old and not old.deleted:
+            self._deletions.append(old._replace(version=self.version + 1, deleted=True))
+            self._append(self._deletions[-1])
+            if len(self._deletions) > self._remembered_deletions:
+                self._forget(self._deletions.popleft())
+
+    def shown(self, key: str) -> KubeObject | None:
+        entry = self._entries.get(key)
+        return entry.obj if entry and not entry.deleted else None
+
+    @property
+    def is_empty(self) -> bool:
+        return all(entry.deleted for entry in self._entries.values())
+
+    def current(self) -> list[Entry]:
+        return [entry for _, entry in sorted(self._entries.items()) if not entry.deleted]
+
+    def changes_after(self, version: int) -> list[Entry] | None:
+        """The oldest first. None if that version is not ours, or a deletion since then has been forgotten."""
+        if not self._oldest_resumable <= version <= self.version:
+            return None
+        newer = itertools.takewhile(lambda entry: entry.version > version, reversed(self._entries.values()))
+        return list(newer)[::-1]
+
+    async def wait_past(self, version: int) -> None:
+        if self.version <= version:
+            await self._changed.wait()
+
+    def _append(self, entry: Entry) -> None:
+        self._entries.pop(entry.obj.key, None)
+        self._entries[entry.obj.key] = entry
+        self.version = entry.version
+        self._changed.set()
+        self._changed.clear()
+
+    def _forget(self, deletion: Entry) -> None:
+        if self._entries.get(deletion.obj.key) is deletion:
+            del self._entries[deletion.obj.key]
+            self._oldest_resumable = deletion.version

@@ -1,0 +1,155 @@
+"""Keeps the feeds in step with the cluster, redoing only the objects that a change touches."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from taintwise_server.runtime import Runtime
+from taintwise_server.view.feed import Feed
+from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.workloads import DaemonSet
+from taintwise_simulator.templates.states import NodeState
+from taintwise_simulator.view.daemon_sets import show_daemon_set
+from taintwise_simulator.view.nodes import show_node
+from taintwise_simulator.view.ordering import UNALTERED, Showing
+from taintwise_simulator.view.slices import show_slice, show_template_slice, template_slices
+
+_Job: TypeAlias = tuple[Callable[[str], None], str]
+# How long we hold the event loop before the provider's calls get their turn.
+_TURN_SECONDS = 0.005
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _ShownNode:
+    showing: Showing
+    made_from: tuple[bytes, NodeState | None, str] | None = None
+
+
+class Publisher:
+    def __init__(self, runtime: Runtime) -> None:
+        self.nodes, self.slices, self.daemon_sets = Feed(Node), Feed(ResourceSlice), Feed(DaemonSet)
+        self._runtime, self._store, self._fleet = runtime, runtime.source.store, runtime.fleet
+        self._shown: dict[str, _ShownNode] = {}
+        self._template_slices: dict[str, set[str]] = {}
+        self._due: dict[_Job, None] = {}
+        self._wake = asyncio.Event()
+        self._has_audience = False
+
+    async def start(self) -> None:
+        """Returns once the feeds are complete."""
+        self._follow(Node, self._publish_node)
+        self._follow(ResourceSlice, self._publish_slice)
+        self._follow(DaemonSet, self._publish_daemon_set)
+        self._fleet.policy.subscribe(self._rules_changed)
+        self._fleet.node_listeners.append(lambda name: self._queue(self._publish_node, name))
+        self._fleet.template_listeners.append(lambda id_: self._queue(self._publish_template, id_))
+        for group_id in self._fleet.groups:
+            self._queue(self._publish_template, group_id)
+        await self._work_off()
+        self._has_audience = True
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            await self._work_off()
+
+    def _follow(self, model: type[KubeObject], publish: Callable[[str], None]) -> None:
+        def changed(old: KubeObject | None, new: KubeObject | None) -> None:
+            if obj := new or old:
+                self._queue(publish, obj.key)
+
+        self._store.subscribe(model, changed)
+
+    def _rules_changed(self, pool: str | None) -> None:
+        reached = (
+            self._store.of(ResourceSlice).values() if pool is None else self._fleet.index.slices_in(pool)
+        )
+        for slice_ in reached:
+            self._queue(self._publish_slice, slice_.key)
+
+    def _queue(self, publish: Callable[[str], None], key: str) -> None:
+        self._due[publish, key] = None
+        self._wake.set()
+
+    def _queue_at(self, when: float, publish: Callable[[str], None], key: str) -> None:
+        asyncio.get_running_loop().call_later(when - time.monotonic(), self._queue, publish, key)
+
+    async def _work_off(self) -> None:
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        for publish, key in self._take_due():
+            try:
+                publish(key)
+            except Exception:
+                _log.exception("cannot update %s in the view; it stays as it was", key)
+            if time.monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + _TURN_SECONDS
+
+    def _take_due(self) -> Iterator[_Job]:
+        """Later jobs wait for the next round, so a busy cluster cannot keep us from starting."""
+        for job in list(self._due):
+            del self._due[job]
+            yield job
+
+    def _publish_node(self, name: str) -> None:
+        if name not in self._store.of(Node):
+            self._shown.pop(name, None)
+            self.nodes.remove(name)
+            return
+        shown = self._shown.setdefault(name, _ShownNode(Showing() if self._has_audience else UNALTERED))
+        state, message = self._state_to_show(name, shown)
+        made_from = (self._store.body(Node, name), state, message)
+        if made_from != shown.made_from:
+            shown.made_from = made_from
+            self.nodes.put(self._store.of(Node)[name], show_node(*made_from))
+
+    def _state_to_show(self, name: str, shown: _ShownNode) -> tuple[NodeState | None, str]:
+        assessment = self._fleet.assessment(name)
+        if assessment is None:
+            shown.showing = UNALTERED
+            return None, ""
+        now = time.monotonic()
+        has_slices = bool(self._fleet.index.slices_on(name))
+        shown.showing = shown.showing.follow(assessment.state, now, has_slices=has_slices)
+        if when := shown.showing.next_change(now):
+            self._queue_at(when, self._publish_node, name)
+        starting = assessment.state is NodeState.STARTING
+        return shown.showing.state_at(now), "; ".join(assessment.reasons) if starting else ""
+
+    def _publish_slice(self, key: str) -> None:
+        slice_ = self._store.of(ResourceSlice).get(key)
+        subject = slice_ or self.slices.shown(key)
+        node_name = subject.spec.node_name if isinstance(subject, ResourceSlice) else None
+        if node_name and self._has_audience:
+            self._publish_node(node_name)
+            shown = self._shown.get(node_name)
+            if shown and time.monotonic() < shown.showing.slices_from:
+                self._queue_at(shown.showing.slices_from, self._publish_slice, key)
+                return
+        if slice_ is None:
+            self.slices.remove(key)
+            return
+        body = self._store.body(ResourceSlice, key)
+        self.slices.put(slice_, show_slice(body, slice_, self._fleet.policy.current.rules))
+
+    def _publish_template(self, group_id: str) -> None:
+        template = self._fleet.template(group_id)
+        slices = template_slices(template, self._runtime.config) if template else []
+        for name in self._template_slices.pop(group_id, set()) - {slice_.name for slice_ in slices}:
+            self.slices.remove(name)
+        for slice_ in slices:
+            self.slices.put(slice_, show_template_slice(slice_))
+            self._template_slices.setdefault(group_id, set()).add(slice_.name)
+
+    def _publish_daemon_set(self, key: str) -> None:
+        if daemon_set := self._store.of(DaemonSet).get(key):
+            self.daemon_sets.put(daemon_set, show_daemon_set(self._store.body(DaemonSet, key), daemon_set))
+        else:
+            self.daemon_sets.remove(key)
