@@ -9,7 +9,7 @@ from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.pod import Pod
 from tests.support import manifests as m
 from tests.support.live import healed, live_cluster, service_account, stale_kinds, until
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, eventually
 
 
 def reading(without=(), verbs=("list", "watch")):
@@ -18,7 +18,16 @@ def reading(without=(), verbs=("list", "watch")):
 
 
 def kubeconfig(plane, name, rules):
-    return plane.write_kubeconfig(name, {"token": service_account(plane, name, rules)})
+    token = service_account(plane, name, rules)
+    asked = {
+        "user": f"system:serviceaccount:default:{name}",
+        "resourceAttributes": {"verb": "list", "resource": "nodes"},
+    }
+    reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(
+        lambda: plane.api.request("POST", reviews, {"spec": asked})["status"]["allowed"], "the role to apply"
+    )
+    return plane.write_kubeconfig(name, {"token": token})
 
 
 def grant(plane, name, rules):
