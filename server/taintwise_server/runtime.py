@@ -80,15 +80,16 @@ class Runtime:
 
 
 @asynccontextmanager
-async def open_runtime(config: Config, origin: ClusterOrigin, *, serving: bool) -> AsyncIterator[Runtime]:
+async def open_runtime(
+    config: Config, origin: ClusterOrigin, *, serving: bool, dry_run: bool = False
+) -> AsyncIterator[Runtime]:
     """Unless `serving`, a real cluster is read once and never written to."""
     async with AsyncExitStack() as stack:
         source = await origin.connect(watch=serving)
         stack.push_async_callback(source.close)
         await source.start()
-        runtime = Runtime(
-            config, source, make_backend(config, source, read_only=origin.is_live and not serving)
-        )
+        backend = make_backend(config, source, read_only=origin.is_live and (dry_run or not serving))
+        runtime = Runtime(config, source, backend, dry_run=dry_run)
         stack.push_async_callback(runtime.close)
         await runtime.start()
         yield runtime

@@ -40,7 +40,10 @@ async def _serve(config_source: ConfigSource, origin: ClusterOrigin, options: Se
         raise InputError(
             f"the view needs autoscaler 1.34 or later, not {config.autoscaler_version}; add --no-view"
         )
-    async with open_runtime(config, origin, serving=True) as runtime, AsyncExitStack() as stack:
+    async with (
+        open_runtime(config, origin, serving=True, dry_run=options.dry_run) as runtime,
+        AsyncExitStack() as stack,
+    ):
         _start_writers(runtime)
         await _listen(runtime, options, stack)
         await asyncio.Future()
@@ -49,7 +52,11 @@ async def _serve(config_source: ConfigSource, origin: ClusterOrigin, options: Se
 def _start_writers(runtime: Runtime) -> None:
     if runtime.config.drain.protect_nodes:
         runtime.tasks.spawn(Protector(runtime).run())
-    if runtime.config.backend.kind == "simulated" and isinstance(runtime.source, LiveCluster):
+    if (
+        not runtime.dry_run
+        and runtime.config.backend.kind == "simulated"
+        and isinstance(runtime.source, LiveCluster)
+    ):
         runtime.tasks.spawn(SimulatedKubelet(runtime.source).run())
 
 

@@ -23,6 +23,7 @@ class ServeOptions:
     view: Listener | None = None
     expander: Listener | None = None
     directory: AutoscalerDirectory | None = None
+    dry_run: bool = False
 
 
 def serve_options(
@@ -39,8 +40,8 @@ def serve_options(
     view_listener = None if no_view else _listener("view", view, directory)
     if view_listener and not view_listener.address.is_loopback:
         raise InputError(
-            f"--view-listen is {view.listen!r}: the view shows the cluster to whoever asks, so it "
-            f"listens on loopback only; write 127.0.0.1:{view_listener.address.port}"
+            f"--view-listen is {view.listen!r}: the view shows the cluster to whoever asks, "
+            f"so it listens on loopback only; write 127.0.0.1:{view_listener.address.port}"
         )
     return ServeOptions(
         parse_address("--listen", listen),

@@ -20,6 +20,7 @@ from taintwise_simulator.cluster import NodeGroup
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import TaintClassifier
+from taintwise_simulator.templates.memory import GroupMemory
 from taintwise_simulator.templates.startup import EVERY_PART
 from taintwise_simulator.templates.states import Assessment, NodeState
 from taintwise_simulator.templates.template import Template
@@ -33,6 +34,8 @@ class Fleet:
         """The store must be complete."""
         self.node_listeners: list[Callable[[str], None]] = []  # hear of a node whose state or group changed
         self.template_listeners: list[Callable[[str], None]] = []  # hear of a group whose template changed
+        # What an earlier run knew, by group. Fill it before the back end reports its groups.
+        self.remembered: dict[str, GroupMemory] = {}
         self._store, self._backend, self._clock = store, backend, clock
         self._membership = Membership()
         self._tracked: dict[str, TrackedGroup] = {}
@@ -149,7 +152,10 @@ class Fleet:
             self._unfiled.update(self._store.of(Node))  # any of them may carry its label
         if group:
             if group_id not in self._tracked:
-                self._tracked[group_id] = TrackedGroup(group_id, self.index)
+                memory = self.remembered.get(group_id)
+                self._tracked[group_id] = TrackedGroup(
+                    group_id, self.index, memory.history if memory else None
+                )
             self._tracked[group_id].declare(group.declared, self._clock())
         self._unsettled.add(group_id)
 
@@ -169,14 +175,17 @@ class Fleet:
             self._group_of_node[name] = group_id
             found = membership.instance_of(node.spec.provider_id, name)
             leaving = found is not None and found[1].state is InstanceState.DELETING
-            cleared = frozenset() if previous == group_id else self._cleared_before_we_looked(name)
+            cleared = frozenset() if previous == group_id else self._cleared_before_we_looked(node, group_id)
             self._tracked[group_id].put(node, leaving=leaving, cleared=cleared)
             self._unsettled.add(group_id)
         if previous != group_id:
             _tell(self.node_listeners, name)
 
-    def _cleared_before_we_looked(self, name: str) -> frozenset[str]:
-        has_served = name in self._found_at_start and self.index.workload_pods_on(name)
+    def _cleared_before_we_looked(self, node: Node, group_id: str) -> frozenset[str]:
+        memory = self.remembered.get(group_id)
+        if memory and node.metadata.uid in memory.cleared:
+            return memory.cleared[node.metadata.uid]
+        has_served = node.name in self._found_at_start and self.index.workload_pods_on(node.name)
         return frozenset({EVERY_PART} if has_served else ())
 
     def _settle(self, group_id: str) -> None:

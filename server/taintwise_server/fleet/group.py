@@ -13,6 +13,7 @@ from taintwise_simulator.templates.anonymise import anonymise
 from taintwise_simulator.templates.blueprint import Blueprint
 from taintwise_simulator.templates.learning import History, follow_declaration, learn
 from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.memory import GroupMemory
 from taintwise_simulator.templates.startup import EVERY_PART, NODE_PART, Startup, TaintPolicy, judge_startup
 from taintwise_simulator.templates.states import Assessment, NodeState, assess, unfit_as_model
 from taintwise_simulator.templates.template import Template, build_template
@@ -52,6 +53,11 @@ class TrackedGroup:
     @property
     def blueprint(self) -> Blueprint | None:
         return (self.history and self.history.learned) or self._declared
+
+    @property
+    def memory(self) -> GroupMemory:
+        cleared = {member.node.metadata.uid: member.startup.cleared for member in self.members.values()}
+        return GroupMemory(self.history or History(), cleared)
 
     def declare(self, machine: Machine | None, now: datetime) -> None:
         if self.history is None or machine != self._declared_machine:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -29,12 +30,14 @@ from taintwise.cli.inputs import Inputs, with_inputs
 )
 @click.option("--expander-cert", metavar="FILE", help="Its certificate.")
 @click.option("--expander-key", metavar="FILE", help="Its key.")
+@click.option("--dry-run", is_flag=True, help="Answer everything, and change nothing.")
 @with_inputs
 def command(
     listen: str,
     autoscaler_dir: str | None,
     autoscaler_kubeconfig: str | None,
     no_view: bool,
+    dry_run: bool,
     inputs: Inputs,
     **flags: str | None,
 ) -> None:
@@ -62,4 +65,4 @@ def command(
         )
     with reported():
         options = serve_options(listen, view, expander, directory, no_view=no_view)
-        asyncio.run(serve(inputs.config_source(), inputs.origin(), options))
+        asyncio.run(serve(inputs.config_source(), inputs.origin(), replace(options, dry_run=dry_run)))
