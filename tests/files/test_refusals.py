@@ -54,6 +54,8 @@ BAD_OBJECTS = [
     (node(""), "Node without a name: metadata.name: it is missing"),
     (node("n") | {"kind": None}, "object n: kind: it is missing"),
     (node("n") | {"kind": "node"}, 'kind is "node": write Node'),
+    (node("n") | {"kind": "Node."}, 'kind is "Node.": write the object'),
+    (workload("Deployment", "d") | {"kind": "Deploymnet"}, 'kind is "Deploymnet": write Deployment'),
     (node("n") | {"apiVersion": None}, "apiVersion: it is missing; write v1"),
     (workload("Deployment", "d") | {"apiVersion": "v1"}, 'apiVersion is "v1": write apps/v1'),
     (rule("r") | {"apiVersion": "resource.k8s.io/v9"}, "write resource.k8s.io/v1 or"),

@@ -22,6 +22,7 @@ LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
 JSON = json.dumps(LIST, indent=4, ensure_ascii=False)
 OTHER_KINDS = [
     {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "n"}},
+    {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "n"}},
     {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"}, "spec": 3},
     {"apiVersion": "example.com/v1", "kind": "AllowList", "metadata": {"name": "a"}},
 ]
@@ -41,6 +42,7 @@ FORMS = {
     "unquoted timestamps": YAML.replace(f"'{manifests.LONG_AGO}'", manifests.LONG_AGO),
     "JSON list": JSON,
     "JSON with tabs": json.dumps(LIST, indent="\t"),
+    "whole numbers with a point": json.dumps(json.loads(JSON, parse_int=float)),
     "JSON array": json.dumps(OBJECTS),
     "JSON lines": "\n".join(LINES),
     "concatenated JSON": "".join(LINES),
@@ -79,6 +81,13 @@ def test_empty_standard_input_is_not_taken_for_an_empty_cluster(monkeypatch):
 
     with pytest.raises(InputError, match="standard input: it is empty"):
         read_objects(["-"])
+
+
+def test_an_empty_file_gets_a_warning(save, caplog):
+    path = save("# the export failed\n")
+
+    assert read_objects([path]) == []
+    assert caplog.messages == [f"{path} is empty"]
 
 
 def test_numbers_serve_as_quantities(save):

@@ -1,13 +1,17 @@
 """Finds the manifests of the kinds that we read in a document, however its lists wrap them."""
 
+import re
 from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from taintwise_server.files.text import refusal
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
-from taintwise_simulator.objects.kinds import KINDS, Kind, find_kind
+from taintwise_simulator.objects.kinds import KIND_NAMED, KINDS, Kind, find_kind
 from taintwise_simulator.objects.meta import Manifest, object_key
 
+_KIND_NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]{0,252}")
 _KIND_IN_ANY_CASE = {kind.name.lower(): kind for kind in KINDS}
 # No custom resource can live in these, so a familiar kind in the wrong one is a slip.
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "policy")
@@ -68,11 +72,11 @@ def _is_list(content: Manifest) -> bool:
 def _kind_of(manifest: Manifest) -> Kind | None:
     """None for a kind that no decision reads."""
     name, api_version = manifest.get("kind"), manifest.get("apiVersion")
-    if not name or not isinstance(name, str):
+    if not isinstance(name, str) or not _KIND_NAME.fullmatch(name):
         raise _wrong("kind", name, "write the object's kind, such as Pod")
     if name.endswith("List") and name.removesuffix("List").lower() in ("", *_KIND_IN_ANY_CASE):
         raise _wrong("items", None, "write the list's objects there, or [] for none")
-    kind = _KIND_IN_ANY_CASE.get(name.lower())
+    kind = _KIND_IN_ANY_CASE.get(name.lower()) or _misspelt(name, str(api_version))
     if kind is None:
         return None
     served = [kind.api_version(version) for version in kind.versions]
@@ -83,6 +87,13 @@ def _kind_of(manifest: Manifest) -> Kind | None:
     if name != kind.name:
         raise _wrong("kind", name, f"write {kind.name}")
     return kind
+
+
+@lru_cache(maxsize=1024)
+def _misspelt(name: str, api_version: str) -> Kind | None:
+    neighbours = [kind.name for kind in KINDS if api_version in map(kind.api_version, kind.versions)]
+    close = get_close_matches(name, neighbours, n=1, cutoff=0.85)
+    return KIND_NAMED[close[0]] if close else None
 
 
 def _is_another_projects(kind: Kind, api_version: object) -> bool:

@@ -1,8 +1,11 @@
 """Kubernetes objects from files, as an API server would hold them. Every fault is an InputError."""
 
+import gc
 import itertools
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -23,6 +26,7 @@ from taintwise_simulator.objects.meta import KubeObject, Manifest
 from taintwise_simulator.objects.pod import PriorityClass
 
 _PROGRESS_EVERY = 5000
+_log = logging.getLogger(__name__)
 
 
 class LoadedObject(NamedTuple):
@@ -34,7 +38,8 @@ def read_objects(
     sources: Sequence[str], on_progress: Callable[[str], None] | None = None
 ) -> list[LoadedObject]:
     """Each source is a file, a folder, or `-` for standard input. Kinds that we do not read are left out."""
-    return _load(_find_in_sources(sources, on_progress or (lambda _: None)))
+    with _collector_paused():
+        return _load(_find_in_sources(sources, on_progress or (lambda _: None)))
 
 
 def load_objects(manifests: Iterable[object], label: str) -> list[LoadedObject]:
@@ -43,6 +48,18 @@ def load_objects(manifests: Iterable[object], label: str) -> list[LoadedObject]:
     if is_too_deep(content):
         raise refusal(label, TOO_DEEP)
     return _load(find_manifests(content, label))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsed data has no cycles, and searching it for them again and again doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _find_in_sources(sources: Sequence[str], on_progress: Callable[[str], None]) -> Iterator[Found]:
@@ -70,6 +87,8 @@ def _find_in_file(source: str, in_folder: bool) -> Iterator[Found]:
             yield from find_manifests(document.content, f"{name_of(source)}: line {document.line}")
     if document is None and source == STANDARD_INPUT:
         raise refusal(name_of(source), "it is empty; check the command that feeds it")
+    if document is None and not in_folder:
+        _log.warning("%s is empty", name_of(source))
 
 
 def _load(manifests: Iterable[Found]) -> list[LoadedObject]:

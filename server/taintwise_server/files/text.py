@@ -16,13 +16,16 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def name_of(source: str) -> str:
-    return "standard input" if source == STANDARD_INPUT else source
+    return "standard input" if source == STANDARD_INPUT else printable(source)
+
+
+def printable(text: str) -> str:
+    """The user's text must never reach a terminal as control codes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def refusal(place: str, problem: object) -> InputError:
-    """Both may quote the user's text, which must never reach a terminal as control codes."""
-    message = f"{place}: {problem}"
-    return InputError("".join(char if char.isprintable() else ascii(char)[1:-1] for char in message))
+    return InputError(printable(f"{place}: {problem}"))
 
 
 def read_text(source: str) -> str:

@@ -22,7 +22,7 @@ _SELECTOR_KEYS = frozenset(("nodeSelectorTerms", "matchLabels", "matchExpression
 
 def convert(data: object, type_: type[T]) -> T:
     """Plain data as `type_`, reading null as absent. Raises FieldError."""
-    data = without_nulls(data)
+    data = _with_whole_numbers(without_nulls(data))
     try:
         return msgspec.convert(data, type_, dec_hook=_decode_scalar)
     except msgspec.ValidationError as error:
@@ -82,6 +82,15 @@ def _text_map(entries: Any) -> Any:
     if isinstance(entries, dict) and _SELECTOR_KEYS.isdisjoint(entries):
         entries = {key: "" if value is None else value for key, value in entries.items()}
     return without_nulls(entries)
+
+
+def _with_whole_numbers(data: Any) -> Any:
+    """kubectl takes 2.0 for 2."""
+    if isinstance(data, dict):
+        return {key: _with_whole_numbers(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_with_whole_numbers(item) for item in data]
+    return int(data) if isinstance(data, float) and data.is_integer() and abs(data) < 2**53 else data
 
 
 def _decode_scalar(type_: type, written: object) -> object:

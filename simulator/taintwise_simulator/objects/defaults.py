@@ -89,8 +89,7 @@ def _in_no_namespace(metadata: Manifest) -> Manifest:
 def _labelled_with_its_name(metadata: Manifest) -> Manifest:
     name = metadata.get("name")
     label = {"kubernetes.io/metadata.name": name} if isinstance(name, str) else {}
-    labelled: Manifest = rewrite({"labels": {}} | metadata, "labels", lambda labels: labels | label)
-    return labelled
+    return rewrite({"labels": {}} | metadata, "labels", lambda labels: labels | label)
 
 
 def _node_status(status: Manifest) -> Manifest:
@@ -114,8 +113,7 @@ def _pod_spec(spec: Manifest) -> Manifest:
     for containers in _CONTAINER_LISTS:
         spec = rewrite(spec, f"{containers}.*.resources", _requesting_its_limits)
         spec = rewrite(spec, f"{containers}.*.ports.*", _host_port if spec.get("hostNetwork") else _port)
-    defaulted: Manifest = rewrite(spec, "resources", lambda resources: _pod_resources(resources, spec))
-    return defaulted
+    return rewrite(spec, "resources", lambda resources: _pod_resources(resources, spec))
 
 
 def _volume(volume: Manifest) -> Manifest:

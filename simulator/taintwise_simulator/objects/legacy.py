@@ -10,11 +10,11 @@ def upgrade(kind: str, manifest: Manifest) -> Manifest:
     """Goes by shape: a current manifest passes unchanged, and a malformed one is left for the decoder."""
     match kind:
         case "ResourceSlice":
-            manifest = rewrite(manifest, "spec.devices.*", _flatten_device)
+            return rewrite(manifest, "spec.devices.*", _flatten_device)
         case "ResourceClaim":
-            manifest = rewrite(manifest, "spec.devices.requests.*", _nest_request)
+            return rewrite(manifest, "spec.devices.requests.*", _nest_request)
         case "ResourceClaimTemplate":
-            manifest = rewrite(manifest, "spec.spec.devices.requests.*", _nest_request)
+            return rewrite(manifest, "spec.spec.devices.requests.*", _nest_request)
     return manifest
 
 
