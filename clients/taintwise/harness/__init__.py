@@ -1,0 +1,1 @@
+"""Calls every RPC of a running server through grpcurl, and checks the answers."""

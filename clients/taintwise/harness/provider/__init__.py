@@ -1,0 +1,1 @@
+"""Checks of the autoscaler's CloudProvider service."""
