@@ -7,13 +7,14 @@ from google.protobuf import descriptor_pool, message_factory
 
 
 class Interposer(grpc.GenericRpcHandler):
-    def __init__(self, channel):
+    def __init__(self, channel, credentials=None):
         self.called = set()
         self.edits = {}  # by method name: changes the reply in place
         self.statuses = {}  # by method name: what a refusal turns into
         self._channel = channel
         self._server = grpc.server(ThreadPoolExecutor(8), [self])
-        self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        port = self._server.add_secure_port("127.0.0.1:0", credentials or grpc.insecure_server_credentials())
+        self.address = f"127.0.0.1:{port}"
 
     def __enter__(self):
         self._server.start()
