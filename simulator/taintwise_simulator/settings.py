@@ -29,7 +29,7 @@ class Settings(Setting, frozen=True):
         return int(form[1]), int(form[2])
 
     def check_scheduler_names(self) -> None:
-        """Raises FieldError for a bypassed scheduler that is not allowed, which the autoscaler refuses too."""
+        """Raises FieldError for a bypassed scheduler that is not allowed, as the autoscaler does."""
         allowed = self.allowed_scheduler_names
         for index, name in enumerate(self.bypassed_scheduler_names):
             if allowed and name not in allowed:

@@ -1,0 +1,1 @@
+"""Allocates devices to claims, as the scheduler's DRA plugin does."""

@@ -1,0 +1,131 @@
+"""Sorts a node's devices for one request: those that it could take, and why it cannot take the rest."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from taintwise_simulator.cel.failure import CelFailure
+from taintwise_simulator.cel.selector import all_match
+from taintwise_simulator.devices.capacity import Share, share_of
+from taintwise_simulator.devices.order import Ask, Constraint
+from taintwise_simulator.devices.shelf import Shelf
+from taintwise_simulator.devices.stock import Item, Mark
+from taintwise_simulator.devices.supply import Supply
+from taintwise_simulator.fit.codes import Code
+from taintwise_simulator.fit.reasons import Reason, because
+from taintwise_simulator.objects.slices import Device, DeviceAttribute
+from taintwise_simulator.objects.taint import untolerated
+from taintwise_simulator.templates.template import HELD_TAINT
+
+
+class Candidate(NamedTuple):
+    position: int  # in the supply's items
+    stock: int
+    device: Device
+    share: Share = ()
+    values: tuple[DeviceAttribute | None, ...] = ()  # for each of the request's constraints
+    trap: Reason | None = None  # ends the search if it gets to this device
+
+
+class _Loss(NamedTuple):
+    code: Code
+    subject: str = ""
+    resource: str = ""
+    taint: str = ""
+    rule: str = ""
+
+
+class Shortlist:
+    """Made before the search starts, from the shelf as it is then."""
+
+    def __init__(self, ask: Ask, supply: Supply, shelf: Shelf) -> None:
+        self.ask, self._supply, self._shelf = ask, supply, shelf
+        self.candidates: list[Candidate] = []
+        self._losses: Counter[_Loss] = Counter()
+        self._matching = 0
+        self._members = 0  # of the set that `All` must have whole
+        for position, (stock, item) in enumerate(supply.items):
+            self._sort(position, stock, item)
+        self.needed = max(self._members, 1) if ask.wants_all else ask.count
+
+    @property
+    def traps(self) -> list[Reason]:
+        return [candidate.trap for candidate in self.candidates if candidate.trap]
+
+    def unusable_pools(self) -> Iterator[Reason]:
+        """`All` fails on any such pool, even another driver's."""
+        for stock in self._supply.stocks:
+            if stock.problem and (self.ask.wants_all or not stock.is_usable):
+                yield self._reason(Code.UNUSABLE_POOL, subject=stock.key[0], detail=stock.problem)
+
+    def shortage(self) -> Iterator[Reason]:
+        """Why there are fewer candidates than needed."""
+        needed, total = str(self.needed), self._matching
+        for loss, count in self._losses.most_common():
+            fields = loss._asdict()
+            yield self._reason(fields.pop("code"), count=count, total=total, needed=needed, **fields)
+        if total < self.needed:
+            yield from self.unusable_pools()
+            yield self._reason(
+                Code.TOO_FEW_DEVICES, count=total, total=len(self._supply.items), needed=needed
+            )
+
+    def _sort(self, position: int, stock: int, item: Item) -> None:
+        ask, device = self.ask, item.device
+        selected = all_match(ask.selectors, item.driver, device)
+        held = not ask.written.admin_access and self._shelf.is_held(stock, device)
+        if isinstance(selected, CelFailure) and (ask.wants_all or not held):
+            self.candidates.append(Candidate(position, stock, device, trap=self._failure(selected, device)))
+        if selected is not True:
+            return
+        self._matching += 1
+        share = share_of(ask.written, device)
+        if isinstance(share, str) or (short := self._shelf.short_capacity(stock, device, share)):
+            self._losses[
+                _Loss(Code.DEVICE_CAPACITY, resource=share if isinstance(share, str) else short or "")
+            ] += 1
+            return
+        self._members += 1
+        marks = [mark for mark in item.marks if _blocks(mark, ask)]
+        if certain := {_taint_loss(mark): 1 for mark in marks if mark.certain}:
+            self._losses.update(certain)
+        elif held:
+            self._losses[_Loss(Code.DEVICES_IN_USE)] += 1
+        else:
+            values = tuple(_value_of(constraint, item) for constraint in ask.constraints)
+            self.candidates.append(
+                Candidate(position, stock, device, share, values, self._doubt(marks, values))
+            )
+
+    def _failure(self, failure: CelFailure, device: Device) -> Reason:
+        code = Code.SELECTOR_FAILED if failure.certain else Code.SELECTOR_UNSUPPORTED
+        return self._reason(code, subject=device.name, detail=failure.message)
+
+    def _doubt(self, marks: list[Mark], values: tuple[DeviceAttribute | None, ...]) -> Reason | None:
+        if marks:
+            return self._reason(Code.RULE_UNSUPPORTED, taint=str(marks[0].taint), rule=marks[0].source)
+        if any(value and (value.ints or value.bools or value.strings or value.versions) for value in values):
+            return self._reason(Code.NOT_MODELLED, detail="constraints on attributes that are lists")
+        return None
+
+    def _reason(self, code: Code, **fields: object) -> Reason:
+        return because(code, claim=self.ask.claim_name, request=self.ask.name, **fields)
+
+
+def _blocks(mark: Mark, ask: Ask) -> bool:
+    if mark.taint.key == HELD_TAINT.key:
+        # It stands for an allocation, which no toleration gets around.
+        return not ask.written.admin_access
+    return bool(untolerated((mark.taint,), ask.written.tolerations))
+
+
+def _taint_loss(mark: Mark) -> _Loss:
+    if mark.taint.key == HELD_TAINT.key:
+        return _Loss(Code.DEVICES_HELD, subject=f"DaemonSet {mark.source}")
+    return _Loss(Code.DEVICE_TAINT, taint=str(mark.taint), rule=mark.source)
+
+
+def _value_of(constraint: Constraint, item: Item) -> DeviceAttribute | None:
+    attributes = item.device.attributes
+    domain, _, name = constraint.attribute.rpartition("/")
+    return attributes.get(constraint.attribute) or (attributes.get(name) if domain == item.driver else None)

@@ -1,0 +1,105 @@
+"""The claims that a pod still needs allocated, with their classes looked up."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from taintwise_simulator.cel.selector import Reads, Selector, selectors_of
+from taintwise_simulator.fit.codes import Code
+from taintwise_simulator.fit.reasons import Reason, because
+from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass, DeviceRequest, ExactRequest
+
+MAX_RESULTS = 32  # in one claim
+
+
+class Constraint(NamedTuple):
+    claim: int
+    number: int
+    attribute: str
+    distinct: bool
+
+    def __str__(self) -> str:
+        return f"{'distinctAttribute' if self.distinct else 'matchAttribute'} {self.attribute}"
+
+
+@dataclass(frozen=True, eq=False)
+class Ask:
+    """A request, or one of its alternatives."""
+
+    claim: int
+    claim_name: str
+    name: str  # `request`, or `request/subrequest`
+    written: ExactRequest
+    selectors: tuple[Selector, ...]  # the class's, then its own
+    constraints: tuple[Constraint, ...]
+
+    @property
+    def wants_all(self) -> bool:
+        return self.written.allocation_mode == "All"
+
+    @property
+    def count(self) -> int:
+        """The least number of devices. The API server reads 0 as 1."""
+        return 1 if self.wants_all else max(self.written.count, 1)
+
+
+class Order:
+    """Compared by identity, so make one for all pods that ask alike."""
+
+    def __init__(self, claims: Sequence[tuple[str, DeviceClaim]], classes: Mapping[str, DeviceClass]) -> None:
+        self.claims = tuple(claims)
+        # The alternatives of each request, in the order of claims and then of requests.
+        self.requests = [
+            tuple(_asks(number, name, claim, request, classes))
+            for number, (name, claim) in enumerate(claims)
+            for request in claim.requests
+        ]
+        self.asks = [ask for alternatives in self.requests for ask in alternatives]
+        self.obstacles = tuple(dict.fromkeys(self._obstacles(classes)))  # they hold on every node
+        self.reads = self._reads()
+
+    def _obstacles(self, classes: Mapping[str, DeviceClass]) -> Iterator[Reason]:
+        if not all(self.requests):
+            yield because(Code.NOT_MODELLED, detail="a request with neither exactly nor firstAvailable")
+        for ask in self.asks:
+            class_name, mode = ask.written.device_class_name, ask.written.allocation_mode
+            if class_name not in classes:
+                subject = f"DeviceClass {class_name}"
+                yield because(Code.MISSING_OBJECT, subject=subject, claim=ask.claim_name, request=ask.name)
+            if mode not in ("", "ExactCount", "All"):
+                yield because(Code.NOT_MODELLED, detail=f"allocationMode {mode}", request=ask.name)
+        for number, (name, _) in enumerate(self.claims):
+            own = [asks for asks in self.requests if asks and asks[0].claim == number]
+            if (least := sum(min(ask.count for ask in asks) for asks in own)) > MAX_RESULTS:
+                yield too_many(name, least)
+
+    def _reads(self) -> Reads:
+        names = {c.attribute.rpartition("/")[2] for ask in self.asks for c in ask.constraints}
+        for selector in (selector for ask in self.asks for selector in ask.selectors):
+            if selector.reads is None:
+                return None
+            names |= selector.reads
+        return frozenset(names)
+
+
+def too_many(claim_name: str, needed: int) -> Reason:
+    return because(Code.TOO_MANY_DEVICES, claim=claim_name, needed=str(needed), available=str(MAX_RESULTS))
+
+
+def _asks(
+    number: int,
+    claim_name: str,
+    claim: DeviceClaim,
+    request: DeviceRequest,
+    classes: Mapping[str, DeviceClass],
+) -> Iterator[Ask]:
+    alternatives = [(f"{request.name}/{sub.name}", sub) for sub in request.first_available]
+    for name, written in [(request.name, request.exactly)] if request.exactly else alternatives:
+        class_ = classes.get(written.device_class_name)
+        selectors = selectors_of((*(class_.spec.selectors if class_ else ()), *written.selectors))
+        constraints = tuple(
+            Constraint(number, index, c.match_attribute or c.distinct_attribute or "", not c.match_attribute)
+            for index, c in enumerate(claim.constraints)
+            if not c.requests or name in c.requests or request.name in c.requests
+        )
+        yield Ask(number, claim_name, name, written, selectors, constraints)

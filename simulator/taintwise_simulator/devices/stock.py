@@ -1,0 +1,126 @@
+"""One pool as the scheduler sees it: its devices with every taint, and its shared counters."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from taintwise_simulator.cel.selector import Reads, readable
+from taintwise_simulator.objects.codec import to_json
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.selectors import NodeSelector
+from taintwise_simulator.objects.slices import Device, Pool, ResourceSliceSpec
+from taintwise_simulator.objects.taint import Taint
+
+PoolKey: TypeAlias = tuple[str, str]  # driver and name
+CounterKey: TypeAlias = tuple[str, str]  # set and name
+
+
+class Mark(NamedTuple):
+    """A taint, and where it comes from."""
+
+    taint: Taint
+    source: str = ""  # a rule, or the DaemonSet that holds a template's device
+    certain: bool = True  # False for a rule whose selector we cannot evaluate
+
+
+Marker: TypeAlias = Callable[[str, str, Device], tuple[Mark, ...]]  # from driver, pool and device
+
+
+class Item(NamedTuple):
+    driver: str
+    device: Device
+    marks: tuple[Mark, ...]
+    node_name: str | None
+    node_selector: NodeSelector | None  # with neither, every node reaches the device
+
+
+class Stock:
+    def __init__(self, pool: Pool, marker: Marker, use_incomplete: bool) -> None:
+        self.key: PoolKey = (pool.driver, pool.name)
+        self._pool = pool
+        self.items = [
+            Item(pool.driver, device, marker(pool.driver, pool.name, device), *_reach(slice_.spec, device))
+            for slice_ in pool.slices
+            for device in slice_.spec.devices
+        ]
+        self.counters: dict[CounterKey, int] = {
+            (set_.name, name): counter.value.milli
+            for slice_ in pool.slices
+            for set_ in slice_.spec.shared_counters
+            for name, counter in set_.counters.items()
+        }
+        self.by_name = {item.device.name: item.device for item in self.items}
+        self.problem = self._invalidity() if pool.is_complete else "is incomplete"
+        self.is_usable = not self.problem or (use_incomplete and not pool.is_complete)
+        self._charges: dict[str, tuple[tuple[CounterKey, int], ...]] = {}
+
+    @property
+    def has_binding_conditions(self) -> bool:
+        return any(item.device.binding_conditions for item in self.items)
+
+    def reached_from(self, node: Node) -> tuple[int, ...]:
+        """Indexes into `items`."""
+        named, roaming = self._by_reach
+        selected = [
+            index
+            for selector, indexes in roaming.items()
+            if selector is None or selector.matches(node.name, node.labels)
+            for index in indexes
+        ]
+        return tuple(sorted([*named.get(node.name, ()), *selected]))
+
+    def charges(self, device: Device) -> tuple[tuple[CounterKey, int], ...]:
+        """What the device takes from the shared counters."""
+        if device.name not in self._charges:
+            self._charges[device.name] = tuple(
+                ((use.counter_set, name), counter.value.milli)
+                for use in device.consumes_counters
+                for name, counter in use.counters.items()
+            )
+        return self._charges[device.name]
+
+    def likeness(self, reads: Reads) -> Hashable:
+        """Equal for pools that no claim can tell apart if it reads only these attributes."""
+        return self._fixed_likeness, tuple([readable(item.device.attributes, reads) for item in self.items])
+
+    @cached_property
+    def _fixed_likeness(self) -> bytes:
+        devices = [
+            (d.name, d.capacity, d.consumes_counters, d.allow_multiple_allocations, list(_timeless(marks)))
+            for _, d, marks, _, _ in self.items
+        ]
+        return to_json((self.key[0], self.problem, list(self.counters.items()), devices))
+
+    @cached_property
+    def _by_reach(self) -> tuple[dict[str, list[int]], dict[NodeSelector | None, list[int]]]:
+        named: dict[str, list[int]] = defaultdict(list)
+        roaming: dict[NodeSelector | None, list[int]] = defaultdict(list)
+        for index, item in enumerate(self.items):
+            (named[item.node_name] if item.node_name else roaming[item.node_selector]).append(index)
+        return named, roaming
+
+    def _invalidity(self) -> str:
+        sets = [set_.name for slice_ in self._pool.slices for set_ in slice_.spec.shared_counters]
+        if len(self.by_name) < len(self.items):
+            return "lists a device twice"
+        if len(set(sets)) < len(sets):
+            return "lists a counter set twice"
+        uses = (use for item in self.items for use in item.device.consumes_counters)
+        if any((use.counter_set, name) not in self.counters for use in uses for name in use.counters):
+            return "uses a counter that it does not define"
+        return ""
+
+
+_NOWHERE = NodeSelector()
+
+
+def _reach(spec: ResourceSliceSpec, device: Device) -> tuple[str | None, NodeSelector | None]:
+    owner = device if spec.per_device_node_selection else spec
+    if owner.node_name or owner.all_nodes:
+        return owner.node_name or None, None
+    return None, owner.node_selector or _NOWHERE
+
+
+def _timeless(marks: tuple[Mark, ...]) -> Iterator[tuple[str, str, bool]]:
+    return ((str(mark.taint), mark.source, mark.certain) for mark in marks)

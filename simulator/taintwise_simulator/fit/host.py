@@ -1,0 +1,77 @@
+"""A node in a simulation, and the room that its pods take."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from taintwise_simulator.devices.supply import Supply
+from taintwise_simulator.fit.codes import Code
+from taintwise_simulator.fit.needs import Port, host_ports
+from taintwise_simulator.fit.reasons import Reason, because, spell
+from taintwise_simulator.fit.requests import Amounts, amounts_of, effective_requests, total
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+
+
+class Host:
+    """The part that never changes."""
+
+    def __init__(
+        self, node: Node, find_supply: Callable[[Node], Supply], group_id: str | None = None
+    ) -> None:
+        self.node, self.name, self._find_supply = node, node.name, find_supply
+        self.group_id = group_id  # only of a node that the simulation has added
+
+    @cached_property
+    def allocatable(self) -> Amounts:
+        return amounts_of(self.node.allocatable)
+
+    @cached_property
+    def supply(self) -> Supply:
+        return self._find_supply(self.node)
+
+
+class Load(NamedTuple):
+    pods: tuple[Pod, ...]
+    used: Amounts
+    ports: tuple[Port, ...]
+
+    @classmethod
+    def of(cls, pods: Iterable[Pod]) -> "Load":
+        pods = tuple(pods)
+        ports = tuple(port for pod in pods for port in host_ports(pod))
+        return cls(pods, total(map(effective_requests, pods)), ports)
+
+    def plus(self, pod: Pod, requests: Amounts, ports: tuple[Port, ...]) -> "Load":
+        used = dict(self.used)
+        for name, amount in requests.items():
+            used[name] = used.get(name, 0) + amount
+        return Load((*self.pods, pod), used, self.ports + ports)
+
+    def minus(self, pod: Pod) -> "Load":
+        used = total([self.used, {name: -amount for name, amount in effective_requests(pod).items()}])
+        ports = list(self.ports)
+        for port in host_ports(pod):
+            ports.remove(port)
+        return Load(tuple(other for other in self.pods if other is not pod), used, tuple(ports))
+
+    def refusals(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> list[Reason]:
+        reasons = []
+        for name, amount in requests.items():
+            free = allocatable.get(name, 0) - self.used.get(name, 0)
+            if amount > free:
+                needed, available = spell(amount), spell(max(free, 0))
+                reasons.append(
+                    because(Code.INSUFFICIENT_RESOURCE, resource=name, needed=needed, available=available)
+                )
+        for port in ports:
+            if any(port.clashes_with(taken) for taken in self.ports):
+                reasons.append(because(Code.HOST_PORT, subject=f"{port.number}/{port.protocol}"))
+        return reasons
+
+    def copies(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> int:
+        """How many times these requests fit, given that they fit once."""
+        room = (
+            (allocatable.get(name, 0) - self.used.get(name, 0)) // amount for name, amount in requests.items()
+        )
+        return 1 if ports else min(room)

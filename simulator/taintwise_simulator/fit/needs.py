@@ -1,0 +1,141 @@
+"""What a pod asks of a node by itself, apart from claims and from other pods."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from taintwise_simulator.fit.codes import Code
+from taintwise_simulator.fit.reasons import Reason, because
+from taintwise_simulator.fit.requests import effective_requests
+from taintwise_simulator.objects.codec import to_json
+from taintwise_simulator.objects.meta import object_key
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.selectors import NodeSelector, has_labels
+from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.objects.storage import PersistentVolume, PersistentVolumeClaim
+from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint, untolerated
+
+_CORDON = (Taint("node.kubernetes.io/unschedulable", effect=NO_SCHEDULE),)
+_ANY_ADDRESS = "0.0.0.0"
+
+
+class Port(NamedTuple):
+    number: int
+    protocol: str
+    address: str
+
+    def clashes_with(self, other: "Port") -> bool:
+        overlap = self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
+        return overlap and (self.number, self.protocol) == (other.number, other.protocol)
+
+
+class Pin(NamedTuple):
+    """A volume or an allocated claim that ties a pod to some nodes."""
+
+    selector: NodeSelector
+    refusal: Reason
+
+
+class Needs:
+    """Compared by identity: pods with the same `needs_key` share one."""
+
+    def __init__(self, pod: Pod) -> None:
+        spec = pod.spec
+        self.requests = {name: amount for name, amount in effective_requests(pod).items() if amount > 0}
+        self.ports = host_ports(pod)
+        self.containers = (*spec.init_containers, *spec.containers)
+        self._labels, self._tolerations = spec.node_selector, spec.tolerations
+        self._affinity = (
+            spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
+        )
+
+    def selects(self, node: Node) -> bool:
+        labels = node.metadata.labels
+        return has_labels(labels, self._labels) and (
+            not self._affinity or self._affinity.matches(node.name, labels)
+        )
+
+    def tolerates(self, node: Node) -> bool:
+        return not untolerated(node.spec.taints, self._tolerations)
+
+    def refusals(self, node: Node) -> list[Reason]:
+        """From the node's cordon, labels and taints."""
+        reasons = []
+        if node.spec.unschedulable and untolerated(_CORDON, self._tolerations):
+            reasons.append(because(Code.CORDONED))
+        if (self._labels or self._affinity) and not self.selects(node):
+            reasons.append(self._label_refusal(node))
+        if node.spec.taints:
+            reasons += map(self._taint_refusal, untolerated(node.spec.taints, self._tolerations))
+        return reasons
+
+    def _label_refusal(self, node: Node) -> Reason:
+        for key, value in self._labels.items():
+            if node.labels.get(key) != value:
+                return because(Code.NODE_SELECTOR, subject=f"{key}={value}")
+        return because(Code.NODE_AFFINITY)
+
+    def _taint_refusal(self, taint: Taint) -> Reason:
+        if any(t.operator in ("Gt", "Lt") and t.key == taint.key for t in self._tolerations):
+            return because(
+                Code.NOT_MODELLED, detail="tolerations with the operators Gt and Lt", taint=str(taint)
+            )
+        return because(Code.NODE_TAINT, taint=str(taint))
+
+
+def needs_key(pod: Pod) -> bytes:
+    """Holds everything that `Needs` reads, and nothing that differs between the pods of one workload."""
+    spec = pod.spec
+    return to_json(
+        (
+            [(c.resources.requests, c.ports) for c in spec.containers],
+            [(c.resources.requests, c.ports, c.restart_policy) for c in spec.init_containers],
+            (spec.resources, spec.overhead, spec.host_network, spec.node_selector, spec.tolerations),
+            spec.affinity and spec.affinity.node_affinity,
+            effective_requests(pod)
+            if pod.status.container_statuses or pod.status.init_container_statuses
+            else None,
+        )
+    )
+
+
+def host_ports(pod: Pod) -> tuple[Port, ...]:
+    spec = pod.spec
+    lasting = [*spec.containers, *[container for container in spec.init_containers if container.is_sidecar]]
+    return tuple(
+        [
+            Port(number, port.protocol or "TCP", port.host_ip or _ANY_ADDRESS)
+            for container in lasting
+            for port in container.ports
+            if (number := port.host_port or (port.container_port if spec.host_network else 0))
+        ]
+    )
+
+
+def volume_ties(pod: Pod, snapshot: Snapshot) -> Iterator[Pin | Reason]:
+    """The pins of bound volumes, and the reasons of the others."""
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim or volume.ephemeral:
+            source = volume.persistent_volume_claim
+            key = object_key(pod.namespace, source.claim_name if source else f"{pod.name}-{volume.name}")
+            claim = snapshot.of(PersistentVolumeClaim).get(key)
+            if claim is None and source:
+                yield because(Code.MISSING_OBJECT, subject=f"PersistentVolumeClaim {key}")
+            elif claim and claim.metadata.deletion_timestamp:
+                yield because(
+                    Code.UNUSABLE_CLAIM, subject=f"PersistentVolumeClaim {key}", detail="is being deleted"
+                )
+            elif claim is None or not claim.spec.volume_name:
+                yield because(
+                    Code.NOT_MODELLED, detail=f"where volume {volume.name}, which is not bound yet, can go"
+                )
+            elif tie := _bound_tie(claim.spec.volume_name, volume.name, snapshot):
+                yield tie
+
+
+def _bound_tie(name: str, name_in_pod: str, snapshot: Snapshot) -> Pin | Reason | None:
+    volume = snapshot.of(PersistentVolume).get(name)
+    if volume is None:
+        return because(Code.MISSING_OBJECT, subject=f"PersistentVolume {name}")
+    required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
+    return Pin(required, because(Code.VOLUME_AFFINITY, subject=f"volume {name_in_pod}")) if required else None
