@@ -9,6 +9,7 @@ from taintwise_simulator.devices.allocator import allocate, with_picks
 from taintwise_simulator.devices.order import Order
 from taintwise_simulator.devices.shelf import Holds
 from taintwise_simulator.devices.supply import Supply, template_stocks
+from taintwise_simulator.fit.requests import amounts_of
 from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass, DeviceRequest, ExactRequest
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
@@ -65,12 +66,25 @@ def with_usable_extended_resources(template: Template, classes: Mapping[str, Dev
     )
 
 
+def without_stand_in_resources(node: Node, template: Template, classes: Mapping[str, DeviceClass]) -> Node:
+    """Takes out of the autoscaler's Node each amount that only stands for the template's devices."""
+    backed = [name for name in backing_classes(classes) if name in node.allocatable]
+    declared = amounts_of(template.machine.node.allocatable)
+    stand_ins = [name for name in backed if not declared.get(name) and _has_devices(name, template, classes)]
+    kept = {name: amount for name, amount in node.allocatable.items() if name not in stand_ins}
+    return replace(node, status=replace(node.status, capacity=kept, allocatable=kept))
+
+
+def _has_devices(resource: str, template: Template, classes: Mapping[str, DeviceClass]) -> bool:
+    selectors = selectors_of(classes[backing_classes(classes)[resource]].spec.selectors)
+    return any(all_match(selectors, driver, device) is True for driver, device in template.machine.devices())
+
+
 def _usable_devices(resource: str, template: Template, classes: Mapping[str, DeviceClass]) -> int | None:
     """None if the template has no device of the class, or if we cannot tell."""
-    backing, machine = backing_classes(classes), template.machine
-    selectors = selectors_of(classes[backing[resource]].spec.selectors)
-    if not any(all_match(selectors, driver, device) is True for driver, device in machine.devices()):
+    if not _has_devices(resource, template, classes):
         return None
+    backing, machine = backing_classes(classes), template.machine
     order = Order([extended_claim({resource: 1}, backing)], classes)
     supply = Supply(machine.node, template_stocks(machine, template, RuleSet((), {}, None)), {})
     holds: tuple[Holds, ...] = ((),) * len(supply.stocks)

@@ -58,6 +58,11 @@ class Order:
         self.obstacles = tuple(dict.fromkeys(self._obstacles(classes)))  # they hold on every node
         self.reads = self._reads()
 
+    @property
+    def may_abort(self) -> bool:
+        """Whether the scheduler's search can end in an error on one node, and succeed on another."""
+        return self.reads != frozenset() or any(ask.wants_all for ask in self.asks)
+
     def _obstacles(self, classes: Mapping[str, DeviceClass]) -> Iterator[Reason]:
         if not all(self.requests):
             yield because(Code.NOT_MODELLED, detail="a request with neither exactly nor firstAvailable")

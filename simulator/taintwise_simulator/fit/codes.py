@@ -42,6 +42,7 @@ class Code(StrEnum):
     NO_TEMPLATE = "NO_TEMPLATE"
     SCHEDULER_ABORTS = "SCHEDULER_ABORTS"
     OUT_OF_TIME = "OUT_OF_TIME"
+    UNREADABLE = "UNREADABLE"
     # Pods that do not count
     OTHER_SCHEDULER = "OTHER_SCHEDULER"
     TERMINATING = "TERMINATING"
@@ -62,7 +63,7 @@ class Code(StrEnum):
 UNDECIDED = frozenset(
     {
         *(Code.SELECTOR_UNSUPPORTED, Code.RULE_UNSUPPORTED, Code.SEARCH_BUDGET, Code.NOT_MODELLED),
-        *(Code.NO_TEMPLATE, Code.SCHEDULER_ABORTS, Code.OUT_OF_TIME),
+        *(Code.NO_TEMPLATE, Code.SCHEDULER_ABORTS, Code.OUT_OF_TIME, Code.UNREADABLE),
     }
 )
 
@@ -102,6 +103,7 @@ WORDING = {
     Code.NO_TEMPLATE: "nothing is declared or learned about the group's nodes",
     Code.SCHEDULER_ABORTS: "the pod fits elsewhere, but the scheduler gives up if it looks here: {detail}",
     Code.OUT_OF_TIME: "there was no time to judge it",
+    Code.UNREADABLE: "the request cannot be read: {detail}",
     Code.OTHER_SCHEDULER: "scheduler {subject} is not among the allowedSchedulerNames",
     Code.TERMINATING: "the pod is being deleted",
     Code.NOMINATED: "the scheduler has nominated node {subject} for the pod",

@@ -11,7 +11,7 @@ from taintwise_simulator.fit.bookings import Bookings, Prepared
 from taintwise_simulator.fit.census import Move
 from taintwise_simulator.fit.demand import Demand
 from taintwise_simulator.fit.host import Host, Load
-from taintwise_simulator.fit.neighbours import Neighbours
+from taintwise_simulator.fit.neighbours import Neighbours, Relations
 from taintwise_simulator.fit.reasons import Judgement, Reason, judgement_of
 from taintwise_simulator.fit.residents import Residents
 from taintwise_simulator.fit.stand_ins import daemon_pods, renamed
@@ -85,12 +85,8 @@ class Simulation:
     def find_node(self, pod: Pod, among: Iterable[str] | None = None) -> str | None:
         """The first node that the pod certainly fits. For many pods, `planning.packer` is much faster."""
         demand, relations = self.prepare(pod).demand, self.neighbours.relations_of(pod)
-        for name in self.node_names() if among is None else among:
-            if not self.own_refusals(demand, name) and not (
-                relations and any(self.neighbours.refusals(relations, demand.needs, self.node(name)))
-            ):
-                return name
-        return None
+        names = self.node_names() if among is None else among
+        return next((name for name in names if self._fits(demand, relations, name)), None)
 
     def count_copies(
         self, pod: Pod, node: str, *, limit: int | None = None, with_neighbours: bool = True
@@ -142,6 +138,13 @@ class Simulation:
         if judgement.fits:
             self.put(prepared, node)
         return judgement
+
+    def place_if_fits(self, pod: Pod, node: str) -> bool:
+        """Like `place`, and faster where the reasons are of no interest."""
+        prepared = self.prepare(pod)
+        if fits := self._fits(prepared.demand, self.neighbours.relations_of(pod), node):
+            self.put(prepared, node)
+        return fits
 
     def put(self, prepared: Prepared, node: str) -> None:
         """Places a pod without judging it. It gets its devices if they can be had."""
@@ -212,6 +215,11 @@ class Simulation:
             yield
         finally:
             self.roll_back(checkpoint)
+
+    def _fits(self, demand: Demand, relations: Relations | None, node: str) -> bool:
+        return not self.own_refusals(demand, node) and not (
+            relations and any(self.neighbours.refusals(relations, demand.needs, self.node(node)))
+        )
 
     def _refusals(self, prepared: Prepared, host: Host) -> Iterator[Reason]:
         for reasons in self._own_checks(prepared.demand, host):

@@ -1,0 +1,138 @@
+"""First fit for many pods. A node that refuses a pod for good is never asked about an alike pod again."""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Sequence
+
+from taintwise_simulator.fit.bookings import Prepared
+from taintwise_simulator.fit.codes import Code
+from taintwise_simulator.fit.demand import Demand
+from taintwise_simulator.fit.neighbours import Relations
+from taintwise_simulator.fit.reasons import Reason, judgement_of
+from taintwise_simulator.fit.simulation import Simulation
+from taintwise_simulator.objects.pod import Pod
+
+_LASTING = (Code.POD_ANTI_AFFINITY, Code.EXISTING_ANTI_AFFINITY, Code.TOPOLOGY_LABEL)
+
+
+class Packer:
+    """Valid for as long as pods are only added to the simulation. `nodes` may be appended to."""
+
+    def __init__(self, simulation: Simulation, nodes: Iterable[str]) -> None:
+        self._simulation = simulation
+        self.nodes = list(nodes)
+        self._queues: dict[tuple[Demand, Relations | None], _Queue] = {}
+
+    def place(self, pod: Pod) -> str | None:
+        """Puts the pod on a node that it certainly fits, and returns that node."""
+        if not self.nodes:
+            return None
+        prepared = self._simulation.prepare(pod)
+        node = self._queue(prepared).find(self.nodes)
+        if node:
+            self._simulation.put(prepared, node)
+        return node
+
+    def place_all(self, pods: Sequence[Pod]) -> dict[str, str]:
+        """In order, and again for pods that others have since made room for. Returns nodes by pod key."""
+        homes: dict[str, str] = {}
+        while pods:
+            placed = {pod.key: node for pod in pods if (node := self.place(pod))}
+            homes |= placed
+            left = [pod for pod in pods if pod.key not in placed] if placed else []
+            pods = [pod for pod in left if pod.spec.affinity or pod.spec.topology_spread_constraints]
+        return homes
+
+    def refusals(self, pod: Pod) -> tuple[Reason, ...] | None:
+        """Each kind of refusal once, with the number of nodes that gave it. None if the pod fits a node."""
+        queue = self._queue(self._simulation.prepare(pod))
+        return None if queue.find(self.nodes) else queue.summary()
+
+    def _queue(self, prepared: Prepared) -> "_Queue":
+        key = (prepared.demand, self._simulation.neighbours.relations_of(prepared.pod))
+        return self._queues.get(key) or self._queues.setdefault(key, _Queue(self._simulation, *key))
+
+
+class _Tally:
+    """Refusals that differ only in their amounts count as one."""
+
+    def __init__(self) -> None:
+        self.entries: dict[Hashable, tuple[Reason, str, int]] = {}
+
+    def add(self, reasons: Iterable[Reason], node: str, nodes: int = 1) -> None:
+        for reason in reasons:
+            key = (reason.code, reason.request, reason.resource, reason.taint, reason.rule)
+            first, first_node, before = self.entries.get(key) or (reason, node, 0)
+            self.entries[key] = first, first_node, before + nodes
+
+
+class _Queue:
+    """The nodes that alike pods may still fit, in lanes of nodes that share their topology domains."""
+
+    def __init__(self, simulation: Simulation, demand: Demand, relations: Relations | None) -> None:
+        self._simulation, self._demand, self._relations = simulation, demand, relations
+        self._lanes: dict[Hashable, deque[str]] = {}
+        self._turns: deque[Hashable] = deque()
+        self._known_nodes = 0
+        self._tally = _Tally()
+        self._stuck_at: int | None = None  # the number of moves when no lane took the pod
+        self._summary: tuple[Reason, ...] | None = None
+
+    def find(self, nodes: list[str]) -> str | None:
+        self._take_in(nodes)
+        moves = len(self._simulation.neighbours.moves)
+        if not self._turns or self._stuck_at == moves:
+            return None
+        self._summary = None
+        for _ in range(len(self._turns)):
+            lane = self._lanes[self._turns[0]]
+            if node := self._first_fit(lane):
+                return node
+            if lane:
+                self._turns.rotate(-1)
+            else:
+                del self._lanes[self._turns.popleft()]
+        self._stuck_at = moves
+        return None
+
+    def summary(self) -> tuple[Reason, ...]:
+        if self._summary is None:
+            tally = _Tally()
+            tally.entries.update(self._tally.entries)
+            for lane in self._lanes.values():
+                tally.add(self._neighbour_refusals(lane[0]), lane[0], len(lane))
+            self._summary = tuple(
+                reason.on_node(node, nodes) for reason, node, nodes in tally.entries.values()
+            )
+        return self._summary
+
+    def _take_in(self, nodes: list[str]) -> None:
+        if self._known_nodes == len(nodes):
+            return
+        keys = self._relations.topology_keys if self._relations else ()
+        for name in nodes[self._known_nodes :]:
+            domains = tuple(map(self._simulation.node(name).labels.get, keys)) if keys else ()
+            if domains not in self._lanes:
+                self._lanes[domains] = deque()
+                self._turns.append(domains)
+            self._lanes[domains].append(name)
+        self._known_nodes, self._stuck_at = len(nodes), None
+
+    def _first_fit(self, lane: deque[str]) -> str | None:
+        refusals = self._neighbour_refusals(lane[0])
+        if refusals and refusals[0].code in _LASTING:
+            self._tally.add(refusals, lane[0], len(lane))
+            lane.clear()
+        while lane and not refusals:
+            reasons = self._simulation.own_refusals(self._demand, lane[0])
+            if not reasons:
+                return lane[0]
+            self._tally.add(judgement_of(tuple(reasons)).reasons, lane.popleft())
+        return None
+
+    def _neighbour_refusals(self, name: str) -> list[Reason]:
+        if self._relations is None:
+            return []
+        simulation = self._simulation
+        return list(
+            simulation.neighbours.refusals(self._relations, self._demand.needs, simulation.node(name))
+        )
