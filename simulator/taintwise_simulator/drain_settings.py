@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from enum import StrEnum
 
+from taintwise_simulator.cel.predicate import compile_predicate
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
 from taintwise_simulator.objects.meta import Setting
@@ -13,6 +14,7 @@ BUILT_IN_ORDER = (
     *("Mirror", "LongTerminating", "ReplicaCount", "DaemonSet", "SafeToEvict", "Terminal"),
     *("OnCompletion", "Replicated", "System", "NotSafeToEvict", "LocalStorage", "PDB"),
 )
+POD_VARIABLE = "pod"
 _RULE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,62}")
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
@@ -52,6 +54,7 @@ class CustomRule(Setting, frozen=True):
     overrides: tuple[Outcome, ...] = ()
     before: str | None = None
     after: str | None = None
+    message: str = ""
 
     def validate(self) -> None:
         if not _RULE_NAME.fullmatch(self.name):
@@ -64,8 +67,8 @@ class CustomRule(Setting, frozen=True):
             raise FieldError("selector", NO_VALUE, "the rule selects no pod; add `selector` or `cel`")
         for index, requirement in enumerate(self.selector.match_expressions if self.selector else ()):
             _validate_part(requirement, f"selector.matchExpressions[{index}]")
-        if self.cel is not None:
-            _validate_expression(self.cel)
+        if self.cel is not None and (error := compile_predicate(self.cel, POD_VARIABLE).compile_error):
+            raise FieldError("cel", self.cel, f"it does not compile; correct it: {error}")
 
 
 class DrainSettings(Setting, frozen=True):
@@ -90,7 +93,7 @@ class DrainSettings(Setting, frozen=True):
         self._validate_places(names)
 
     def order(self) -> list[str]:
-        """Every rule's name. Rules with no place come first, and rules with the same place stay as written."""
+        """Every rule's name. Rules with no place come first; those that share one stay as written."""
         unplaced = [rule.name for rule in self.rules if rule.before is None and rule.after is None]
         return [name for anchor in (*unplaced, *BUILT_IN_ORDER) for name in self._around(anchor)]
 
@@ -120,7 +123,3 @@ def _validate_part(part: CustomRule | PodRequirement, path: str) -> None:
         part.validate()
     except FieldError as error:
         raise error.under(path) from None
-
-
-def _validate_expression(expression: str) -> None:
-    pass

@@ -111,7 +111,6 @@ class TopologyAssignment(Model, frozen=True):
 
 class PodSetAssignment(Model, frozen=True):
     name: str = "main"
-    flavors: dict[str, str] = {}
     topology_assignment: TopologyAssignment | None = None
 
 

@@ -23,10 +23,6 @@ class Team(NamedTuple):
     workers: PodSet
     leader: PodSet | None = None
 
-    @property
-    def pod_sets(self) -> tuple[PodSet, ...]:
-        return (self.leader, self.workers) if self.leader else (self.workers,)
-
 
 @dataclass(frozen=True)
 class Gang:
@@ -37,9 +33,6 @@ class Gang:
     @property
     def kind(self) -> str:
         return type(self.owner).__name__
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.owner.key}"
 
 
 def find_gang(snapshot: Snapshot, kind: str, name: str, namespace: str | None) -> Gang:

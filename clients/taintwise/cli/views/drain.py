@@ -1,0 +1,39 @@
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from taintwise.cli.tables import table, text, warnings
+from taintwise_simulator.drain.report import DrainReport, NodeDrain, PodDrain
+
+
+def render(report: DrainReport) -> Iterator[RenderableType]:
+    for index, node in enumerate(report.nodes):
+        if index:
+            yield ""
+        yield from _node(node)
+    yield from warnings(report.warnings)
+
+
+def _node(node: NodeDrain) -> Iterator[RenderableType]:
+    verdict, style = ("removable", "bold green") if node.removable else ("not removable", "bold red")
+    yield text(f"Node {node.node}: {verdict}", style)
+    yield from (text(f"  {reason.code}: {reason.message}") for reason in node.reasons)
+    for budget in node.risky_budgets:
+        yield text(f"  Risky: it needs more disruptions than PodDisruptionBudget {budget} allows at once")
+    if node.pods:
+        rows = (row for pod in node.pods for row in _pod_rows(pod))
+        yield table(("POD", "OUTCOME", "RULE", "GOES TO", "WHY"), rows)
+    else:
+        yield text("  It has no pods.")
+
+
+def _pod_rows(pod: PodDrain) -> Iterator[tuple[object, ...]]:
+    where = pod.destination or ("nowhere" if pod.needs_destination else "-")
+    yield (
+        pod.pod,
+        pod.outcome,
+        pod.rule or "-",
+        where,
+        f"{pod.reason}: {pod.message}" if pod.reason else pod.message,
+    )
+    yield from (("", "", "", "", reason.message) for reason in pod.refusals)

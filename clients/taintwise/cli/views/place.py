@@ -1,0 +1,40 @@
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from taintwise.cli.tables import table, text, warnings
+from taintwise.cli.views.scale_ups import scale_up_table
+from taintwise_simulator.topology.report import Placement, PodSetPlacement
+
+
+def render(placement: Placement) -> Iterator[RenderableType]:
+    verdict, style = ("fits", "bold green") if placement.fits else ("does not fit", "bold red")
+    yield text(f"{placement.kind} {placement.gang} {verdict} in flavor {placement.flavor}", style)
+    if placement.fits:
+        rows = (row for pod_set in placement.pod_sets for row in _rows(pod_set))
+        yield table(("PODSET", "ASKS FOR", "WITHIN", "DOMAIN", "PODS"), rows)
+    else:
+        yield from _refusal(placement)
+    yield from warnings(placement.warnings)
+
+
+def _rows(pod_set: PodSetPlacement) -> Iterator[tuple[object, ...]]:
+    head = (pod_set.name, f"{pod_set.mode.lower()} {pod_set.level}", "/".join(pod_set.within) or "-")
+    for index, domain in enumerate(pod_set.domains):
+        yield *(("", "", "") if index else head), "/".join(domain.values), domain.count
+
+
+def _refusal(placement: Placement) -> Iterator[RenderableType]:
+    if placement.shortfall:
+        yield text(f"  {placement.shortfall.message}")
+    yield from (text(f"  {reason.message}") for reason in placement.reasons)
+    yield ""
+    if placement.awaited_nodes:
+        yield text(f"Nodes that it needs, and that are ordered already: {placement.awaited_nodes}")
+    for pod_set in placement.pod_sets:
+        if pod_set.within:
+            yield text(f"With new nodes, PodSet {pod_set.name} fits within {'/'.join(pod_set.within)}.")
+    if placement.scale_ups:
+        yield scale_up_table(placement.scale_ups)
+    elif not placement.awaited_nodes:
+        yield text("No scale-up is known to help.")

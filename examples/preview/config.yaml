@@ -1,0 +1,10 @@
+nodeGroups:
+  - id: gpu
+    minSize: 0
+    maxSize: 4
+    hourlyPrice: 6.0
+    node:
+      metadata: {labels: {pool: gpu}}
+      status: {capacity: {cpu: "32", memory: 256Gi, pods: "110"}}
+    resourceSlices:
+      - spec: {driver: gpu.example.com, devices: [{name: gpu-0}, {name: gpu-1}]}

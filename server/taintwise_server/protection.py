@@ -1,0 +1,182 @@
+"""Disables scale-down on the nodes that a custom drain rule holds.
+
+The autoscaler evicts a node's pods before it asks us to delete the node, so only an annotation that is there
+beforehand can protect them.
+"""
+
+import asyncio
+import logging
+from http import HTTPStatus
+from itertools import count, islice
+
+from taintwise_server.errors import ClusterError
+from taintwise_server.runtime import Runtime
+from taintwise_simulator.drain.holds import PROTECTED_BY, Hold, Holds, annotation_changes
+from taintwise_simulator.drain.status import Context
+from taintwise_simulator.objects.meta import Manifest
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.settings import Settings
+
+_TICK_SECONDS = 0.5
+_TICKS_BETWEEN_RETRIES = 20
+# A budget, a controller or the time can change a decision too. So nodes also take turns to be judged again.
+_NODES_RECHECKED_PER_TICK = 50
+_PODS_BETWEEN_YIELDS = 50
+_NODES_AT_ONCE = 10
+_log = logging.getLogger(__name__)
+
+
+class Protector:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.source.store
+        self._holds = Holds(runtime.config)
+        self._scanned_with: Settings | None = None
+        self._changed_pods: set[tuple[str, str]] = set()  # a node's name and a pod's key
+        self._suspects: dict[str, dict[str, Pod]] = {}  # by node, the pods that may hold it
+        self._due: set[str] = set()
+        self._failed: set[str] = set()
+
+    async def run(self) -> None:
+        self._store.subscribe(Pod, self._pod_changed)
+        self._store.subscribe(Node, self._node_changed)
+        self._runtime.fleet.node_listeners.append(self._due.add)
+        for tick in count():
+            if tick % _TICKS_BETWEEN_RETRIES == 0:
+                self._due.update(self._failed)
+                self._failed.clear()
+            try:
+                await self._catch_up()
+            except Exception:
+                _log.exception("cannot protect nodes; starting over")
+                self._forget()
+                await asyncio.sleep(_TICK_SECONDS * _TICKS_BETWEEN_RETRIES)
+            await asyncio.sleep(_TICK_SECONDS)
+
+    @property
+    def _may_write(self) -> bool:
+        return self._runtime.autoscaler_is_calling and not self._runtime.dry_run
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for pod in (old, new):
+            if pod and pod.spec.node_name:
+                self._changed_pods.add((pod.spec.node_name, pod.key))
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new and (old is None or old.metadata.annotations != new.metadata.annotations):
+            self._due.add(new.name)
+
+    def _forget(self) -> None:
+        self._scanned_with = None
+        for kept in (self._changed_pods, self._suspects, self._due, self._failed):
+            kept.clear()
+
+    async def _catch_up(self) -> None:
+        if not self._may_write:
+            return self._forget()
+        if self._scanned_with is not self._runtime.config:
+            self._start_over(self._runtime.config)
+        context = Context(self._store, self._runtime.config, self._runtime.clock())
+        await self._sift_changed_pods(context)
+        for name in list(islice(self._suspects, _NODES_RECHECKED_PER_TICK)):
+            self._suspects[name] = self._suspects.pop(name)
+            self._due.add(name)
+        due = sorted(self._due - self._failed)
+        self._due.clear()
+        for start in range(0, len(due), _NODES_AT_ONCE):
+            await self._sift_changed_pods(context)
+            await asyncio.gather(*(self._settle(n, context) for n in due[start : start + _NODES_AT_ONCE]))
+        return None
+
+    def _start_over(self, config: Settings) -> None:
+        self._forget()
+        self._scanned_with, self._holds = config, Holds(config)
+        self._due.update(self._store.of(Node))
+        if config.drain.protect_nodes:
+            for pod in self._store.of(Pod).values():
+                self._pod_changed(None, pod)
+
+    async def _sift_changed_pods(self, context: Context) -> None:
+        for sifted in count(1):
+            if not self._changed_pods:
+                return
+            self._sift(*self._changed_pods.pop(), context)
+            if sifted % _PODS_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)
+
+    def _sift(self, node_name: str, key: str, context: Context) -> None:
+        pod = self._store.of(Pod).get(key)
+        is_there = pod is not None and pod.spec.node_name == node_name
+        if pod and is_there and context.settings.drain.protect_nodes and self._holds.may_hold(pod, context):
+            self._suspects.setdefault(node_name, {})[key] = pod
+            self._due.add(node_name)
+        elif self._suspects.get(node_name, {}).pop(key, None):
+            if not self._suspects[node_name]:
+                del self._suspects[node_name]
+            self._due.add(node_name)
+
+    async def _settle(self, name: str, context: Context) -> None:
+        node = self._store.of(Node).get(name)
+        # A node outside our groups may be in the care of another taintwise, with other rules.
+        if node is None or self._runtime.fleet.assessment(name) is None or not self._may_write:
+            return
+        hold = self._holds.first((pod for _, pod in sorted(self._suspects.get(name, {}).items())), context)
+        changes = annotation_changes(node.metadata.annotations, hold.decision.rule if hold else None)
+        if changes and not hold and any(fault.stale for fault in self._runtime.source.faults()):
+            self._due.add(name)
+        elif changes and await self._annotate(node, changes):
+            await self._announce(node, hold)
+
+    async def _annotate(self, node: Node, changes: dict[str, str | None]) -> bool:
+        # With the version, we cannot overwrite an annotation that someone has set since we looked.
+        metadata = {"resourceVersion": node.metadata.resource_version, "annotations": changes}
+        try:
+            await self._runtime.source.patch(Node, node.key, {"metadata": metadata})
+        except ClusterError as error:
+            if error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                self._due.add(node.name)
+            else:
+                _log.warning(
+                    "cannot change the protection of node %s, and will try again: %s", node.name, error
+                )
+                self._failed.add(node.name)
+            return False
+        return True
+
+    async def _announce(self, node: Node, hold: Hold | None) -> None:
+        reason, message = _explain(node, hold)
+        _log.info("node %s: %s", node.name, message)
+        try:
+            await self._runtime.source.create(self._event(node, reason, message))
+        except ClusterError as error:
+            _log.warning("cannot record an Event on node %s: %s", node.name, error)
+
+    def _event(self, node: Node, reason: str, message: str) -> Manifest:
+        now = self._runtime.clock().isoformat(timespec="seconds")
+        return {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"generateName": "taintwise-", "namespace": "default"},
+            "involvedObject": {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "name": node.name,
+                "uid": node.metadata.uid,
+            },
+            "type": "Normal",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "taintwise"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+
+
+def _explain(node: Node, hold: Hold | None) -> tuple[str, str]:
+    if hold is None:
+        rule = node.metadata.annotations.get(PROTECTED_BY, "")
+        return "ScaleDownReleased", f"drain rule {rule} no longer holds this node"
+    pod, (rule, status) = hold
+    return "ScaleDownProtected", f"drain rule {rule} holds this node for pod {pod.key}: {status.message}"

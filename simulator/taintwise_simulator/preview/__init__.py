@@ -1,0 +1,1 @@
+"""What DeviceTaintRules would do if they were applied."""

@@ -1,0 +1,95 @@
+"""Brings a simulation to the state from which Kueue would place a gang."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from taintwise_simulator.fit.requests import ONE_POD, amounts_of
+from taintwise_simulator.fit.simulation import Simulation
+from taintwise_simulator.fit.stand_ins import pod_of, renamed
+from taintwise_simulator.objects.kueue import PodSet, TopologyAssignment, Workload
+from taintwise_simulator.objects.meta import KubeObject, find_condition
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.taint import Toleration
+from taintwise_simulator.objects.workloads import JobSet
+from taintwise_simulator.topology.gang import Gang, Owner
+
+_WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
+_POD_SET_LABEL = "kueue.x-k8s.io/podset"
+_JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
+
+
+def release_own_pods(simulation: Simulation, gang: Gang) -> None:
+    """A gang that runs already does not compete with itself."""
+    owner = gang.owner
+    for pods in simulation.cluster.snapshot.pods_by_node.values():
+        for pod in pods:
+            if pod.metadata.namespace == owner.metadata.namespace and _belongs_to(pod, owner):
+                simulation.remove_pod(pod)
+
+
+def reserve_for_others(simulation: Simulation, gang: Gang) -> None:
+    """An admitted Workload holds its domains even while it has no pods there."""
+    nodes = simulation.cluster.snapshot.of(Node)
+    nodes_by_values = cache(lambda levels: _by_values(nodes, levels))
+    for _, workload in sorted(simulation.cluster.snapshot.of(Workload).items()):
+        is_own = workload.namespace == gang.owner.namespace and _is_controlled_by(workload, gang.owner)
+        if workload is not gang.owner and not is_own:
+            for pod_set, assignment in _assignments(workload):
+                for index, domain in enumerate(assignment.all_domains):
+                    if names := nodes_by_values(assignment.levels).get(domain.values):
+                        absent = domain.count - _present(simulation, names, workload, pod_set)
+                        pod = pod_of(pod_set.template, workload, f"{workload.name}:{pod_set.name}:{index}")
+                        _reserve(simulation, pod, absent, names)
+
+
+def _belongs_to(pod: Pod, owner: Owner) -> bool:
+    if isinstance(owner, Workload):
+        return pod.metadata.annotations.get(_WORKLOAD_ANNOTATION) == owner.name
+    if isinstance(owner, JobSet):
+        return pod.metadata.labels.get(_JOB_SET_LABEL) == owner.name
+    return _is_controlled_by(pod, owner)
+
+
+def _is_controlled_by(obj: KubeObject, owner: Owner) -> bool:
+    controller = obj.metadata.controller
+    return controller is not None and (controller.kind, controller.name) == (type(owner).__name__, owner.name)
+
+
+def _assignments(workload: Workload) -> Iterator[tuple[PodSet, TopologyAssignment]]:
+    finished = find_condition(workload.status.conditions, "Finished")
+    if finished and finished.status == "True":
+        return
+    pod_sets = {pod_set.name: pod_set for pod_set in workload.spec.pod_sets}
+    for admitted in workload.status.admission.pod_set_assignments:
+        if admitted.topology_assignment and admitted.name in pod_sets:
+            yield pod_sets[admitted.name], admitted.topology_assignment
+
+
+def _by_values(nodes: Mapping[str, Node], levels: Sequence[str]) -> dict[tuple[str | None, ...], list[str]]:
+    names = defaultdict(list)
+    for name, node in sorted(nodes.items()):
+        names[tuple(map(node.labels.get, levels))].append(name)
+    return names
+
+
+def _present(simulation: Simulation, nodes: Sequence[str], workload: Workload, pod_set: PodSet) -> int:
+    return sum(
+        pod.namespace == workload.namespace
+        and _belongs_to(pod, workload)
+        and pod.metadata.labels.get(_POD_SET_LABEL, pod_set.name) == pod_set.name
+        for name in nodes
+        for pod in simulation.cluster.snapshot.pods_by_node.get(name, ())
+    )
+
+
+def _reserve(simulation: Simulation, model: Pod, count: int, nodes: Sequence[str]) -> None:
+    """Pods that fit nowhere in their domain still hold room in it."""
+    model = replace(model, spec=replace(model.spec, tolerations=(Toleration(operator="Exists"),)))
+    most = sum(amounts_of(simulation.node(name).allocatable).get("pods", 0) for name in nodes) // ONE_POD
+    for index in range(min(count, most)):
+        pod = renamed(model, f"{model.name}:{index}")
+        simulation.put(simulation.prepare(pod), simulation.find_node(pod, nodes) or nodes[index % len(nodes)])

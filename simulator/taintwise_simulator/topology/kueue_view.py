@@ -1,0 +1,67 @@
+"""What Kueue itself would answer. It reads no claim, and above the hostname level it only sums resources."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from taintwise_simulator.fit.requests import Amounts, amounts_of, effective_requests, total
+from taintwise_simulator.fit.simulation import Simulation
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.selectors import has_labels
+from taintwise_simulator.objects.taint import untolerated
+from taintwise_simulator.topology.assign import assign
+from taintwise_simulator.topology.crew import Crew, Seat
+from taintwise_simulator.topology.site import Site
+from taintwise_simulator.topology.tree import Leaf, Path, build_tree
+
+
+def kueue_seats(simulation: Simulation, site: Site, crews: Sequence[Crew]) -> list[Seat] | None:
+    """None if Kueue would not admit the gang."""
+    members: dict[Path, list[Node]] = defaultdict(list)
+    for node in filter(site.counts, map(simulation.node, simulation.node_names())):
+        members[site.domain_of(node)].append(node)
+    free = {path: total(_free(simulation, node) for node in nodes) for path, nodes in members.items()}
+    seats: list[Seat] = []
+    for crew in crews:
+        pod = crew.workers.pod
+        room = {
+            p: free[p] for p, nodes in members.items() if not site.ends_in_hostname or _takes(nodes[0], pod)
+        }
+        shares = assign(build_tree(_leaves(room, crew), crew.request), crew.request)
+        if shares is None or any(any(site.refusals(role.pod)) for role in crew.roles):
+            return None
+        for seat in crew.seats(shares):
+            free[seat.path] = _minus(free[seat.path], effective_requests(seat.role.pod), seat.pods)
+            seats.append(seat)
+    return seats
+
+
+def _free(simulation: Simulation, node: Node) -> Amounts:
+    return _minus(amounts_of(node.allocatable), total(map(effective_requests, simulation.pods_on(node.name))))
+
+
+def _takes(node: Node, pod: Pod) -> bool:
+    affinity = pod.spec.affinity and pod.spec.affinity.node_affinity
+    return (
+        not untolerated(node.spec.taints, pod.spec.tolerations)
+        and has_labels(node.labels, pod.spec.node_selector)
+        and not (affinity and affinity.required and not affinity.required.matches(node.name, node.labels))
+    )
+
+
+def _leaves(room: Mapping[Path, Amounts], crew: Crew) -> list[Leaf]:
+    worker = effective_requests(crew.workers.pod)
+    leader = effective_requests(crew.leader.pod) if crew.leader else None
+
+    def beside_leader(free: Amounts) -> int | None:
+        return _copies(_minus(free, leader), worker) if leader and _copies(free, leader) else None
+
+    return [Leaf(path, _copies(free, worker), beside_leader(free)) for path, free in room.items()]
+
+
+def _copies(free: Amounts, requests: Amounts) -> int:
+    return max(0, min(free.get(name, 0) // amount for name, amount in requests.items() if amount > 0))
+
+
+def _minus(free: Amounts, requests: Amounts, times: int = 1) -> Amounts:
+    return total([free, {name: -amount * times for name, amount in requests.items()}])
