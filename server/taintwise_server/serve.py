@@ -5,15 +5,21 @@ import logging
 import signal
 from contextlib import AsyncExitStack, suppress
 
-from taintwise_protos.autoscaler import externalgrpc_pb2, externalgrpc_pb2_grpc
+from taintwise_protos.autoscaler import (
+    expander_pb2,
+    expander_pb2_grpc,
+    externalgrpc_pb2,
+    externalgrpc_pb2_grpc,
+)
 from taintwise_server.backends.simulated.kubelet import SimulatedKubelet
 from taintwise_server.config.loader import ConfigSource
 from taintwise_server.errors import InputError
 from taintwise_server.kube.credentials import Credentials
-from taintwise_server.listeners import Listener
+from taintwise_server.listeners import Address, Listener
 from taintwise_server.protection import Protector
 from taintwise_server.runtime import Runtime, open_runtime
 from taintwise_server.serve_options import ServeOptions
+from taintwise_server.services.expander import ExpanderService
 from taintwise_server.services.hosting import GrpcListener, Hosted, cannot_listen
 from taintwise_server.services.provider import ProviderService
 from taintwise_server.sources.live import LiveCluster
@@ -69,16 +75,24 @@ async def _listen(runtime: Runtime, options: ServeOptions, stack: AsyncExitStack
     view = None
     if view_at:
         view, view_at = await _open_view(runtime, view_at, cluster, stack)
-    expanders: list[Hosted] = []
+    expander = _expander(runtime)
     listeners = []
     if expander_at:
         listeners.append(
-            GrpcListener("--expander-listen", expander_at.address, expanders, expander_at.key_pair)
+            GrpcListener("--expander-listen", expander_at.address, [expander], expander_at.key_pair)
         )
         expander_at = expander_at._replace(address=listeners[-1].address)
-    main = GrpcListener("--listen", options.listen, [_provider(runtime, view), *expanders])
-    if options.directory and expander_at:
-        options.directory.write(runtime.config, main.address, expander_at, view_at, cluster)
+
+    def hand_over(provider: Address) -> None:
+        if options.directory and expander_at:
+            options.directory.write(runtime.config, provider, expander_at, view_at, cluster)
+
+    # The port accepts connections as soon as it is bound. Port 0 is known only then.
+    if options.listen.port:
+        hand_over(options.listen)
+    main = GrpcListener("--listen", options.listen, [_provider(runtime, view), expander])
+    if not options.listen.port:
+        hand_over(main.address)
     for listener in (*listeners, main):
         stack.push_async_callback(listener.close)
         await listener.start()
@@ -103,4 +117,12 @@ def _provider(runtime: Runtime, view: View | None) -> Hosted:
         externalgrpc_pb2.DESCRIPTOR.services_by_name["CloudProvider"],
         externalgrpc_pb2_grpc.add_CloudProviderServicer_to_server,
         ProviderService(runtime, view.check_current if view else None),
+    )
+
+
+def _expander(runtime: Runtime) -> Hosted:
+    return Hosted(
+        expander_pb2.DESCRIPTOR.services_by_name["Expander"],
+        expander_pb2_grpc.add_ExpanderServicer_to_server,
+        ExpanderService(runtime),
     )

@@ -40,7 +40,7 @@ def serve_options(
     view_listener = None if no_view else _listener("view", view, directory)
     if view_listener and not view_listener.address.is_loopback:
         raise InputError(
-            f"--view-listen is {view.listen!r}: the view shows the cluster to whoever asks, "
+            f"--view-listen is {view.listen!r}: the view answers whoever asks, "
             f"so it listens on loopback only; write 127.0.0.1:{view_listener.address.port}"
         )
     return ServeOptions(

@@ -93,7 +93,7 @@ class Fleet:
     async def run(self) -> None:
         while True:
             self._wake.clear()
-            self._notice_time()
+            self.notice_time()
             self._file_nodes()
             for group_id in list(self._unsettled):
                 try:
@@ -104,7 +104,7 @@ class Fleet:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS)
 
-    def _notice_time(self) -> None:
+    def notice_time(self) -> None:
         now = self._clock()
         self.policy.follow_server_version()
         self._unsettled.update(id_ for id_, group in self._tracked.items() if group.recheck_at <= now)

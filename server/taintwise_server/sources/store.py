@@ -1,5 +1,6 @@
 """The current objects of a cluster. Only the event loop touches it; threads get snapshots."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar, cast
@@ -15,6 +16,7 @@ Listener: TypeAlias = Callable[[Object | None, Object | None], None]
 
 # The view passes these kinds on with every field, including those that we do not know.
 KEPT_WHOLE = (Node, ResourceSlice, DaemonSet)
+_log = logging.getLogger(__name__)
 
 
 class Store:
@@ -64,4 +66,9 @@ class Store:
     def _announce(self, model: type[KubeObject], old: KubeObject | None, new: KubeObject | None) -> None:
         self._changed.add(model)
         for listener in self._listeners[model]:
-            listener(old, new)
+            try:
+                listener(old, new)
+            except Exception:
+                _log.exception(
+                    "a listener failed on a change of %s; the others still hear of it", model.__name__
+                )

@@ -26,7 +26,7 @@ def convert(data: object, type_: type[T]) -> T:
     try:
         return msgspec.convert(data, type_, dec_hook=_decode_scalar)
     except msgspec.ValidationError as error:
-        raise explain(str(error), data, lambda trial: _complaint(trial, type_), _keys_of(type_)) from None
+        raise explain(str(error), data, lambda trial: _complaint(trial, type_), type_) from None
 
 
 def from_manifest(model: type[Object], manifest: Manifest) -> Object:
@@ -128,8 +128,3 @@ def _complaint(data: object, type_: type) -> str:
     except msgspec.ValidationError as error:
         return str(error)
     return ""
-
-
-def _keys_of(type_: type) -> list[str]:
-    _, schemas = msgspec.json.schema_components([type_], schema_hook=lambda _: {"type": "string"})
-    return [key for schema in schemas.values() for key in schema.get("properties", ())]

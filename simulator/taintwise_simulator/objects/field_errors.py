@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import inspect
+
 _COMPLAINT = re.compile(r"(.*?)(?: - at `(key` in `)?\$([^`]*)`)?", re.DOTALL)
 _STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]|\[\.\.\.\]")
 _SHOWN_CHARACTERS = 80
@@ -34,7 +36,7 @@ class FieldError(ValueError):
         return FieldError(f"{parent}{joint}{self.field}", self.value, self.problem)
 
 
-def explain(complaint: str, data: Any, complain: Callable[[Any], str], known_keys: list[str]) -> FieldError:
+def explain(complaint: str, data: Any, complain: Callable[[Any], str], type_: type) -> FieldError:
     """`complain` decodes again and returns its complaint, which finds the map key that msgspec leaves out."""
     parts = _COMPLAINT.fullmatch(complaint)
     assert parts is not None
@@ -45,10 +47,37 @@ def explain(complaint: str, data: Any, complain: Callable[[Any], str], known_key
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         return FieldError(_spell([*path, missing[1]]), NO_VALUE, "it is missing; add it")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        close = difflib.get_close_matches(unknown[1], known_keys, n=1)
+        close = difflib.get_close_matches(unknown[1], _choices_at(type_, path), n=1)
         fix = f"did you mean {close[0]}?" if close and close[0] != unknown[1] else "remove or move it"
         return FieldError(_spell([*path, unknown[1]]), value.get(unknown[1]), f"unknown key; {fix}")
+    if problem.startswith("Invalid enum value"):
+        return FieldError(
+            _spell(path), value, f"unknown value; write one of {', '.join(_choices_at(type_, path))}"
+        )
     return FieldError(_spell(path), value, _with_advice(problem))
+
+
+def _choices_at(type_: type, path: list[str | int]) -> list[str]:
+    """The keys, or the values, that may be written there."""
+    match _type_at(inspect.type_info(type_), path):
+        case inspect.StructType(fields=fields):
+            return [field.encode_name for field in fields]
+        case inspect.LiteralType(values=values):
+            return list(map(str, values))
+        case inspect.EnumType(cls=members):
+            return [str(member.value) for member in members]
+    return []
+
+
+def _type_at(type_: inspect.Type, path: list[str | int]) -> inspect.Type:
+    match type_:
+        case inspect.Metadata(type=inner) | inspect.UnionType(types=(inner, *_)):
+            return _type_at(inner, path)
+        case inspect.StructType(fields=fields) if path:
+            return _type_at(next(field.type for field in fields if field.encode_name == path[0]), path[1:])
+        case inspect.CollectionType(item_type=inner) | inspect.DictType(value_type=inner) if path:
+            return _type_at(inner, path[1:])
+    return type_
 
 
 def _with_advice(problem: str) -> str:
