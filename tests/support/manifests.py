@@ -16,16 +16,30 @@ def taint(key, effect="NoSchedule", value=None):
     return {"key": key, "effect": effect} | ({"value": value} if value else {})
 
 
-def node(name, *, group=None, labels=None, taints=(), room=ROOM, ready="True", since=LONG_AGO, **spec):
+def node(
+    name,
+    *,
+    group=None,
+    labels=None,
+    taints=(),
+    room=ROOM,
+    ready="True",
+    since=LONG_AGO,
+    conditions=None,
+    **spec,
+):
     labels = {"kubernetes.io/hostname": name, **(labels or {})}
     labels |= {"taintwise.dev/node-group": group} if group else {}
-    condition = {"type": "Ready", "status": ready, "lastTransitionTime": since}
+    statuses = {"Ready": ready, **(conditions or {})}
+    conditions = [
+        {"type": type_, "status": status, "lastTransitionTime": since} for type_, status in statuses.items()
+    ]
     return manifest(
         "Node",
         name,
         {"labels": labels, "creationTimestamp": since},
         spec={"providerID": f"test://{name}", "taints": list(taints), **spec},
-        status={"capacity": dict(room), "allocatable": dict(room), "conditions": [condition]},
+        status={"capacity": dict(room), "allocatable": dict(room), "conditions": conditions},
     )
 
 
@@ -48,6 +62,14 @@ def resource_slice(node_name, devices, *, driver=DRIVER, name=None, generation=1
 
 def rule(name, key="example.com/freeze", effect="NoSchedule", **selector):
     return manifest("DeviceTaintRule", name, spec={"deviceSelector": selector, "taint": taint(key, effect)})
+
+
+def readiness_rule(**spec):
+    conditions = [{"type": "FabricReady", "requiredStatus": "True"}]
+    usual = {"conditions": conditions, "enforcementMode": "continuous", "nodeSelector": {}}
+    return manifest(
+        "NodeReadinessRule", "fabric", spec={**usual, "taint": taint("readiness.k8s.io/fabric"), **spec}
+    )
 
 
 def device_class(name=DRIVER, driver=DRIVER, **spec):

@@ -83,9 +83,14 @@ class Rig(ExitStack):
             if n["metadata"]["labels"].get("taintwise.dev/node-group") == group
         ]
 
+    def orders(self, group="gpu"):
+        """The size of each order. The log has them all, also across restarts and later removals."""
+        return [
+            int(n) for n in re.findall(rf"group {re.escape(group)}: ordered (\d+)", self.server.process.log)
+        ]
+
     def ordered(self, group="gpu"):
-        """Every node ever ordered. The log has them all, also across restarts and later removals."""
-        return sum(map(int, re.findall(rf"group {re.escape(group)}: ordered (\d+)", self.server.process.log)))
+        return sum(self.orders(group))
 
     def outcome(self, name="work", group="gpu"):
         """(nodes ever ordered, pods bound), once both have stood still over several loops."""

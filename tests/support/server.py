@@ -57,7 +57,7 @@ class Server(Provider):
         self.config_path = directory / f"config-{self.port}.json"
         flags = list(flags)
         if config is not None:
-            self.config_path.write_text(json.dumps(config))
+            self.write_config(config)
             flags += ["--config", self.config_path]
         if objects is not None:
             cluster = directory / f"cluster-{self.port}.json"
@@ -77,6 +77,9 @@ class Server(Provider):
     def __exit__(self, *_):
         self.channel.close()
         self.process.stop()
+
+    def write_config(self, config):
+        self.config_path.write_text(json.dumps(config))
 
     def start(self):
         self.process.start().wait_until(lambda: is_listening(self.port), "taintwise to listen")
