@@ -1,11 +1,14 @@
 """A trial over a cluster: place pods, remove them, add and remove nodes, and take it all back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
+from taintwise_simulator.cel.selector import Reads
 from taintwise_simulator.cluster import Cluster
+from taintwise_simulator.devices.allocator import Outcome
+from taintwise_simulator.devices.order import Order
 from taintwise_simulator.devices.supply import Catalog
 from taintwise_simulator.fit.bookings import Bookings, Prepared
 from taintwise_simulator.fit.census import Move
@@ -118,16 +121,20 @@ class Simulation:
                     break
         return found
 
-    def abort_on(self, demand: Demand, node: str) -> Reason | None:
-        """The error with which the scheduler's device search would end the pod's whole attempt here."""
-        host = self._host(node)
-        if demand.needs.refusals(host.node):
-            return None
-        requests, order = demand.on(host.allocatable)
-        outcome = self._bookings.try_out(order, host)
-        if not outcome.aborts or self._load(host).refusals(host.allocatable, requests, demand.needs.ports):
-            return None
-        return outcome.reasons[0]
+    def fits_but_for_devices(self, demand: Demand, node: str) -> bool:
+        host, needs = self._host(node), demand.needs
+        requests, _ = demand.on(host.allocatable)
+        return not (
+            needs.refusals(host.node) or self._load(host).refusals(host.allocatable, requests, needs.ports)
+        )
+
+    def try_devices(self, order: Order, node: str) -> Outcome:
+        return self._bookings.try_out(order, self._host(node))
+
+    def device_likeness(self, node: str, reads: Reads) -> Hashable:
+        """Equal for nodes on which `try_devices` answers alike, for orders that read these attributes."""
+        supply = self._host(node).supply
+        return supply.likeness(reads), self._bookings.ledger.holds(supply)
 
     # Changing
 

@@ -7,7 +7,7 @@ from taintwise_simulator.fit.bookings import Prepared
 from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.demand import Demand
 from taintwise_simulator.fit.neighbours import Relations
-from taintwise_simulator.fit.reasons import Reason, judgement_of
+from taintwise_simulator.fit.reasons import Fit, Reason, judgement_of
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.pod import Pod
 
@@ -108,14 +108,24 @@ class _Queue:
     def _take_in(self, nodes: list[str]) -> None:
         if self._known_nodes == len(nodes):
             return
-        keys = self._relations.topology_keys if self._relations else ()
-        for name in nodes[self._known_nodes :]:
-            domains = tuple(map(self._simulation.node(name).labels.get, keys)) if keys else ()
-            if domains not in self._lanes:
-                self._lanes[domains] = deque()
-                self._turns.append(domains)
-            self._lanes[domains].append(name)
-        self._known_nodes, self._stuck_at = len(nodes), None
+        fresh, self._known_nodes, self._stuck_at = nodes[self._known_nodes :], len(nodes), None
+        if self._relations is None:
+            self._lane(()).extend(fresh)
+            return
+        keys = self._relations.topology_keys
+        for node in map(self._simulation.node, fresh):
+            # First, so that other pods are not blamed for a node that the pod could never use.
+            judgement = judgement_of(tuple(self._demand.needs.refusals(node)))
+            if judgement.fit is Fit.DOES_NOT_FIT:
+                self._tally.add(judgement.reasons, node.name)
+            else:
+                self._lane(tuple(map(node.labels.get, keys))).append(node.name)
+
+    def _lane(self, domains: Hashable) -> deque[str]:
+        if domains not in self._lanes:
+            self._lanes[domains] = deque()
+            self._turns.append(domains)
+        return self._lanes[domains]
 
     def _first_fit(self, lane: deque[str]) -> str | None:
         refusals = self._neighbour_refusals(lane[0])

@@ -10,6 +10,7 @@ from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.reasons import Fit, Reason, because, judgement_of
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.planning.aborts import Aborts
 from taintwise_simulator.planning.kinds import Kind, kinds_of, priority_of
 from taintwise_simulator.planning.packer import Packer
 from taintwise_simulator.planning.pending import (
@@ -21,7 +22,7 @@ from taintwise_simulator.planning.pending import (
 from taintwise_simulator.planning.report import Plan, PodPlan, ScaleUp, Verdict
 from taintwise_simulator.planning.scale_ups import buy_nodes
 from taintwise_simulator.planning.unapplied import place_unapplied_daemons, unapplied_pods
-from taintwise_simulator.planning.unserved import aborts, ask_groups
+from taintwise_simulator.planning.unserved import ask_groups
 
 
 def plan(cluster: Cluster) -> Plan:
@@ -88,13 +89,14 @@ class _Planner:
 
     def _rule_out(self, kinds: list[Kind]) -> None:
         """Pods that the scheduler will place nowhere, or may not, whatever room there is."""
+        aborts = Aborts(self._simulation, self._existing.nodes)
         for kind in kinds:
             pod = kind.pods[0]
             demand = self._simulation.prepare(pod).demand
             if (obstacles := judgement_of(tuple(demand.obstacles))).fit is Fit.DOES_NOT_FIT:
                 self._settle(kind.pods, Verdict.CANNOT_FIT, obstacles.reasons)
                 continue
-            abort = next(aborts(self._simulation, demand, self._existing.nodes), None)
+            abort = aborts.first(demand)
             if abort and self._fits_somewhere(pod):
                 self._settle(kind.pods, Verdict.UNKNOWN, (abort,))
 

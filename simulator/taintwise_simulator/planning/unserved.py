@@ -1,10 +1,9 @@
 """Explains the pods for which a plan has no place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from taintwise_simulator.fit.codes import Code
-from taintwise_simulator.fit.demand import Demand
 from taintwise_simulator.fit.reasons import Reason, because, judgement_of
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.pod import Pod
@@ -43,10 +42,3 @@ def _ask_group(simulation: Simulation, group_id: str, pods: Sequence[Pod]) -> li
 
 def _may_fit(reasons: tuple[Reason, ...]) -> bool:
     return all(reason.is_undecided for reason in reasons)
-
-
-def aborts(simulation: Simulation, demand: Demand, nodes: Sequence[str]) -> Iterator[Reason]:
-    """The nodes on which the scheduler ends the pod's attempt with an error, even if it fits another."""
-    for node in nodes if demand.order.may_abort else ():
-        if reason := simulation.abort_on(demand, node):
-            yield because(Code.SCHEDULER_ABORTS, request=reason.request, detail=reason.message).on_node(node)
