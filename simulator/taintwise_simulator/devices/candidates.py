@@ -56,7 +56,7 @@ class Shortlist:
         """`All` fails on any such pool, even another driver's."""
         for stock in self._supply.stocks:
             if stock.problem and (self.ask.wants_all or not stock.is_usable):
-                yield self._reason(Code.UNUSABLE_POOL, subject=stock.key[0], detail=stock.problem)
+                yield self._reason(Code.UNUSABLE_POOL, subject=stock.key.driver, detail=stock.problem)
 
     def shortage(self) -> Iterator[Reason]:
         """Why there are fewer candidates than needed."""

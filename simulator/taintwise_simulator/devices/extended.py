@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from taintwise_simulator.cel.selector import all_match, selectors_of
 from taintwise_simulator.devices.allocator import allocate, with_picks
+from taintwise_simulator.devices.catalog import template_sources
 from taintwise_simulator.devices.order import Order
 from taintwise_simulator.devices.shelf import Holds
-from taintwise_simulator.devices.supply import Supply, template_stocks
+from taintwise_simulator.devices.supply import Likenesses, Supply
 from taintwise_simulator.fit.requests import amounts_of
 from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass, DeviceRequest, ExactRequest
 from taintwise_simulator.objects.node import Node
@@ -84,9 +85,8 @@ def _usable_devices(resource: str, template: Template, classes: Mapping[str, Dev
     """None if the template has no device of the class, or if we cannot tell."""
     if not _has_devices(resource, template, classes):
         return None
-    backing, machine = backing_classes(classes), template.machine
-    order = Order([extended_claim({resource: 1}, backing)], classes)
-    supply = Supply(machine.node, template_stocks(machine, template, RuleSet((), {}, None)), {})
+    order = Order([extended_claim({resource: 1}, backing_classes(classes))], classes)
+    supply = Supply(template_sources(template, RuleSet((), {}, None)), Likenesses())
     holds: tuple[Holds, ...] = ((),) * len(supply.stocks)
     for count in range(most := len(supply.items) + _MOST_SHARES):
         outcome = allocate(order, supply, holds)

@@ -1,7 +1,8 @@
 """Which claims are allocated, to which devices and for whom, as a simulation changes that."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from taintwise_simulator.devices.allocator import Pick
@@ -9,7 +10,7 @@ from taintwise_simulator.devices.shelf import Hold, Holds
 from taintwise_simulator.devices.stock import PoolKey
 from taintwise_simulator.devices.supply import Supply
 from taintwise_simulator.fit.undo import UndoLog
-from taintwise_simulator.objects.claims import AllocatedDevice, ResourceClaim
+from taintwise_simulator.objects.claims import ResourceClaim
 from taintwise_simulator.objects.meta import object_key
 from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
@@ -22,38 +23,36 @@ class Grant(NamedTuple):
 
 
 class Ledger:
-    """Claims and pods go by their keys."""
+    """Claims and pods go by their keys. It holds only the changes, and reads the rest when asked."""
 
-    def __init__(self, claims: Iterable[ResourceClaim]) -> None:
+    def __init__(self, claims: Mapping[str, ResourceClaim]) -> None:
         self.undo = UndoLog()
+        self._claims = claims
         self._grants: dict[str, Grant | None] = {}
         self._users: dict[str, frozenset[str]] = {}
-        by_pool = defaultdict(list)
-        for claim in claims:
-            if allocation := claim.status.allocation:
-                holds = tuple(
-                    [_hold_of(result) for result in allocation.devices.results if not result.admin_access]
-                )
-                reach = (allocation.node_selector,) if allocation.node_selector else ()
-                self._grants[claim.key] = Grant(holds, reach)
-                self._users[claim.key] = _reserved_for(claim)
-                for pool, hold in holds:
-                    by_pool[pool].append(hold)
-        self._holds: dict[PoolKey, Holds] = {pool: tuple(sorted(holds)) for pool, holds in by_pool.items()}
+        self._holds: dict[PoolKey, Holds] = {}
 
-    def grant(self, claim: str) -> Grant | None:
-        return self._grants.get(claim)
+    def grant(self, key: str) -> Grant | None:
+        if key in self._grants:
+            return self._grants[key]
+        claim = self._claims.get(key)
+        if claim is None or claim.status.allocation is None:
+            return None
+        selector = claim.status.allocation.node_selector
+        return Grant(tuple(_holds_of(claim)), (selector,) if selector else ())
 
-    def users(self, claim: str) -> frozenset[str]:
-        return self._users.get(claim, frozenset())
+    def users(self, key: str) -> frozenset[str]:
+        if key in self._users:
+            return self._users[key]
+        return _reserved_for(self._claims[key]) if key in self._claims else frozenset()
 
     def holds(self, supply: Supply) -> tuple[Holds, ...]:
-        return tuple([self._holds.get(key, ()) for key in supply.pool_keys])
+        return tuple(map(self._holds_on, supply.pool_keys))
 
     def allocate(self, claim: str, grant: Grant) -> None:
         self.undo.set(self._grants, claim, grant)
         for pool, hold in grant.holds:
-            self.undo.set(self._holds, pool, tuple(sorted((*self._holds.get(pool, ()), hold))))
+            self.undo.set(self._holds, pool, tuple(sorted((*self._holds_on(pool), hold))))
 
     def reserve(self, claim: str, pod: str) -> None:
         self.undo.set(self._users, claim, self.users(claim) | {pod})
@@ -65,9 +64,23 @@ class Ledger:
         if grant and not self.users(claim):
             self.undo.set(self._grants, claim, None)
             for pool, hold in grant.holds:
-                left = list(self._holds[pool])
+                left = list(self._holds_on(pool))
                 left.remove(hold)
                 self.undo.set(self._holds, pool, tuple(left))
+
+    def _holds_on(self, pool: PoolKey) -> Holds:
+        holds = self._holds.get(pool)
+        if holds is None:
+            return () if pool.is_simulated else self._first_holds.get(pool, ())
+        return holds
+
+    @cached_property
+    def _first_holds(self) -> dict[PoolKey, Holds]:
+        by_pool = defaultdict(list)
+        for claim in self._claims.values():
+            for pool, hold in _holds_of(claim):
+                by_pool[pool].append(hold)
+        return {pool: tuple(sorted(holds)) for pool, holds in by_pool.items()}
 
 
 def grant_of(picks: Sequence[Pick], supply: Supply, node_name: str) -> Grant:
@@ -87,11 +100,12 @@ def _only(node_name: str) -> NodeSelector:
     return NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node_name,)),)),))
 
 
-def _hold_of(result: AllocatedDevice) -> tuple[PoolKey, Hold]:
-    if result.share_id is None:
-        return (result.driver, result.pool), Hold(result.device)
-    share = tuple((name, amount.milli) for name, amount in result.consumed_capacity.items())
-    return (result.driver, result.pool), Hold(result.device, True, share)
+def _holds_of(claim: ResourceClaim) -> Iterator[tuple[PoolKey, Hold]]:
+    for result in claim.allocated_devices:
+        if not result.admin_access:
+            consumed = result.consumed_capacity
+            share = tuple((name, amount.milli) for name, amount in consumed.items()) if consumed else ()
+            yield PoolKey(result.driver, result.pool), Hold(result.device, result.share_id is not None, share)
 
 
 def _reserved_for(claim: ResourceClaim) -> frozenset[str]:

@@ -12,8 +12,13 @@ from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.slices import Device, Pool, ResourceSliceSpec
 from taintwise_simulator.objects.taint import Taint
 
-PoolKey: TypeAlias = tuple[str, str]  # driver and name
 CounterKey: TypeAlias = tuple[str, str]  # set and name
+
+
+class PoolKey(NamedTuple):
+    driver: str
+    name: str
+    is_simulated: bool = False  # the pool of a node that a simulation has added
 
 
 class Mark(NamedTuple):
@@ -37,7 +42,7 @@ class Item(NamedTuple):
 
 class Stock:
     def __init__(self, pool: Pool, marker: Marker, use_incomplete: bool) -> None:
-        self.key: PoolKey = (pool.driver, pool.name)
+        self.key = PoolKey(pool.driver, pool.name)
         self._pool = pool
         self.items = [
             Item(pool.driver, device, marker(pool.driver, pool.name, device), *_reach(slice_.spec, device))
@@ -55,7 +60,7 @@ class Stock:
         self.is_usable = not self.problem or (use_incomplete and not pool.is_complete)
         self._charges: dict[str, tuple[tuple[CounterKey, int], ...]] = {}
 
-    @property
+    @cached_property
     def has_binding_conditions(self) -> bool:
         return any(item.device.binding_conditions for item in self.items)
 
@@ -90,7 +95,7 @@ class Stock:
             (d.name, d.capacity, d.consumes_counters, d.allow_multiple_allocations, list(_timeless(marks)))
             for _, d, marks, _, _ in self.items
         ]
-        return to_json((self.key[0], self.problem, list(self.counters.items()), devices))
+        return to_json((self.key.driver, self.problem, list(self.counters.items()), devices))
 
     @cached_property
     def _by_reach(self) -> tuple[dict[str, list[int]], dict[NodeSelector | None, list[int]]]:

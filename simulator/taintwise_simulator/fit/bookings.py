@@ -1,7 +1,6 @@
 """The device side of a simulation: what each pod still needs, and what it holds once it is placed."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 from taintwise_simulator.cluster import Cluster
@@ -11,7 +10,7 @@ from taintwise_simulator.devices.order import Order
 from taintwise_simulator.devices.pod_claims import PodClaim, claims_of, extended_claim_key
 from taintwise_simulator.fit.demand import Demand, Demands, claim_ties
 from taintwise_simulator.fit.host import Host
-from taintwise_simulator.fit.needs import Needs, Pin
+from taintwise_simulator.fit.needs import Pin
 from taintwise_simulator.fit.reasons import Reason
 from taintwise_simulator.objects.claims import ResourceClaim
 from taintwise_simulator.objects.pod import Pod
@@ -32,29 +31,21 @@ class Bookings:
     def __init__(self, cluster: Cluster) -> None:
         self._snapshot = cluster.snapshot
         self.demands = Demands(cluster.snapshot)
+        self.ledger = Ledger(cluster.snapshot.of(ResourceClaim))
         self._allocator = Allocator()
-        self._known: dict[str, tuple[Pod, Needs, tuple[PodClaim, ...]]] = {}
-
-    @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self._snapshot.of(ResourceClaim).values())
+        self._latest: dict[str, tuple[Prepared, list[Pin | Reason]]] = {}  # by pod, with its claims' ties
 
     def prepare(self, pod: Pod, as_copy: bool = False) -> Prepared:
         """A copy gets claims of its own, where the pod has those."""
-        needs, claims = self._look_up(pod)
-        wanted: list[PodClaim] = []
-        ties: list[Pin | Reason] = []
-        for claim in claims:
-            if as_copy and claim.is_own:
-                wanted.append(claim)
-                continue
-            if claim.obstacle:
-                ties.append(claim.obstacle)
-            if self.ledger.grant(claim.key):
-                ties += claim_ties(claim, pod, self.ledger)
-            else:
-                wanted.append(claim)
-        return Prepared(pod, self.demands.demand_of(pod, needs, wanted, ties), claims, tuple(wanted))
+        latest, latest_ties = self._latest.get(pod.key, (None, []))
+        if latest and latest.pod is not pod:
+            latest = None
+        claims = latest.claims if latest else claims_of(pod, self._snapshot)
+        wanted, ties = self._sort_claims(pod, claims, as_copy)
+        if latest is None or (wanted, ties) != (latest.wanted, latest_ties):
+            latest = Prepared(pod, self.demands.demand_of(pod, wanted, ties), claims, wanted)
+            self._latest[pod.key] = latest, ties
+        return latest
 
     def try_out(self, order: Order, host: Host) -> Outcome:
         if not order.requests:
@@ -85,7 +76,7 @@ class Bookings:
                     self.ledger.reserve(claim.key, pod.key)
 
     def release(self, pod: Pod) -> None:
-        for key in (*(claim.key for claim in self._look_up(pod)[1]), extended_claim_key(pod)):
+        for key in (*(claim.key for claim in claims_of(pod, self._snapshot)), extended_claim_key(pod)):
             self.ledger.release(key, pod.key)
 
     def copies(self, prepared: Prepared, host: Host, most: int) -> int:
@@ -112,8 +103,19 @@ class Bookings:
         asks = any(name in backing for container in containers for name in container.resources.requests)
         return asks and not self.ledger.grant(extended_claim_key(pod))
 
-    def _look_up(self, pod: Pod) -> tuple[Needs, tuple[PodClaim, ...]]:
-        known = self._known.get(pod.key)
-        if known is None or known[0] is not pod:
-            known = self._known[pod.key] = (pod, self.demands.needs_of(pod), claims_of(pod, self._snapshot))
-        return known[1], known[2]
+    def _sort_claims(
+        self, pod: Pod, claims: tuple[PodClaim, ...], as_copy: bool
+    ) -> tuple[tuple[PodClaim, ...], list[Pin | Reason]]:
+        wanted: list[PodClaim] = []
+        ties: list[Pin | Reason] = []
+        for claim in claims:
+            if as_copy and claim.is_own:
+                wanted.append(claim)
+                continue
+            if claim.obstacle:
+                ties.append(claim.obstacle)
+            if self.ledger.grant(claim.key):
+                ties += claim_ties(claim, pod, self.ledger)
+            else:
+                wanted.append(claim)
+        return tuple(wanted), ties

@@ -58,20 +58,16 @@ class Demands:
     def backing(self) -> dict[str, str]:
         return backing_classes(self._snapshot.of(DeviceClass))
 
-    def needs_of(self, pod: Pod) -> Needs:
-        key = needs_key(pod)
-        return self._needs.get(key) or self._needs.setdefault(key, Needs(pod))
-
     def order_of(self, claims: Sequence[tuple[str, DeviceClaim]]) -> Order:
         key = to_json(claims)
         return self._orders.get(key) or self._orders.setdefault(
             key, Order(claims, self._snapshot.of(DeviceClass))
         )
 
-    def demand_of(
-        self, pod: Pod, needs: Needs, wanted: Sequence[PodClaim], ties: Sequence[Pin | Reason]
-    ) -> Demand:
+    def demand_of(self, pod: Pod, wanted: Sequence[PodClaim], ties: Sequence[Pin | Reason]) -> Demand:
         """`wanted` are the claims to allocate, and `ties` come from the others."""
+        shape = needs_key(pod)
+        needs = self._needs.get(shape) or self._needs.setdefault(shape, Needs(pod))
         order = self.order_of([(claim.name, claim.devices) for claim in wanted])
         all_ties = (*ties, *volume_ties(pod, self._snapshot))
         key = (needs, order, all_ties)

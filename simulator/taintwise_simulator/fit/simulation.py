@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from taintwise_simulator.cel.selector import Reads
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.devices.allocator import Outcome
+from taintwise_simulator.devices.catalog import Catalog
 from taintwise_simulator.devices.order import Order
-from taintwise_simulator.devices.supply import Catalog
 from taintwise_simulator.fit.bookings import Bookings, Prepared
 from taintwise_simulator.fit.census import Move
 from taintwise_simulator.fit.demand import Demand
@@ -267,8 +267,8 @@ class Simulation:
 
     def _add_copy(self, template: Template, like: Node | None = None) -> str:
         name = f"{template.machine.node.name}-new-{len(self._hosts)}"
-        machine = Machine(like or template.machine.node, template.machine.slices).named(name)
-        host = Host(machine.node, lambda _: self._catalog.of_new_node(machine, template), template.group_id)
+        node = Machine(like or template.machine.node).named(name).node
+        host = Host(node, partial(self._catalog.of_new_node, template), template.group_id)
         self._undo.set(self._hosts, name, host)
         self._undo.set(self._loads, name, Load.of(()))
         self.neighbours.moves.append(Move(None, host.node, 1))
