@@ -80,22 +80,26 @@ class Shortlist:
             return
         self._matching += 1
         share = share_of(ask.written, device)
-        if isinstance(share, str) or (short := self._shelf.short_capacity(stock, device, share)):
-            self._losses[
-                _Loss(Code.DEVICE_CAPACITY, resource=share if isinstance(share, str) else short or "")
-            ] += 1
-            return
+        if isinstance(share, str):
+            self._losses[_Loss(Code.DEVICE_CAPACITY, resource=share)] += 1
+        elif short := self._shelf.short_capacity(stock, device, share):
+            self._losses[_Loss(Code.DEVICE_CAPACITY, resource=short)] += 1
+        else:
+            self._admit(Candidate(position, stock, device, share), item, held)
+
+    def _admit(self, candidate: Candidate, item: Item, held: bool) -> None:
+        ask = self.ask
         self._members += 1
         marks = [mark for mark in item.marks if _blocks(mark, ask)]
         if certain := {_taint_loss(mark): 1 for mark in marks if mark.certain}:
             self._losses.update(certain)
         elif held:
             self._losses[_Loss(Code.DEVICES_IN_USE)] += 1
-        else:
+        elif marks or ask.constraints:
             values = tuple(_value_of(constraint, item) for constraint in ask.constraints)
-            self.candidates.append(
-                Candidate(position, stock, device, share, values, self._doubt(marks, values))
-            )
+            self.candidates.append(candidate._replace(values=values, trap=self._doubt(marks, values)))
+        else:
+            self.candidates.append(candidate)
 
     def _failure(self, failure: CelFailure, device: Device) -> Reason:
         code = Code.SELECTOR_FAILED if failure.certain else Code.SELECTOR_UNSUPPORTED

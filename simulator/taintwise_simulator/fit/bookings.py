@@ -85,11 +85,8 @@ class Bookings:
         if not order.requests:
             return most
         shared = {claim.name for claim in prepared.wanted if not claim.is_own}
-        later = (
-            self.demands.order_of([claim for claim in order.claims if claim[0] not in shared])
-            if shared
-            else order
-        )
+        own = [(name, claim) for name, claim in order.claims if name not in shared]
+        later = self.demands.order_of(own) if shared else order
         holds = self.ledger.holds(host.supply)
         for count in range(most):
             outcome = self._allocator.allocate(later if count else order, host.supply, holds)
