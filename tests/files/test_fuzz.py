@@ -69,8 +69,8 @@ def check_outcome(load, label):
     except InputError as error:
         assert str(error).startswith(label) and str(error).isprintable()
     else:
-        for obj, manifest in loaded:
-            assert obj.name and from_manifest(type(obj), manifest) == obj
+        for entry in loaded:
+            assert entry.obj.name and from_manifest(type(entry.obj), entry.manifest) == entry.obj
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["kind"])

@@ -67,7 +67,11 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_objects(save, form):
     assert len(CLEAN) == 3
-    assert read_objects([save(FORMS[form], "any name")]) == CLEAN
+    loaded = read_objects([save(FORMS[form], "any name")])
+
+    assert [(entry.obj, entry.manifest) for entry in loaded] == [
+        (entry.obj, entry.manifest) for entry in CLEAN
+    ]
 
 
 def test_standard_input_is_read_once(monkeypatch):

@@ -12,6 +12,7 @@ TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 class Document(NamedTuple):
     content: Any  # only what JSON can hold
     line: int
+    items_before: int = 0  # of a long list, which comes in several parts
 
 
 class TextError(Exception):
@@ -19,6 +20,7 @@ class TextError(Exception):
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
+        self.problem = problem
 
 
 def line_at(text: str, position: int) -> int:

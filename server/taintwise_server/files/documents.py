@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from json import JSONDecodeError
 
 from taintwise_server.files.document import TOO_DEEP, Document, TextError, is_too_deep
@@ -35,7 +35,7 @@ def read_single_document(path: str | os.PathLike[str]) -> object:
     return first.content if first else None
 
 
-def _parse(text: str) -> list[Document] | Iterator[Document]:
+def _parse(text: str) -> Iterable[Document]:
     if not _JSON_START.match(text):
         return parse_yaml(text)
     try:

@@ -3,18 +3,28 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from taintwise_server.files.document import TOO_DEEP, Document, TextError, finite_float, line_at
 
+LONG_TEXT = 2**22
+_ITEMS_IN_A_PART = 500
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 _ESCAPED_COLON = re.compile(r"\\u003[aA]")
 
 
-def parse_json(text: str) -> list[Document]:
+def parse_json(text: str) -> Iterable[Document]:
     """Raises JSONDecodeError for text that is not JSON, and TextError for JSON that we refuse."""
+    line = line_at(text, first.start()) if (first := _VALUE_START.search(text)) else 1
+    if len(text) > LONG_TEXT and (long_list := _split_list(text)):
+        return _in_parts(*long_list, line)
+    return _parse_whole(text, line)
+
+
+def _parse_whole(text: str, line: int) -> list[Document]:
     try:
         content = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
@@ -22,7 +32,30 @@ def parse_json(text: str) -> list[Document]:
     # msgspec keeps the last of two equal keys. If it dropped one, a colon has gone with it.
     if msgspec.json.encode(content).count(b":") != text.count(":") or _ESCAPED_COLON.search(text):
         return _parse_carefully(text)
-    return [Document(content, line_at(text, len(text) - len(text.lstrip())))]
+    return [Document(content, line)]
+
+
+def _split_list(text: str) -> tuple[dict[str, msgspec.Raw], list[msgspec.Raw]] | None:
+    """A sound List's other fields and its items, all still encoded."""
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        items = msgspec.json.decode(fields.pop("items"), type=list[msgspec.Raw])
+        is_list = msgspec.json.decode(fields.get("kind", b'"List"'), type=str).endswith("List")
+    except (msgspec.DecodeError, RecursionError, KeyError):
+        return None
+    colons = sum(bytes(value).count(b":") for value in (*fields.values(), *items)) + len(fields) + 1
+    return (fields, items) if is_list and colons == text.count(":") else None
+
+
+def _in_parts(fields: dict[str, msgspec.Raw], items: list[msgspec.Raw], line: int) -> Iterator[Document]:
+    """As plain data, all the pods of a large cluster would take many gigabytes."""
+    for start in range(0, len(items), _ITEMS_IN_A_PART):
+        part = msgspec.json.encode({**fields, "items": items[start : start + _ITEMS_IN_A_PART]})
+        try:
+            [document] = _parse_whole(part.decode(), line)
+        except TextError as error:
+            raise TextError(line, error.problem) from None
+        yield Document(document.content, line, start)
 
 
 class _RepeatedKeyError(Exception):

@@ -23,10 +23,12 @@ class Found(NamedTuple):
     place: str  # the file, and where in it
 
 
-def find_manifests(content: Any, place: str, implied: Manifest | None = None) -> Iterator[Found]:
+def find_manifests(
+    content: Any, place: str, implied: Manifest | None = None, items_before: int = 0
+) -> Iterator[Found]:
     """`implied` is the kind and version that a typed list, such as PodList, gives its items."""
     if isinstance(content, list):
-        for index, item in enumerate(content):
+        for index, item in enumerate(content, items_before):
             if item is not None:
                 yield from find_manifests(item, f"{place}, item {index + 1}", implied)
     elif not isinstance(content, dict):
@@ -35,7 +37,7 @@ def find_manifests(content: Any, place: str, implied: Manifest | None = None) ->
     elif _is_list(content):
         item_kind = (content.get("kind") or "").removesuffix("List")
         implied = {"kind": item_kind, "apiVersion": content.get("apiVersion")} if item_kind else None
-        yield from find_manifests(content["items"] or [], place, implied)
+        yield from find_manifests(content["items"] or [], place, implied, items_before)
     elif content:
         manifest = content | {key: value for key, value in (implied or {}).items() if not content.get(key)}
         try:

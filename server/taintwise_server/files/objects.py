@@ -31,7 +31,11 @@ _log = logging.getLogger(__name__)
 
 class LoadedObject(NamedTuple):
     obj: KubeObject
-    manifest: Manifest  # whole, with defaults, in the kind's preferred version
+    body: bytes  # its whole JSON, with defaults, in the kind's preferred version
+
+    @property
+    def manifest(self) -> Manifest:
+        return msgspec.json.decode(self.body, type=Manifest)
 
 
 def read_objects(
@@ -84,7 +88,8 @@ def _find_in_file(source: str, in_folder: bool) -> Iterator[Found]:
     document = None
     for document in read_documents(source):
         if not (in_folder and is_other_data(document.content)):
-            yield from find_manifests(document.content, f"{name_of(source)}: line {document.line}")
+            place = f"{name_of(source)}: line {document.line}"
+            yield from find_manifests(document.content, place, items_before=document.items_before)
     if document is None and source == STANDARD_INPUT:
         raise refusal(name_of(source), "it is empty; check the command that feeds it")
     if document is None and not in_folder:
@@ -110,9 +115,9 @@ def _load(manifests: Iterable[Found]) -> list[LoadedObject]:
 
 
 def _decode(kind: Kind, manifest: Manifest) -> LoadedObject:
-    current = upgrade(kind.name, without_nulls(manifest)) | {"apiVersion": kind.api_version()}
+    current: Manifest = upgrade(kind.name, without_nulls(manifest)) | {"apiVersion": kind.api_version()}
     entry = _entry(kind, with_defaults(kind, current))
-    prefix = entry.manifest.get("metadata", {}).get("generateName")
+    prefix = current.get("metadata", {}).get("generateName")
     if not entry.obj.name and not (prefix and isinstance(prefix, str)):
         raise FieldError("metadata.name", NO_VALUE, "it is missing; add it")
     if not entry.obj.metadata.uid:  # What an API server has stored may use values newer than we know.
@@ -122,16 +127,16 @@ def _decode(kind: Kind, manifest: Manifest) -> LoadedObject:
 
 def _entry(kind: Kind, manifest: Manifest) -> LoadedObject:
     try:
-        body = msgspec.json.encode(manifest)
+        body = msgspec.json.encode(manifest, order="deterministic")
     except UnicodeEncodeError as error:
         raise FieldError("a text", error.object, "it holds half of a surrogate pair; remove that") from None
-    return LoadedObject(from_json(kind.model, body), manifest)
+    return LoadedObject(from_json(kind.model, body), body)
 
 
 def _with_generated_names(entries: list[LoadedObject], taken: set[str]) -> list[LoadedObject]:
     """Numbered rather than random, so that the same files give the same answer."""
     named, numbers = [], itertools.count(1)
-    for obj, manifest in entries:
+    for obj, manifest in ((entry.obj, entry.manifest) for entry in entries):
         names = (f"{manifest['metadata']['generateName']}{number:05}" for number in numbers)
         metadata = manifest["metadata"] | {"name": next(name for name in names if name not in taken)}
         named.append(_entry(KIND_OF[type(obj)], manifest | {"metadata": metadata}))
@@ -140,8 +145,8 @@ def _with_generated_names(entries: list[LoadedObject], taken: set[str]) -> list[
 
 def _with_priorities(entries: list[LoadedObject]) -> list[LoadedObject]:
     priorities = Priorities(entry.obj for entry in entries if isinstance(entry.obj, PriorityClass))
-    for index, (obj, manifest) in enumerate(entries):
-        kind = KIND_OF[type(obj)]
+    for index, entry in enumerate(entries):
+        kind, manifest = KIND_OF[type(entry.obj)], entry.manifest
         if (resolved := priorities.resolve(kind, manifest)) is not manifest:
             entries[index] = _entry(kind, resolved)
     return entries

@@ -36,6 +36,7 @@ def read_text(source: str) -> str:
         text = data.decode(encoding, "surrogateescape")  # Logs may hold any bytes.
     except UnicodeDecodeError as error:
         raise refusal(name_of(source), f"not valid {encoding.upper()} text ({error.reason})") from None
+    del data
     # Files that were joined keep their byte order marks.
     text = _without_logs(text).replace("\n\ufeff", "\n")
     if not text.isascii() and (undecoded := _UNDECODED.search(text)):

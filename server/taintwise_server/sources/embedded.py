@@ -17,10 +17,11 @@ from taintwise_simulator.objects.meta import KubeObject, Manifest
 
 
 class EmbeddedCluster:
-    def __init__(self, objects: Iterable[tuple[KubeObject, Manifest]] = ()) -> None:
+    def __init__(self, objects: Iterable[tuple[KubeObject, bytes]] = ()) -> None:
+        """Each object comes with its whole JSON."""
         self.store = Store()
-        for obj, manifest in objects:
-            self._put(obj, manifest)
+        for obj, body in objects:
+            self.store.put(obj, body)
 
     async def start(self) -> None:
         """The store is complete from the beginning."""
@@ -39,7 +40,7 @@ class EmbeddedCluster:
             obj = from_manifest(kind.model, manifest)
             if obj.key in self.store.of(kind.model):
                 raise ClusterError(f"{kind.name} {obj.key} already exists", HTTPStatus.CONFLICT)
-            self._put(obj, manifest)
+            self.store.put(obj, to_json(manifest))
         return manifest
 
     async def patch(self, model: type[KubeObject], key: str, merge_patch: Manifest) -> None:
@@ -50,13 +51,10 @@ class EmbeddedCluster:
             msgspec.json.decode(self.store.body(model, key)) if model in KEPT_WHOLE else to_manifest(obj)
         )
         merged = _merge(current, merge_patch)
-        self._put(from_manifest(model, merged), merged)
+        self.store.put(from_manifest(model, merged), to_json(merged))
 
     async def delete(self, model: type[KubeObject], key: str) -> None:
         self.store.remove(model, key)
-
-    def _put(self, obj: KubeObject, manifest: Manifest) -> None:
-        self.store.put(obj, to_json(manifest) if type(obj) in KEPT_WHOLE else b"")
 
 
 def _merge(target: Any, patch: Any) -> Any:
