@@ -54,10 +54,6 @@ class Protector:
                 await asyncio.sleep(_TICK_SECONDS * _TICKS_BETWEEN_RETRIES)
             await asyncio.sleep(_TICK_SECONDS)
 
-    @property
-    def _may_write(self) -> bool:
-        return self._runtime.autoscaler_is_calling and not self._runtime.dry_run
-
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod in (old, new):
             if pod and pod.spec.node_name:
@@ -73,8 +69,9 @@ class Protector:
             kept.clear()
 
     async def _catch_up(self) -> None:
-        if not self._may_write:
-            return self._forget()
+        if not self._runtime.may_write:
+            self._forget()
+            return
         if self._scanned_with is not self._runtime.config:
             self._start_over(self._runtime.config)
         context = Context(self._store, self._runtime.config, self._runtime.clock())
@@ -87,7 +84,6 @@ class Protector:
         for start in range(0, len(due), _NODES_AT_ONCE):
             await self._sift_changed_pods(context)
             await asyncio.gather(*(self._settle(n, context) for n in due[start : start + _NODES_AT_ONCE]))
-        return None
 
     def _start_over(self, config: Settings) -> None:
         self._forget()
@@ -119,7 +115,7 @@ class Protector:
     async def _settle(self, name: str, context: Context) -> None:
         node = self._store.of(Node).get(name)
         # A node outside our groups may be in the care of another taintwise, with other rules.
-        if node is None or self._runtime.fleet.assessment(name) is None or not self._may_write:
+        if node is None or self._runtime.fleet.assessment(name) is None or not self._runtime.may_write:
             return
         hold = self._holds.first((pod for _, pod in sorted(self._suspects.get(name, {}).items())), context)
         changes = annotation_changes(node.metadata.annotations, hold.decision.rule if hold else None)

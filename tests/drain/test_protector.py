@@ -55,7 +55,7 @@ async def protecting(plane, rules=(KEEP,), calling=True, dry_run=False):
         try:
             yield runtime
         finally:
-            await runtime.close()
+            await asyncio.wait_for(runtime.close(), 30)
 
 
 def annotations(api, name):

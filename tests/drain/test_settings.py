@@ -21,7 +21,7 @@ def requiring(**requirement):
         ([keep("PDB")], "rules[0].name", "another rule"),
         ([keep(), keep()], "rules[1].name", "another rule"),
         ([custom("r", "UNDEFINED")], "rules[0].outcome", "decides nothing"),
-        ([custom("r", "block")], "rules[0].outcome", "invalid"),
+        ([custom("r", "block")], "rules[0].outcome", "BLOCK_DRAIN"),
         ([keep(selector=None)], "rules[0].selector", "selects no pod"),
         ([keep(selector={"app": "web"})], "rules[0].selector.app", "unknown key"),
         ([requiring(operator="Is")], "rules[0].selector.matchExpressions[0].operator", "NotIn"),

@@ -59,49 +59,58 @@ class Evictor:
     def __init__(self, cluster: Cluster, devices: Mapping[DeviceId, Published]) -> None:
         self._cluster, self._devices = cluster, devices
         self._claims = cluster.snapshot.of(ResourceClaim)
+        self._users = [
+            pod
+            for pods in cluster.snapshot.pods_by_node.values()
+            for pod in pods
+            if (pod.spec.resource_claims or pod.status.extended_resource_claim_status)
+            and not pod.metadata.deletion_timestamp
+        ]
         version = cluster.snapshot.server_version
         self._reads_slices = version is not None and version[:2] <= _LAST_RELEASE_READING_SLICES
 
     def victims(self, rules: Container[str]) -> list[Victim]:
         """The pods that these rules evict, in the order of their eviction."""
         found = []
-        for pod in self._running():
-            strikes = self._strikes(pod)
+        for pod in self._users:
+            strikes = self._strikes(self._claims_of(pod))
             if own := [strike for strike in strikes if strike.rule in rules]:
                 found.append(Victim(pod, own[0], strikes[0].at, len(own) < len(strikes)))
         return sorted(found, key=lambda victim: (victim.at, victim.pod.key))
+
+    def overlooked(self, rules: Container[str]) -> list[str]:
+        """The pods that these rules would evict if the controller read the claims of extended resources."""
+        return sorted(
+            pod.key
+            for pod in self._users
+            if any(strike.rule in rules for strike in self._strikes(self._claims_of(pod, extended=True)))
+        )
 
     def unseen(self) -> list[str]:
         """The running pods whose devices the snapshot does not show."""
         return sorted(
             pod.key
-            for pod in self._running()
-            if not any(claim.status.allocation for claim in self._claims_of(pod))
+            for pod in self._users
+            if pod.spec.resource_claims and not any(claim.status.allocation for claim in self._claims_of(pod))
         )
 
-    def _running(self) -> Iterator[Pod]:
-        for pods in self._cluster.snapshot.pods_by_node.values():
-            yield from (
-                pod for pod in pods if pod.spec.resource_claims and not pod.metadata.deletion_timestamp
-            )
-
-    def _strikes(self, pod: Pod) -> list[Strike]:
+    def _strikes(self, claims: Iterable[ResourceClaim]) -> list[Strike]:
         """The earliest first."""
         found = [
             Strike(at, claim, result, taint, rule)
-            for claim in self._claims_of(pod)
+            for claim in claims
             for result in claim.allocated_devices
             for taint, rule in self._taints_on(result.id)
             if (at := eviction_time(taint, result.tolerations, self._cluster.now))
         ]
         return sorted(found, key=lambda strike: strike.at)
 
-    def _claims_of(self, pod: Pod) -> Iterator[ResourceClaim]:
-        """The controller overlooks the claim that stands behind an extended resource."""
-        extended, uid = pod.status.extended_resource_claim_status, pod.metadata.uid
+    def _claims_of(self, pod: Pod, *, extended: bool = False) -> Iterator[ResourceClaim]:
+        """Those in its spec, or else the one that stands behind its extended resources."""
+        status, uid = pod.status.extended_resource_claim_status, pod.metadata.uid
         for name in pod.claim_names:
             claim = self._claims.get(object_key(pod.namespace, name))
-            if claim is None or (extended and name == extended.resource_claim_name):
+            if claim is None or extended != (status is not None and name == status.resource_claim_name):
                 continue
             # A pod without a UID was written by hand, and nothing can be reserved for it.
             if not uid or any(consumer.uid == uid for consumer in claim.status.reserved_for):

@@ -41,6 +41,11 @@ def eviction_warnings(
             f"the NoExecute toleration of {_some(unheeded)} is in the claim's request but not in its "
             "allocation, which is all that the eviction controller reads"
         )
+    if overlooked := evictor.overlooked({rule.name for rule in rules}):
+        yield (
+            f"the tainted devices of {_some(overlooked)} stay in use: the eviction controller overlooks "
+            "devices that were requested as extended resources"
+        )
     if any(rule.spec.taint.effect == NO_EXECUTE for rule in rules) and (unseen := evictor.unseen()):
         yield f"more pods may be evicted: the input has no allocated ResourceClaim for {_some(unseen)}"
 

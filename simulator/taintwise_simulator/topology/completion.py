@@ -21,7 +21,15 @@ class Purchase(NamedTuple):
 
     nodes: int = 0
     price: float = 0.0
-    orders: tuple[tuple[str, int], ...] = ()  # a group may appear more than once
+    groups: int = 0
+    orders: tuple[tuple[str, int], ...] = ()  # a group may appear several times in a row
+
+    def plus(self, other: "Purchase") -> "Purchase":
+        if not (self.nodes and other.nodes):
+            return self if self.nodes else other
+        groups = self.groups + other.groups - (self.orders[-1][0] == other.orders[0][0])
+        price = round(self.price + other.price, 9)  # so that equal sums tie
+        return Purchase(self.nodes + other.nodes, price, groups, self.orders + other.orders)
 
 
 # The best purchase for each outcome: how many workers have room, and whether the leader has.
@@ -86,7 +94,7 @@ class _Search:
         pods -= pods % self._request.size_at(len(offer.leaf.path))
         useful = min(offer.most, -(-self._request.count // pods) + 1 if pods else 1)
         for nodes in _bundles(useful):
-            bought = Purchase(nodes, nodes * offer.price, ((offer.group, nodes),))
+            bought = Purchase(nodes, round(nodes * offer.price, 9), 1, ((offer.group, nodes),))
             choices = {(nodes * pods, False): bought, **_NOTHING}
             if beside_leader is not None:
                 choices[(nodes - 1) * pods + beside_leader, True] = bought
@@ -99,9 +107,7 @@ class _Search:
             for (more_pods, also_led), other in second.items():
                 if not (led and also_led):
                     outcome = (min(pods + more_pods, self._request.count), led or also_led)
-                    both = Purchase(
-                        one.nodes + other.nodes, one.price + other.price, one.orders + other.orders
-                    )
+                    both = one.plus(other)
                     merged[outcome] = min(both, merged.get(outcome, both))
         return _undominated(merged)
 
@@ -133,6 +139,6 @@ def _undominated(options: _Options) -> _Options:
     kept: _Options = {}
     best: dict[bool, Purchase] = {}
     for (pods, led), purchase in sorted(options.items(), reverse=True):
-        if led not in best or purchase[:2] < best[led][:2]:
+        if led not in best or purchase[:3] < best[led][:3]:
             kept[pods, led] = best[led] = purchase
     return kept
