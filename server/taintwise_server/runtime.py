@@ -1,26 +1,36 @@
 """The running parts that every service and command shares."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TypeVar
 
 from taintwise_server.backends.backend import Backend
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.clock import Clock, system_clock
 from taintwise_server.config.schema import Config
+from taintwise_server.errors import InputError
+from taintwise_server.events import Events
 from taintwise_server.fleet.fleet import Fleet
 from taintwise_server.scaler import Scaler
+from taintwise_server.scaler.arrivals import Arrivals
+from taintwise_server.scaler.brake import Brake
+from taintwise_server.scaler.ledger import Ledger
 from taintwise_server.sources.origin import ClusterOrigin
 from taintwise_server.sources.source import ClusterSource
+from taintwise_server.state.keeper import Keeper
 from taintwise_server.tasks import Tasks
 from taintwise_simulator.cluster import Cluster
 
 Answer = TypeVar("Answer")
 # Several of the autoscaler's loops, which come every 10 s by default.
 _CALLER_PATIENCE_SECONDS = 60
+_REVIEW_SECONDS = 1
+_FALLBACK_NAMESPACE = "kube-system"
+_log = logging.getLogger(__name__)
 
 
 class Runtime:
@@ -32,6 +42,7 @@ class Runtime:
         *,
         clock: Clock = system_clock,
         dry_run: bool = False,
+        own_namespace: str = _FALLBACK_NAMESPACE,
     ) -> None:
         """The source's store must be complete."""
         self.config, self.source, self.backend, self.clock, self.dry_run = (
@@ -42,23 +53,79 @@ class Runtime:
             dry_run,
         )
         self.fleet = Fleet(source.store, backend, config.taints, clock)
-        self.scaler = Scaler(self.fleet, backend, source)
         self.tasks = Tasks()
+        self.state_namespace = config.state_namespace or own_namespace
+        self.events = Events(source, self.state_namespace, lambda: self.may_write, self.tasks, clock)
+        self.brake, ledger = Brake(config.brake, self.events, clock), Ledger(clock)
+        self.state = Keeper(self.fleet, self.brake, ledger, self.tasks)
+        ledger.save = self.state.save_now
+        self.scaler = Scaler(self.fleet, backend, source, self.brake, ledger, dry_run=dry_run)
+        self._arrivals = Arrivals(self.fleet, self.brake, self.events, clock)
+        self._logged_faults: dict[str, str] = {}
         # One worker: more would only take the interpreter from the event loop more often.
         self._worker = ThreadPoolExecutor(1, "engine")
         self._last_refresh: float | None = None
 
-    async def start(self) -> None:
+    async def start(self, *, serving: bool = True) -> None:
+        await self.state.open(self.source, self.state_namespace, watch=serving)
         await self.backend.start(self.fleet.backend_changed)
         for group_id in self.backend.group_ids():
             self.fleet.backend_changed(group_id)
         self.fleet.node_groups()  # The first call should not have to wait for this.
+        self._log_faults()
         self.tasks.spawn(self.fleet.run())
+        if serving:
+            await self.review()
+            self.tasks.spawn(self._keep_reviewing())
 
     async def close(self) -> None:
         await self.tasks.close()
         await self.backend.close()
         self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def reconfigure(self, config: Config) -> None:
+        """Applies a valid configuration. Raises InputError, having changed nothing, if it needs a restart."""
+        fixed = {
+            "backend": config.backend != self.config.backend,
+            "autoscalerVersion": config.autoscaler_release != self.config.autoscaler_release,
+            "stateNamespace": config.state_namespace != self.config.state_namespace,
+        }
+        if changed := [key for key, differs in fixed.items() if differs]:
+            raise InputError(f"a change of {' and '.join(changed)} needs a restart")
+        self.config, self.brake.config = config, config.brake
+        self.fleet.policy.set_classifier(config.taints)
+        self.backend.reconfigure(config)
+
+    @property
+    def group_faults(self) -> dict[str, str]:
+        """What is wrong right now, by group. The key "" stands for the whole back end."""
+        faults = {id_: self.scaler.fault(group) for id_, group in self.fleet.groups.items()}
+        return {**self.backend.faults(), **{id_: fault for id_, fault in faults.items() if fault}}
+
+    async def review(self) -> None:
+        """Judges new machines, and stores what has changed. It runs every second."""
+        for group_id in list(self.fleet.groups):
+            try:
+                if group := self.fleet.groups.get(group_id):
+                    self._arrivals.review(group)
+                    self.state.review(group_id, may_write=self.may_write)
+            except Exception:
+                _log.exception("cannot review group %s; the others go on", group_id)
+            await asyncio.sleep(0)
+        self._log_faults()
+
+    async def _keep_reviewing(self) -> None:
+        while True:
+            await asyncio.sleep(_REVIEW_SECONDS)
+            await self.review()
+
+    def _log_faults(self) -> None:
+        before, self._logged_faults = self._logged_faults, self.group_faults
+        for subject, fault in self._logged_faults.items():
+            if before.get(subject) != fault:
+                _log.warning("%s: %s", subject or "back end", fault)
+        for subject in before.keys() - self._logged_faults.keys():
+            _log.info("%s: the fault has cleared", subject or "back end")
 
     def cluster(self) -> Cluster:
         return Cluster(self.source.store.snapshot(), self.fleet.node_groups(), self.config, self.clock())
@@ -78,6 +145,10 @@ class Runtime:
             and time.monotonic() - self._last_refresh < _CALLER_PATIENCE_SECONDS
         )
 
+    @property
+    def may_write(self) -> bool:
+        return self.autoscaler_is_calling and not self.dry_run
+
 
 @asynccontextmanager
 async def open_runtime(
@@ -88,8 +159,19 @@ async def open_runtime(
         source = await origin.connect(watch=serving)
         stack.push_async_callback(source.close)
         await source.start()
-        backend = make_backend(config, source, read_only=origin.is_live and (dry_run or not serving))
-        runtime = Runtime(config, source, backend, dry_run=dry_run)
+        read_only = origin.is_live and (dry_run or not serving)
+        backend = make_backend(config, source, read_only=read_only, once=not serving)
+        runtime = Runtime(config, source, backend, dry_run=dry_run, own_namespace=_own_namespace(origin))
         stack.push_async_callback(runtime.close)
-        await runtime.start()
+        await runtime.start(serving=serving)
         yield runtime
+
+
+def _own_namespace(origin: ClusterOrigin) -> str:
+    """A pod that is given a kubeconfig may well run in another cluster."""
+    if origin.is_live and origin.kubeconfig is None:
+        from taintwise_server.kube.credentials import SERVICE_ACCOUNT
+
+        with suppress(OSError):
+            return (SERVICE_ACCOUNT / "namespace").read_text().strip() or _FALLBACK_NAMESPACE
+    return _FALLBACK_NAMESPACE

@@ -1,18 +1,23 @@
 """The interface that every back end implements."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol
 
-from taintwise_server.config.schema import GroupOptions
+from taintwise_server.config.schema import Config, GroupOptions
+from taintwise_server.errors import Grounds, Refused
 from taintwise_simulator.templates.machine import Machine
+
+# In `Backend.faults`, the subject that stands for all of it.
+WHOLE_BACKEND = ""
 
 
 class InstanceState(Enum):
     CREATING = auto()
     RUNNING = auto()
     DELETING = auto()
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True)
@@ -24,10 +29,12 @@ class InstanceError:
 
 @dataclass(frozen=True)
 class Instance:
-    id: str  # the providerID of its Node, once it has one
+    id: str  # its providerID as the back end spells it, or a stand-in until it has one
     state: InstanceState
     node_name: str = ""  # if the back end knows it
     error: InstanceError | None = None
+    handle: str = ""  # the back end's lasting name for it, where that is not the id
+    original: bytes = b""  # another provider's message, with the fields that we do not know
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,33 @@ class BackendGroup:
     declared: Machine | None = None
     hourly_price: float | None = None
     options: GroupOptions = GroupOptions()
+    fault: str = ""  # why this is only its last known state, and it may not be changed
+    hold: str = ""  # why none of its machines can be singled out for removal
+    original: bytes = b""
+
+
+@dataclass(frozen=True)
+class Call:
+    """The call that a write serves."""
+
+    # Raises Refused if the write is no longer wanted or safe. Call it just before the point of no return.
+    confirm: Callable[[], None]
+    request: bytes = b""  # as the autoscaler sent it
+
+
+class OutcomeUnknown(Refused):
+    """The write was sent and not answered. It may yet take effect."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Grounds.UNAVAILABLE, message)
+
+
+class PassedOn(Refused):
+    """Another provider's error, which keeps its gRPC status."""
+
+    def __init__(self, status: str, message: str) -> None:
+        super().__init__(Grounds.__members__.get(status, Grounds.UNAVAILABLE), message)
+        self.status = status
 
 
 class Backend(Protocol):
@@ -49,19 +83,28 @@ class Backend(Protocol):
     returns, `group` shows its effect.
     """
 
+    # False: a write that is still under way and its repetition could both take effect.
+    writes_are_conditional: bool
+
     async def start(self, on_change: Callable[[str], None]) -> None:
-        """Returns once the groups are known. Calls `on_change` with the id of each that changes later."""
+        """Returns after one attempt to read the groups. `on_change` gets the id of each that changes."""
 
     async def close(self) -> None: ...
+
+    def reconfigure(self, config: Config) -> None:
+        """Takes new `nodeGroups` and `taints`."""
+
+    def faults(self) -> Mapping[str, str]:
+        """What is wrong right now, by the id of a group or of something that is not one."""
 
     def group_ids(self) -> Collection[str]: ...
 
     def group(self, group_id: str) -> BackendGroup | None: ...
 
-    async def increase(self, group_id: str, count: int) -> None: ...
+    async def increase(self, group_id: str, count: int, call: Call) -> None: ...
 
-    async def cancel(self, group_id: str, count: int) -> None:
+    async def cancel(self, group_id: str, count: int, call: Call) -> None:
         """Lowers the target by withdrawing orders. It never removes a machine that has a Node."""
 
-    async def delete(self, group_id: str, instances: Sequence[Instance]) -> None:
+    async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
         """Removes exactly these machines, and lowers the target by as many."""

@@ -13,8 +13,35 @@ Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
+class Discovery(Setting, frozen=True):
+    """Picks Cluster API groups. All of its terms must hold."""
+
+    namespace: str = ""
+    cluster_name: str = ""
+    labels: dict[str, str] = {}
+
+
 class BackendConfig(Setting, frozen=True):
-    kind: Literal["simulated"] = "simulated"
+    kind: Literal["simulated", "cluster-api", "grpc"] = "simulated"
+    # cluster-api
+    kubeconfig: str = ""  # of the management cluster, if that is another one
+    discovery: tuple[Discovery, ...] = ()
+    api_group: str = "cluster.x-k8s.io"
+    default_architecture: str = "amd64"
+    # grpc. The first four are named as in the autoscaler's --cloud-config.
+    address: str = ""
+    cert: str = ""
+    key: str = ""
+    cacert: str = ""
+    timeout: Duration = Duration("5s")
+    poll_interval: Duration = Duration("5s")
+
+
+class BrakeConfig(Setting, frozen=True):
+    failures: Size = 3  # 0 turns the brake off
+    usable_within: Duration = Duration("30m")
+    pause: Duration = Duration("10m")
+    max_pause: Duration = Duration("4h")
 
 
 class GroupOptions(Setting, frozen=True):
@@ -52,5 +79,7 @@ class GroupConfig(Setting, frozen=True):
 
 class Config(Settings, frozen=True):
     backend: BackendConfig = BackendConfig()
-    gpu_label: str = ""
+    brake: BrakeConfig = BrakeConfig()
+    state_namespace: str = ""  # empty: the pod's own, or else kube-system
+    gpu_label: str | None = None  # None: the back end's
     node_groups: tuple[GroupConfig, ...] = ()

@@ -1,8 +1,9 @@
 """The checks that a key's type cannot express. Each raises FieldError."""
 
+from taintwise_server.config.backend_checks import check_backend
 from taintwise_server.config.schema import Config, GroupConfig
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
-from taintwise_simulator.objects.names import QUALIFIED_NAME
+from taintwise_simulator.objects.names import DNS_LABEL, QUALIFIED_NAME
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.settings import RELEASE_FORM
 from taintwise_simulator.taints.classifier import TaintClassifier
@@ -21,6 +22,13 @@ def validate(config: Config) -> None:
         raise FieldError("autoscalerVersion", config.autoscaler_version, problem)
     if config.gpu_label:
         QUALIFIED_NAME.check("gpuLabel", config.gpu_label)
+    if config.state_namespace:
+        DNS_LABEL.check("stateNamespace", config.state_namespace)
+    with within("backend"):
+        check_backend(config.backend)
+    if config.brake.pause.span > config.brake.max_pause.span:
+        problem = f"it exceeds maxPause {config.brake.max_pause}; lower it, or raise that"
+        raise FieldError("brake.pause", config.brake.pause.text, problem)
     with within("taints"):
         _check_taint_settings(config.taints)
     with within("drain"):

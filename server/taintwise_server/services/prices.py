@@ -10,13 +10,17 @@ from taintwise_simulator.templates.template import TEMPLATE_LABEL, group_hash
 _SECONDS_AN_HOUR = 3600
 
 
-def node_price(fleet: Fleet, request: PricingNodePriceRequest) -> float:
+def group_priced(fleet: Fleet, request: PricingNodePriceRequest) -> str | None:
     node = request.node
     marker = node.labels.get(TEMPLATE_LABEL)
     templated = (id_ for id_ in fleet.groups if group_hash(id_) == marker)
-    group_id = fleet.membership.group_of(node.providerID, node.name, node.labels) or next(templated, None)
+    return fleet.membership.group_of(node.providerID, node.name, node.labels) or next(templated, None)
+
+
+def node_price(fleet: Fleet, request: PricingNodePriceRequest) -> float:
+    group_id = group_priced(fleet, request)
     if group_id is None:
-        raise Refused(Grounds.NOT_FOUND, f"node {node.name!r} is in none of our groups")
+        raise Refused(Grounds.NOT_FOUND, f"node {request.node.name!r} is in none of our groups")
     price = fleet.groups[group_id].hourly_price
     if price is None:
         raise Refused(Grounds.UNIMPLEMENTED, f"group {group_id} has no hourlyPrice")

@@ -1,25 +1,25 @@
 """The autoscaler's CloudProvider service. Every read is answered from memory."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import grpc
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderServicer
-from taintwise_server.backends.backend import BackendGroup, Instance, InstanceState
-from taintwise_server.config.schema import GroupOptions
+from taintwise_server.backends.backend import BackendGroup, PassedOn
+from taintwise_server.backends.grpc.backend import GrpcBackend
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.runtime import Runtime
 from taintwise_server.scaler import NodeRef
-from taintwise_server.services import group_options, prices
+from taintwise_server.services import prices
+from taintwise_server.services.group_options import OptionReplies
+from taintwise_server.services.group_replies import group_to_wire, instance_to_wire
 from taintwise_server.services.refusals import Context, may_refuse
 from taintwise_server.services.template_replies import TemplateReplies
 
-_STATES = {
-    InstanceState.CREATING: pb.InstanceStatus.instanceCreating,
-    InstanceState.RUNNING: pb.InstanceStatus.instanceRunning,
-    InstanceState.DELETING: pb.InstanceStatus.instanceDeleting,
-}
-_OUT_OF_RESOURCES, _OTHER_ERROR = 1, 99
+Reply = TypeVar("Reply")
 _NOT_OURS = pb.NodeGroupForNodeResponse(nodeGroup=pb.NodeGroup())
 _log = logging.getLogger(__name__)
 
@@ -31,7 +31,8 @@ class ProviderService(CloudProviderServicer):
         self._check_view = check_view
         self._templates = TemplateReplies(runtime, with_view=check_view is not None)
         self._owners: dict[str, tuple[BackendGroup, pb.NodeGroupForNodeResponse]] = {}
-        self._options_ignored: set[str] = set()
+        self._upstream = runtime.backend if isinstance(runtime.backend, GrpcBackend) else None
+        self._options = OptionReplies(self._upstream.questions if self._upstream else None)
 
     @may_refuse
     async def Refresh(self, request: pb.RefreshRequest, context: Context) -> pb.RefreshResponse:
@@ -46,7 +47,7 @@ class ProviderService(CloudProviderServicer):
 
     async def NodeGroups(self, request: pb.NodeGroupsRequest, context: Context) -> pb.NodeGroupsResponse:
         return pb.NodeGroupsResponse(
-            nodeGroups=[_group(group) for _, group in sorted(self._fleet.groups.items())]
+            nodeGroups=[group_to_wire(group) for _, group in sorted(self._fleet.groups.items())]
         )
 
     async def NodeGroupForNode(
@@ -59,41 +60,35 @@ class ProviderService(CloudProviderServicer):
             return _NOT_OURS
         group, known = membership.groups[group_id], self._owners.get(group_id)
         if known is None or known[0] is not group:
-            known = self._owners[group_id] = (group, pb.NodeGroupForNodeResponse(nodeGroup=_group(group)))
+            known = self._owners[group_id] = (
+                group,
+                pb.NodeGroupForNodeResponse(nodeGroup=group_to_wire(group)),
+            )
         return known[1]
 
     @may_refuse
     async def NodeGroupNodes(
         self, request: pb.NodeGroupNodesRequest, context: Context
     ) -> pb.NodeGroupNodesResponse:
+        instances = self._scaler.group(request.id).instances
         return pb.NodeGroupNodesResponse(
-            instances=map(self._instance, self._scaler.group(request.id).instances)
+            instances=(instance_to_wire(i, self._fleet.node_of(i)) for i in instances)
         )
 
     @may_refuse
     async def NodeGroupTemplateNodeInfo(
         self, request: pb.NodeGroupTemplateNodeInfoRequest, context: Context
     ) -> pb.NodeGroupTemplateNodeInfoResponse:
-        return self._templates.reply(self._scaler.group(request.id).id)
+        group_id = self._scaler.group(request.id).id
+        return self._templates.reply(
+            group_id, self._upstream.template_reply(group_id) if self._upstream else None
+        )
 
     @may_refuse
     async def NodeGroupGetOptions(
         self, request: pb.NodeGroupAutoscalingOptionsRequest, context: Context
     ) -> pb.NodeGroupAutoscalingOptionsResponse:
-        group = self._scaler.group(request.id)
-        if group.options == GroupOptions():
-            raise Refused(Grounds.UNIMPLEMENTED, f"group {group.id} overrides no option")
-        if not group_options.can_take_options(request.defaults):
-            message = (
-                f"the options of group {group.id} are ignored: in 1.35 and 1.36 any per-group option "
-                "leaves new nodes no time to start. Use the autoscaler's flags instead"
-            )
-            if group.id not in self._options_ignored:
-                self._options_ignored.add(group.id)
-                _log.warning("%s", message)
-            raise Refused(Grounds.UNIMPLEMENTED, message)
-        options = group_options.override(request.defaults, group.options)
-        return pb.NodeGroupAutoscalingOptionsResponse(nodeGroupAutoscalingOptions=options)
+        return await self._options.reply(self._scaler.group(request.id), request)
 
     @may_refuse
     async def NodeGroupTargetSize(
@@ -105,33 +100,45 @@ class ProviderService(CloudProviderServicer):
     async def NodeGroupIncreaseSize(
         self, request: pb.NodeGroupIncreaseSizeRequest, context: Context
     ) -> pb.NodeGroupIncreaseSizeResponse:
-        await self._scaler.increase(request.id, request.delta)
+        await _passing_on(
+            self._scaler.increase(request.id, request.delta, request.SerializeToString()), context
+        )
         return pb.NodeGroupIncreaseSizeResponse()
 
     @may_refuse
     async def NodeGroupDecreaseTargetSize(
         self, request: pb.NodeGroupDecreaseTargetSizeRequest, context: Context
     ) -> pb.NodeGroupDecreaseTargetSizeResponse:
-        await self._scaler.decrease_target(request.id, request.delta)
+        change = self._scaler.decrease_target(request.id, request.delta, request.SerializeToString())
+        await _passing_on(change, context)
         return pb.NodeGroupDecreaseTargetSizeResponse()
 
     @may_refuse
     async def NodeGroupDeleteNodes(
         self, request: pb.NodeGroupDeleteNodesRequest, context: Context
     ) -> pb.NodeGroupDeleteNodesResponse:
-        await self._scaler.delete(request.id, [NodeRef(node.providerID, node.name) for node in request.nodes])
+        refs = [NodeRef(node.providerID, node.name) for node in request.nodes]
+        await _passing_on(self._scaler.delete(request.id, refs, request.SerializeToString()), context)
         return pb.NodeGroupDeleteNodesResponse()
 
+    @may_refuse
     async def GPULabel(self, request: pb.GPULabelRequest, context: Context) -> pb.GPULabelResponse:
-        """Empty unless configured: a node with this label and only DRA devices would count as unready."""
-        return pb.GPULabelResponse(label=self._runtime.config.gpu_label)
+        """Empty unless chosen: a node with this label and only DRA devices would count as unready."""
+        label = self._runtime.config.gpu_label
+        if self._upstream and label is None:
+            return _if_known(self._upstream.gpu_label)
+        return pb.GPULabelResponse(label=label or "")
 
+    @may_refuse
     async def GetAvailableGPUTypes(
         self, request: pb.GetAvailableGPUTypesRequest, context: Context
     ) -> pb.GetAvailableGPUTypesResponse:
+        label = self._runtime.config.gpu_label
+        if self._upstream and label is None:
+            return _if_known(self._upstream.gpu_types)
         response = pb.GetAvailableGPUTypesResponse()
         for template in filter(None, map(self._fleet.template, list(self._fleet.groups))):
-            if gpu_type := template.machine.node.labels.get(self._runtime.config.gpu_label):
+            if gpu_type := template.machine.node.labels.get(label or ""):
                 response.gpuTypes.get_or_create(gpu_type)
         return response
 
@@ -139,27 +146,35 @@ class ProviderService(CloudProviderServicer):
     async def PricingNodePrice(
         self, request: pb.PricingNodePriceRequest, context: Context
     ) -> pb.PricingNodePriceResponse:
+        if self._upstream and prices.group_priced(self._fleet, request) not in self._priced_here():
+            return await _passing_on(self._upstream.questions.node_price(request), context)
         return pb.PricingNodePriceResponse(price=prices.node_price(self._fleet, request))
 
     @may_refuse
     async def PricingPodPrice(
         self, request: pb.PricingPodPriceRequest, context: Context
     ) -> pb.PricingPodPriceResponse:
+        if self._upstream and not self._priced_here():
+            return await _passing_on(self._upstream.questions.pod_price(request), context)
         return pb.PricingPodPriceResponse(price=prices.pod_price(self._fleet, request))
 
-    def _instance(self, instance: Instance) -> pb.Instance:
-        status = pb.InstanceStatus(instanceState=_STATES[instance.state])
-        if error := instance.error:
-            error_class = _OUT_OF_RESOURCES if error.out_of_resources else _OTHER_ERROR
-            info = pb.InstanceErrorInfo(
-                errorCode=error.code, errorMessage=error.message, instanceErrorClass=error_class
-            )
-            status.errorInfo.CopyFrom(info)
-        # Spelt as on the Node, even if empty: the autoscaler deletes a machine whose id it finds on no Node.
-        node = self._fleet.node_of(instance)
-        return pb.Instance(id=node.spec.provider_id if node else instance.id, status=status)
+    def _priced_here(self) -> set[str]:
+        return {entry.id for entry in self._runtime.config.node_groups if entry.hourly_price is not None}
 
 
-def _group(group: BackendGroup) -> pb.NodeGroup:
-    debug = f"{group.id} (min {group.min_size}, max {group.max_size})"
-    return pb.NodeGroup(id=group.id, minSize=group.min_size, maxSize=group.max_size, debug=debug)
+def _if_known(reply: Reply | None) -> Reply:
+    """The autoscaler would keep a guess for good, but asks again after an error."""
+    if reply is None:
+        raise Refused(Grounds.UNAVAILABLE, "the provider behind us has not answered this yet")
+    return reply
+
+
+async def _passing_on(work: Awaitable[Reply], context: Context) -> Reply:
+    """Another provider's error keeps its status, even one that we never use ourselves."""
+    try:
+        return await work
+    except PassedOn as error:
+        if error.status == error.grounds.name:
+            raise
+        _log.warning("passed on %s: %s", error.status, error)
+        await context.abort(grpc.StatusCode[error.status], str(error))

@@ -1,37 +1,33 @@
 """The simulated cloud. A group's machines are its Nodes, plus the orders that have not booted yet."""
 
 import asyncio
-import itertools
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
-from taintwise_server.backends.backend import BackendGroup, Instance, InstanceError, InstanceState
-from taintwise_server.backends.simulated import identity
+from taintwise_server.backends.backend import BackendGroup, Call, Instance, InstanceError, InstanceState
+from taintwise_server.backends.entries import if_complete
+from taintwise_server.backends.simulated import housekeeping, identity
 from taintwise_server.backends.simulated.machines import (
-    SIMULATED_LABEL,
     STARTING_ANNOTATION,
     SimulatedMachine,
 )
 from taintwise_server.clock import system_clock
 from taintwise_server.config.schema import Config, GroupConfig
 from taintwise_server.config.validation import declared_machine
-from taintwise_server.errors import ClusterError, Grounds, InputError, Refused
+from taintwise_server.errors import ClusterError, Grounds, Refused
 from taintwise_server.sources.source import ClusterSource
 from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.names import LABEL_VALUE
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
-from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.templates.machine import Machine
 
-_INITIAL_AGE = timedelta(hours=1)
-_POLL_SECONDS = 0.01
 _RETRY_SECONDS = 1
 _log = logging.getLogger(__name__)
 
@@ -44,6 +40,8 @@ class _Order:
 
 
 class SimulatedBackend:
+    writes_are_conditional = True  # an order does not outlive this process
+
     def __init__(self, config: Config, source: ClusterSource, *, read_only: bool = False) -> None:
         self._source, self._store, self._read_only = source, source.store, read_only
         self._on_change: Callable[[str], None] = lambda _: None
@@ -53,6 +51,9 @@ class SimulatedBackend:
         self._lives: dict[str, asyncio.Task[None]] = {}
         self._groups: dict[str, BackendGroup] = {}
         self._tasks = Tasks()
+        self._configure(config)
+
+    def _configure(self, config: Config) -> None:
         self._classifier = config.taints
         self._entries = {entry.id: entry for entry in config.node_groups}
         self._declared = {entry.id: _labelled(entry) for entry in config.node_groups}
@@ -62,13 +63,27 @@ class SimulatedBackend:
         self._store.subscribe(Node, self._node_changed)
         if self._read_only:
             return
-        await self._remove_orphans()
+        await housekeeping.remove_orphans(self._source)
         for entry in self._entries.values():
             self._resume_starting(entry.id)
             await self._create_initial(entry)
 
     async def close(self) -> None:
         await self._tasks.close()
+
+    def reconfigure(self, config: Config) -> None:
+        before = set(self._entries)
+        self._configure(config)
+        for group_id in before | set(self._entries):
+            if self._declared.get(group_id) is None:
+                for name in self._waiting(group_id):
+                    self._withdraw(group_id, name)
+            elif group_id not in before and not self._read_only:
+                self._tasks.spawn(self._create_initial(self._entries[group_id]))
+            self._changed(group_id)
+
+    def faults(self) -> Mapping[str, str]:
+        return {}
 
     def group_ids(self) -> Collection[str]:
         return {**self._entries, **{id_: None for id_, nodes in self._nodes.items() if nodes}}.keys()
@@ -78,7 +93,7 @@ class SimulatedBackend:
             self._groups[group_id] = self._describe(group_id)
         return self._groups.get(group_id)
 
-    async def increase(self, group_id: str, count: int) -> None:
+    async def increase(self, group_id: str, count: int, call: Call) -> None:
         if self._declared.get(group_id) is None:
             message = (
                 f"simulated group {group_id} cannot make machines; declare its `node` in the configuration"
@@ -91,15 +106,15 @@ class SimulatedBackend:
             self._lives[name] = self._tasks.spawn(self._boot(group_id, name))
         self._changed(group_id)
 
-    async def cancel(self, group_id: str, count: int) -> None:
-        waiting = [name for name, order in self._orders[group_id].items() if not order.registering]
+    async def cancel(self, group_id: str, count: int, call: Call) -> None:
+        waiting = self._waiting(group_id)
         if count > len(waiting):
             message = f"only {len(waiting)} orders of group {group_id} can still be withdrawn, not {count}"
             raise Refused(Grounds.FAILED_PRECONDITION, message)
         for name in waiting[-count:]:
             self._withdraw(group_id, name)
 
-    async def delete(self, group_id: str, instances: Sequence[Instance]) -> None:
+    async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
         for instance in instances:
             order = self._orders[group_id].get(instance.node_name)
             if order and order.registering:
@@ -110,6 +125,9 @@ class SimulatedBackend:
                 self._withdraw(group_id, instance.node_name)
             else:
                 await self._delete_node(group_id, instance.node_name)
+
+    def _waiting(self, group_id: str) -> list[str]:
+        return [name for name, order in self._orders[group_id].items() if not order.registering]
 
     def _describe(self, group_id: str) -> BackendGroup:
         instances = [self._instance(node) for node in self._nodes[group_id].values()]
@@ -161,7 +179,7 @@ class SimulatedBackend:
         if life := self._lives.pop(node.name, None):
             life.cancel()
         if ours and not self._read_only:
-            self._tasks.spawn(self._remove_objects(node.name))
+            self._tasks.spawn(housekeeping.remove_objects(self._source, node.name))
 
     def _machine(self, group_id: str, name: str) -> SimulatedMachine:
         declared = self._declared[group_id]
@@ -190,7 +208,7 @@ class SimulatedBackend:
     def _withdraw(self, group_id: str, name: str) -> None:
         self._lives.pop(name).cancel()
         if self._orders[group_id].pop(name).error:
-            self._tasks.spawn(self._remove_objects(name))
+            self._tasks.spawn(housekeeping.remove_objects(self._source, name))
         self._changed(group_id)
 
     async def _delete_node(self, group_id: str, name: str) -> None:
@@ -203,22 +221,6 @@ class SimulatedBackend:
         finally:
             self._changed(group_id)
 
-    async def _remove_objects(self, node_name: str) -> None:
-        slices = [s.key for s in self._store.of(ResourceSlice).values() if s.spec.node_name == node_name]
-        pods = [pod.key for pod in self._store.of(Pod).values() if pod.spec.node_name == node_name]
-        for key in slices:
-            await self._source.delete(ResourceSlice, key)
-        for key in pods:
-            await self._source.delete(Pod, key)
-
-    async def _remove_orphans(self) -> None:
-        """Slices that were left behind when we were killed between two writes."""
-        for slice_ in list(self._store.of(ResourceSlice).values()):
-            if SIMULATED_LABEL in slice_.metadata.labels and slice_.spec.node_name not in self._store.of(
-                Node
-            ):
-                await self._source.delete(ResourceSlice, slice_.key)
-
     def _resume_starting(self, group_id: str) -> None:
         now = system_clock()
         for name, node in self._nodes[group_id].items():
@@ -227,24 +229,12 @@ class SimulatedBackend:
                 self._lives[name] = self._tasks.spawn(self._machine(group_id, name).finish_starting(age))
 
     async def _create_initial(self, entry: GroupConfig) -> None:
-        nodes = self._nodes[entry.id]
-        if any(identity.is_simulated(node) for node in nodes.values()):
-            return
-        candidates = (identity.node_name(entry.id, str(index)) for index in itertools.count())
-        unused = (name for name in candidates if name not in self._store.of(Node))
-        names = list(itertools.islice(unused, max(0, entry.simulated.initial_size - len(nodes))))
-        machines = [self._machine(entry.id, name) for name in names]
-        try:
-            for machine in machines:
-                await machine.register_started(system_clock() - _INITIAL_AGE)
-        except ClusterError as error:
-            raise InputError(f"cannot create the initial nodes of group {entry.id}: {error}") from None
-        while not all(machine.is_in_store for machine in machines):
-            await asyncio.sleep(_POLL_SECONDS)
+        nodes = list(self._nodes[entry.id].values())
+        await housekeeping.create_initial(self._store, entry, nodes, partial(self._machine, entry.id))
 
 
 def _labelled(entry: GroupConfig) -> Machine | None:
-    machine = declared_machine(entry)
+    machine = if_complete(declared_machine(entry))
     if machine is None or not LABEL_VALUE.accepts(entry.id):
         return machine
     metadata = replace(machine.node.metadata, labels={**machine.node.labels, GROUP_LABEL: entry.id})

@@ -1,0 +1,1 @@
+"""Scales the MachineDeployments and MachineSets of Cluster API."""

@@ -1,0 +1,191 @@
+"""The `cluster-api` back end."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from taintwise_server.backends.backend import WHOLE_BACKEND, BackendGroup, Call, Instance, InstanceState
+from taintwise_server.backends.cluster_api.groups import Described, Groups
+from taintwise_server.backends.cluster_api.infrastructure import TemplateName, template_of
+from taintwise_server.backends.cluster_api.objects import Machine
+from taintwise_server.backends.cluster_api.resizer import Resizer
+from taintwise_server.backends.entries import Entries
+from taintwise_server.config.schema import Config
+from taintwise_server.errors import Grounds, Refused
+from taintwise_server.kube.client import ApiClient
+from taintwise_server.kube.credentials import load_credentials
+from taintwise_server.sources.live import LiveCluster
+from taintwise_server.sources.source import ClusterSource
+from taintwise_server.tasks import Tasks
+
+_TICK_SECONDS = 0.5
+_FIRST_READ_SECONDS = 10
+# A provider fills in a template's capacity some time after the template is made.
+_OFFER_SECONDS, _EMPTY_OFFER_SECONDS = 60, 5
+
+
+class ClusterApiBackend:
+    writes_are_conditional = True
+    _api: ApiClient
+
+    def __init__(self, config: Config, source: ClusterSource, *, once: bool = False) -> None:
+        self._config, self._source, self._once = config.backend, source, once
+        self._entries = Entries(config)
+        self._on_change: Callable[[str], None] = lambda _: None
+        self._described: dict[str, Described] = {}
+        self._groups = Groups(config.backend, source.store, self._changed)
+        self._mirror = self._groups.mirror
+        self._offer_reads: dict[TemplateName, tuple[float, asyncio.Task[None]]] = {}
+        self._is_open = False
+        self._tasks = Tasks()
+
+    async def start(self, on_change: Callable[[str], None]) -> None:
+        self._on_change = on_change
+        if isinstance(self._source, LiveCluster) and not self._config.kubeconfig:
+            credentials = self._source.credentials
+        else:
+            credentials = await load_credentials(self._config.kubeconfig)
+        self._api, self._is_open = ApiClient(credentials), True
+        # One term without a namespace needs them all.
+        namespaces = {term.namespace for term in self._config.discovery}
+        watched = sorted(namespaces) if namespaces and "" not in namespaces else [""]
+        await self._mirror.open(
+            self._api, self._config.api_group, watched, None if self._once else self._tasks
+        )
+        if reads := self._read_offers():
+            await asyncio.wait(reads, timeout=_FIRST_READ_SECONDS)
+        self._change_all()
+        if not self._once:
+            self._tasks.spawn(self._keep_up())
+
+    async def close(self) -> None:
+        await self._tasks.close()
+        if self._is_open:
+            await self._api.close()
+
+    def reconfigure(self, config: Config) -> None:
+        self._entries = Entries(config)
+        self._change_all()
+
+    def faults(self) -> Mapping[str, str]:
+        if fault := self._mirror.fault:
+            return {WHOLE_BACKEND: fault}
+        problems = {id_: self._describe(id_).problem for id_ in self._groups.candidates()}
+        return self._entries.unmatched(self.group_ids()) | {id_: why for id_, why in problems.items() if why}
+
+    def group_ids(self) -> Collection[str]:
+        return {id_ for id_ in self._groups.candidates() if self.group(id_)}
+
+    def group(self, group_id: str) -> BackendGroup | None:
+        return self._describe(group_id).group
+
+    async def increase(self, group_id: str, count: int, call: Call) -> None:
+        await self._resizer(group_id, call).grow(self._current(group_id).target_size, count)
+
+    async def cancel(self, group_id: str, count: int, call: Call) -> None:
+        group = self._current(group_id)
+        staying = [instance for instance in group.instances if instance.state is not InstanceState.DELETING]
+        unborn = min(count, max(0, group.target_size - len(staying)))
+        pending = [instance for instance in staying if instance.state is InstanceState.CREATING]
+        # Those that have failed go first, then those that have come least far.
+        pending.sort(key=lambda i: (i.error is None, bool(self._machine(i).spec.provider_id)))
+        if count > unborn + len(pending):
+            message = f"only {unborn + len(pending)} orders of group {group_id} can be withdrawn, not {count}"
+            raise Refused(Grounds.FAILED_PRECONDITION, message)
+        victims = pending[: count - unborn]
+        for instance in victims:
+            if alike := self._groups.finder.ending_alike(instance.id):
+                message = f"providerID mismatch: Machine {instance.handle} may be Node {alike[0].name}"
+                raise Refused(Grounds.FAILED_PRECONDITION, message)
+        await self._resizer(group_id, call).shrink(
+            group.target_size, list(map(self._machine, victims)), unborn
+        )
+
+    async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
+        for instance in instances:
+            if not instance.node_name:
+                self._check_has_no_node(self._machine(instance))
+        size = self._current(group_id).target_size
+        await self._resizer(group_id, call).shrink(size, list(map(self._machine, instances)))
+
+    def _check_has_no_node(self, machine: Machine) -> None:
+        name = machine.status.node_ref.name
+        node = self._groups.finder.nodes.get(name)
+        if node and not self._groups.is_claimed(node):
+            raise Refused(
+                Grounds.FAILED_PRECONDITION,
+                f"providerID mismatch: Machine {machine.key} has {machine.spec.provider_id!r}, "
+                f"but its Node {name} has {node.spec.provider_id!r}",
+            )
+        if name and machine.node_is_healthy:
+            raise Refused(
+                Grounds.FAILED_PRECONDITION,
+                f"Machine {machine.key} has a healthy Node {name} that is not in this cluster; "
+                "if it belongs to another one, set clusterName under backend.discovery",
+            )
+
+    def _resizer(self, group_id: str, call: Call) -> Resizer:
+        note = partial(self._groups.note_count, group_id)
+        return Resizer(self._api, self._mirror, self._config.api_group, group_id, call, note)
+
+    def _current(self, group_id: str) -> BackendGroup:
+        group = self.group(group_id)
+        if group is None:
+            raise Refused(Grounds.NOT_FOUND, f"there is no node group {group_id!r}")
+        return group
+
+    def _machine(self, instance: Instance) -> Machine:
+        return self._mirror.machines.objects[instance.handle]
+
+    def _describe(self, group_id: str) -> Described:
+        if not self._mirror.is_complete:
+            return Described(None)
+        if group_id in self._described:
+            return self._described[group_id]
+        group, problem = self._groups.describe(group_id)
+        if group:
+            # Until we know what Cluster API declares, an entry alone would pass for a new declaration.
+            waiting = group.declared is None and not problem
+            group = self._entries.add_to(group)
+            group = replace(group, declared=None) if waiting else group
+        if self._mirror.scalable(group_id):
+            self._described[group_id] = Described(group, problem)
+        return Described(group, problem)
+
+    def _changed(self, group_id: str) -> None:
+        self._described.pop(group_id, None)
+        if self._mirror.is_complete:
+            self._on_change(group_id)
+
+    def _change_all(self) -> None:
+        for group_id in self._groups.candidates():
+            self._changed(group_id)
+
+    async def _keep_up(self) -> None:
+        health = (self._mirror.is_complete, self._mirror.fault)
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            self._read_offers()
+            if health != (health := (self._mirror.is_complete, self._mirror.fault)):
+                self._change_all()
+
+    def _read_offers(self) -> list[asyncio.Task[None]]:
+        wanted = {
+            template_of(s) for s in filter(None, map(self._groups.autoscaled, self._groups.candidates()))
+        }
+        now, known = time.monotonic(), self._groups.offers.known
+        for name in self._offer_reads.keys() - wanted:
+            self._offer_reads.pop(name)[1].cancel()
+            known.pop(name, None)
+        for name in wanted:
+            pause = _OFFER_SECONDS if name in known and known[name].capacity else _EMPTY_OFFER_SECONDS
+            last = self._offer_reads.get(name)
+            if last is None or (last[1].done() and now - last[0] >= pause):
+                self._offer_reads[name] = (now, self._tasks.spawn(self._read_offer(name)))
+        return [task for _, task in self._offer_reads.values()]
+
+    async def _read_offer(self, name: TemplateName) -> None:
+        if await self._groups.offers.read(self._api, name):
+            self._change_all()

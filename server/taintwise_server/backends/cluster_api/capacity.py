@@ -1,0 +1,72 @@
+"""The machine that a group's capacity annotations and its infrastructure template declare."""
+
+import re
+from collections.abc import Mapping
+
+from taintwise_server.backends.cluster_api.annotations import count, read
+from taintwise_server.backends.cluster_api.infrastructure import Offer
+from taintwise_server.backends.cluster_api.objects import Scalable
+from taintwise_server.backends.entries import merged_taints
+from taintwise_simulator.objects.codec import to_plain
+from taintwise_simulator.objects.field_errors import FieldError
+from taintwise_simulator.objects.quantity import Quantity, parse_quantity
+from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.taint import Taint
+from taintwise_simulator.templates.declaration import declared_node, declared_slices
+from taintwise_simulator.templates.machine import Machine
+
+_PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
+_RESOURCES = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-storage"}
+_DEFAULT_PODS = 110
+_MOST_GPUS = 128
+# Cluster API passes only these labels of a Machine on to its Node.
+_SYNCED_LABEL = re.compile(
+    r"(node-role\.kubernetes\.io|([^/]+\.)?(node-restriction\.kubernetes\.io|node\.cluster\.x-k8s\.io))(/.*)?"
+)
+_TAINT = re.compile(r"([^=:]+)(?:=([^=:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
+
+
+def declared_by(scalable: Scalable, offer: Offer, default_architecture: str) -> Machine:
+    """It may lack CPU or memory. Raises ValueError."""
+    annotations, template = scalable.metadata.annotations, scalable.spec.template
+    gpus = read(annotations, f"{_PREFIX}gpu-count", count) or 0
+    labels = {
+        "kubernetes.io/os": offer.node_info.operating_system or "linux",
+        "kubernetes.io/arch": offer.node_info.architecture or default_architecture,
+        **{key: value for key, value in template.metadata.labels.items() if _SYNCED_LABEL.fullmatch(key)},
+        **_labels(annotations.get(f"{_PREFIX}labels", "")),
+    }
+    taints = merged_taints(template.spec.taints, _taints(annotations.get(f"{_PREFIX}taints", "")))
+    room = offer.capacity | _room(annotations, gpus)
+    node = {"metadata": {"labels": labels}, "spec": {"taints": taints}, "status": {"capacity": room}}
+    try:
+        return Machine(declared_node(to_plain(node)), _slices(annotations.get(f"{_PREFIX}dra-driver"), gpus))
+    except FieldError as error:
+        raise ValueError(f"its {_PREFIX}* annotations make no valid machine: {error}") from None
+
+
+def _room(annotations: Mapping[str, str], gpus: int) -> dict[str, Quantity]:
+    amounts = {name: read(annotations, _PREFIX + key, parse_quantity) for key, name in _RESOURCES.items()}
+    amounts["pods"] = Quantity(read(annotations, f"{_PREFIX}maxPods", count) or _DEFAULT_PODS)
+    if gpu_type := annotations.get(f"{_PREFIX}gpu-type"):
+        amounts[gpu_type] = Quantity(gpus)
+    return {name: amount for name, amount in amounts.items() if amount is not None and amount.value}
+
+
+def _labels(text: str) -> dict[str, str]:
+    pairs = (entry.partition("=") for entry in text.split(","))
+    return {key.strip(): value.strip() for key, sign, value in pairs if sign}
+
+
+def _taints(text: str) -> tuple[Taint, ...]:
+    forms = (_TAINT.fullmatch(entry.strip()) for entry in text.split(","))
+    return tuple(Taint(form[1], form[2] or "", form[3]) for form in forms if form)
+
+
+def _slices(driver: str | None, gpus: int) -> tuple[ResourceSlice, ...]:
+    if not (driver and gpus):
+        return ()
+    if gpus > _MOST_GPUS:
+        raise ValueError(f"annotation {_PREFIX}gpu-count is {gpus}, and a slice holds {_MOST_GPUS} devices")
+    devices = [{"name": f"gpu-{index}", "attributes": {"type": {"string": "gpu"}}} for index in range(gpus)]
+    return declared_slices([{"spec": {"driver": driver, "devices": devices}}])

@@ -1,0 +1,198 @@
+"""Changes replica counts.
+
+Each count is written as an absolute number, on condition that the group is as we last read it. So of a
+write that is still under way and its repetition, at most one takes effect.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+from taintwise_server.backends.backend import Call, OutcomeUnknown
+from taintwise_server.backends.cluster_api import tally
+from taintwise_server.backends.cluster_api.mirror import Mirror
+from taintwise_server.backends.cluster_api.objects import Machine, Scalable
+from taintwise_server.backends.cluster_api.tally import OUR_MARK, Tally
+from taintwise_server.errors import ClusterError, Grounds, Refused
+from taintwise_server.kube.client import ApiClient
+from taintwise_server.kube.resources import Resource
+from taintwise_server.kube.transport import NotSentError
+from taintwise_simulator.objects.codec import from_manifest
+from taintwise_simulator.objects.field_errors import FieldError
+
+_ATTEMPTS = 5  # controllers write the status of a group all the time
+_WAIT_SECONDS, _POLL_SECONDS = 3, 0.01
+
+
+class Resizer:
+    """Serves one call. `note` hears each count that we read or write, with its resourceVersion."""
+
+    def __init__(
+        self,
+        api: ApiClient,
+        mirror: Mirror,
+        api_group: str,
+        group_id: str,
+        call: Call,
+        note: Callable[[int, str], None],
+    ) -> None:
+        self._api, self._mirror, self._api_group = api, mirror, api_group
+        self._group_id, self._call, self._note = group_id, call, note
+        self._marked: list[Machine] = []
+
+    async def grow(self, size: int, count: int) -> None:
+        """`size` is the target that the caller has seen."""
+        # A higher count would keep a Machine that has been drained and given up.
+        if not await _wait_for(lambda: not (tallied := self._tally(size)).leaving & tallied.ours):
+            raise self._refusal(Grounds.UNAVAILABLE, "Cluster API has not begun an earlier deletion yet")
+
+        async def prepare(group: Scalable) -> int:
+            self._check_size(group, size)
+            return size + count
+
+        await self._resize(prepare)
+
+    async def shrink(self, size: int, victims: list[Machine], unborn: int = 0) -> None:
+        """Removes `victims`, and cancels as many Machines as `unborn` that do not exist yet."""
+
+        async def prepare(group: Scalable) -> int:
+            tallied = self._tally(group.replicas)
+            staying = [m for m in victims if m.key in tallied.staying and m.key not in tallied.leaving]
+            if not (staying or unborn):
+                return group.replicas
+            self._check_size(group, size)
+            names, by = {machine.key for machine in staying}, len(staying) + unborn
+            self._check_exact(group, names, by)
+            for machine in staying:
+                await self._mark(machine)
+            # Only now: should an earlier, unanswered write land meanwhile, it must find a marked Machine.
+            for name in tallied.left_over - names:
+                await self._write_mark(tallied.staying[name], None)
+            await self._await_marks(names | tallied.leaving, size)
+            self._check_exact(group, names, by)
+            return size - by
+
+        try:
+            await self._resize(prepare)
+        except OutcomeUnknown:
+            raise  # The marks stay, or a count that lands late would remove some other Machine.
+        except Refused:
+            await self._take_back_marks(size)
+            raise
+
+    async def _resize(self, prepare: Callable[[Scalable], Awaitable[int]]) -> None:
+        try:
+            for _ in range(_ATTEMPTS):
+                group = await self._read()
+                wanted = await prepare(group)
+                if wanted == group.replicas or await self._write_count(group, wanted):
+                    return
+        except (ClusterError, FieldError) as error:
+            raise self._refusal(Grounds.UNAVAILABLE, str(error)) from None
+        raise self._refusal(Grounds.UNAVAILABLE, "others keep changing it")
+
+    async def _read(self) -> Scalable:
+        group = from_manifest(Scalable, await self._api.request("GET", self._path()))
+        self._note(group.replicas, group.metadata.resource_version)
+        return group
+
+    async def _write_count(self, group: Scalable, wanted: int) -> bool:
+        """False: the group has changed since it was read, and nothing was written."""
+        self._call.confirm()
+        version = group.metadata.resource_version
+        patch = {"metadata": {"resourceVersion": version}, "spec": {"replicas": wanted}}
+        try:
+            scale = await self._api.request("PATCH", f"{self._path()}/scale", patch)
+        except ClusterError as error:
+            if error.status == HTTPStatus.CONFLICT:
+                return False
+            if isinstance(error, NotSentError) or (error.status or 500) < 500:
+                raise
+            with suppress(ClusterError, FieldError):
+                if (await self._read()).replicas == wanted:
+                    return True
+            raise OutcomeUnknown(
+                f"group {self._group_id} may or may not have been resized: {error}"
+            ) from None
+        self._note(wanted, scale["metadata"]["resourceVersion"])
+        return True
+
+    def _check_size(self, group: Scalable, size: int) -> None:
+        if group.replicas != size:
+            raise self._refusal(
+                Grounds.UNAVAILABLE, f"its size has just gone from {size} to {group.replicas}"
+            )
+
+    def _check_exact(self, group: Scalable, victims: set[str], by: int) -> None:
+        rollout = tally.rollout(self._mirror, self._group_id, group)
+        if obstacle := rollout or self._tally(group.replicas).obstacle(victims, by):
+            raise self._refusal(Grounds.FAILED_PRECONDITION, obstacle)
+
+    async def _mark(self, seen: Machine) -> None:
+        """`seen` is the Machine as it was when its deletion was judged safe."""
+        for _ in range(_ATTEMPTS):
+            path = _served(self._mirror.machines.resource).path(seen.key)
+            machine = from_manifest(Machine, await self._api.request("GET", path))
+            if machine.is_deleting or _identity(machine) != _identity(seen):
+                raise self._refusal(Grounds.UNAVAILABLE, f"Machine {seen.key} has just changed")
+            if tally.mark_key(self._api_group) in machine.metadata.annotations:
+                return None
+            try:
+                self._marked.append(machine)
+                return await self._write_mark(machine, OUR_MARK, machine.metadata.resource_version)
+            except ClusterError as error:
+                if error.status != HTTPStatus.CONFLICT:
+                    raise
+        raise self._refusal(Grounds.UNAVAILABLE, f"others keep changing Machine {seen.key}")
+
+    async def _write_mark(self, machine: Machine, mark: str | None, version: str = "") -> None:
+        condition = {"resourceVersion": version} if version else {}
+        patch = {"metadata": {**condition, "annotations": {tally.mark_key(self._api_group): mark}}}
+        await self._api.request("PATCH", _served(self._mirror.machines.resource).path(machine.key), patch)
+
+    async def _await_marks(self, names: set[str], size: int) -> None:
+        """Cluster API chooses from its own watch of Machines. Ours is the best sign that it has the marks."""
+
+        def shown() -> bool:
+            tallied = self._tally(size)
+            return tallied.marked == names & tallied.staying.keys()
+
+        if not await _wait_for(shown):
+            raise self._refusal(Grounds.UNAVAILABLE, "the watch of its Machines does not show our marks")
+
+    async def _take_back_marks(self, size: int) -> None:
+        """A mark that stays is harmless to us: the next deletion knows it for a leftover."""
+        with suppress(ClusterError, FieldError, Refused):
+            if self._marked and (await self._read()).replicas >= size:
+                for machine in self._marked:
+                    await self._write_mark(machine, None)
+
+    def _tally(self, replicas: int) -> Tally:
+        return Tally(self._mirror.machines_of(self._group_id), replicas, self._api_group)
+
+    def _path(self) -> str:
+        resource = _served(self._mirror.collection_of(self._group_id).resource)
+        return resource.path(self._group_id.partition("/")[2])
+
+    def _refusal(self, grounds: Grounds, why: str) -> Refused:
+        return Refused(grounds, f"group {self._group_id} was not resized: {why}")
+
+
+def _served(resource: Resource | None) -> Resource:
+    if resource is None:
+        raise NotSentError("the cluster no longer serves Cluster API")
+    return resource
+
+
+def _identity(machine: Machine) -> tuple[object, ...]:
+    metadata = machine.metadata
+    return metadata.uid, metadata.owner_references, machine.spec.provider_id, machine.status.node_ref.name
+
+
+async def _wait_for(check: Callable[[], bool]) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_WAIT_SECONDS):
+            while not check():
+                await asyncio.sleep(_POLL_SECONDS)
+    return check()

@@ -1,0 +1,1 @@
+"""Stands in front of another externalgrpc provider, the upstream."""

@@ -1,0 +1,1 @@
+"""What must outlast a restart, kept in one ConfigMap for each group."""

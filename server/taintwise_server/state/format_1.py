@@ -1,0 +1,146 @@
+"""Version 1 of the stored format. Every later release must read it.
+
+These structs are the format, and share nothing with the engine's, so that a change there cannot alter it.
+Nodes, slices and taints are Kubernetes manifests. A key may be added here, but never renamed or reused.
+"""
+
+from collections import defaultdict
+
+import msgspec
+
+from taintwise_server.state.record import BrakeState, GroupRecord, OpenChange
+from taintwise_simulator.objects.codec import convert, from_manifest, to_manifest, to_plain
+from taintwise_simulator.objects.meta import Manifest, Time
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.taint import Taint
+from taintwise_simulator.templates.blueprint import Blueprint, HeldDevice
+from taintwise_simulator.templates.learning import History
+from taintwise_simulator.templates.machine import Machine, PlacedTaint
+from taintwise_simulator.templates.memory import GroupMemory
+
+
+class _Stored(msgspec.Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class _PlacedTaint(_Stored):
+    driver: str
+    device: str
+    taint: Manifest
+
+
+class _HeldDevice(_Stored):
+    driver: str
+    device: str
+    daemon_set: str
+
+
+class _Learned(_Stored):
+    node: Manifest
+    resource_slices: list[Manifest] = []
+    learned_from: str = ""
+    static_requests_milli: dict[str, int] = {}
+    held_devices: list[_HeldDevice] = []
+    unconfirmed_taints: list[_PlacedTaint] = []
+    expired_taints: list[_PlacedTaint] = []
+
+
+class _Started(_Stored):
+    parts: list[str]  # "" is the node itself, "*" is everything, and any other is a driver
+    node_uids: list[str]
+
+
+class _Brake(_Stored):
+    failures: int = 0
+    pauses: int = 0
+    until: Time | None = None
+    counts_from: Time | None = None
+    last_failure: str = ""
+
+
+class _OpenChange(_Stored):
+    from_size: int
+    to_size: int
+    until: Time
+
+
+class _State(_Stored):
+    declaration: str
+    learn_after: Time | None = None
+    learned: _Learned | None = None
+    taints_seen: dict[str, Time] = {}
+    started: list[_Started] = []
+    brake: _Brake | None = None
+    open_change: _OpenChange | None = None
+
+
+def encode(record: GroupRecord) -> bytes:
+    history, brake, change = record.memory.history, record.brake, record.open_change
+    uids: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for uid, parts in record.memory.cleared.items():
+        uids[tuple(sorted(parts))].append(uid)
+    state = _State(
+        history.declaration,
+        history.learn_after,
+        _store_blueprint(history.learned) if history.learned else None,
+        history.taints_seen,
+        [_Started(list(parts), sorted(nodes)) for parts, nodes in sorted(uids.items())],
+    )
+    if brake:
+        state.brake = _Brake(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
+    if change:
+        state.open_change = _OpenChange(change.from_size, change.to_size, change.until)
+    return msgspec.json.encode(state, order="deterministic")
+
+
+def decode(body: bytes) -> GroupRecord:
+    """Raises msgspec.DecodeError or FieldError."""
+    state = msgspec.json.decode(body, type=_State)
+    history = History(
+        declaration=state.declaration,
+        learn_after=state.learn_after,
+        learned=_load_blueprint(state.learned) if state.learned else None,
+        taints_seen=state.taints_seen,
+    )
+    cleared: dict[str, frozenset[str]] = {}
+    for started in state.started:
+        cleared |= dict.fromkeys(started.node_uids, frozenset(started.parts))
+    brake, change = state.brake, state.open_change
+    return GroupRecord(
+        GroupMemory(history=history, cleared=cleared),
+        BrakeState(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
+        if brake
+        else None,
+        OpenChange(change.from_size, change.to_size, change.until) if change else None,
+    )
+
+
+def _store_blueprint(blueprint: Blueprint) -> _Learned:
+    def taints(placed: tuple[PlacedTaint, ...]) -> list[_PlacedTaint]:
+        return [_PlacedTaint(p.driver, p.device, to_plain(p.taint)) for p in placed]
+
+    return _Learned(
+        to_manifest(blueprint.machine.node),
+        [to_manifest(slice_) for slice_ in blueprint.machine.slices],
+        blueprint.learned_from,
+        blueprint.static_requests,
+        [_HeldDevice(held.driver, held.device, held.daemon_set) for held in blueprint.held],
+        taints(blueprint.unconfirmed),
+        taints(blueprint.expired),
+    )
+
+
+def _load_blueprint(learned: _Learned) -> Blueprint:
+    def taints(placed: list[_PlacedTaint]) -> tuple[PlacedTaint, ...]:
+        return tuple(PlacedTaint(p.driver, p.device, convert(p.taint, Taint)) for p in placed)
+
+    slices = tuple(from_manifest(ResourceSlice, manifest) for manifest in learned.resource_slices)
+    return Blueprint(
+        machine=Machine(from_manifest(Node, learned.node), slices),
+        learned_from=learned.learned_from,
+        static_requests=learned.static_requests_milli,
+        held=tuple(HeldDevice(held.driver, held.device, held.daemon_set) for held in learned.held_devices),
+        unconfirmed=taints(learned.unconfirmed_taints),
+        expired=taints(learned.expired_taints),
+    )

@@ -1,0 +1,117 @@
+"""Carries each group's history, brake and open change between memory and the cluster."""
+
+import asyncio
+import dataclasses
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.group import TrackedGroup
+from taintwise_server.scaler.brake import Brake
+from taintwise_server.scaler.ledger import Ledger
+from taintwise_server.sources.embedded import EmbeddedCluster
+from taintwise_server.sources.source import ClusterSource
+from taintwise_server.state.record import BrakeState, GroupRecord
+from taintwise_server.tasks import Tasks
+from taintwise_simulator.templates.learning import History
+from taintwise_simulator.templates.memory import GroupMemory
+
+if TYPE_CHECKING:
+    from taintwise_server.state.shelf import Shelf
+
+SECONDS_BETWEEN_WRITES = 5.0
+_URGENT_WRITE_SECONDS = 1  # the autoscaler is waiting
+
+
+class Keeper:
+    def __init__(self, fleet: Fleet, brake: Brake, ledger: Ledger, tasks: Tasks) -> None:
+        self._fleet, self._brake, self._ledger, self._tasks = fleet, brake, ledger, tasks
+        self._shelf: Shelf | None = None  # None: the cluster is embedded, and stores nothing
+        self._writes: dict[str, tuple[float, asyncio.Task[None]]] = {}
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        """By the ConfigMap's key, what is wrong with it."""
+        return self._shelf.unreadable if self._shelf else {}
+
+    @property
+    def faults(self) -> list[str]:
+        """Whatever keeps state from being read or written."""
+        if self._shelf is None:
+            return []
+        return [*filter(None, [self._shelf.fault]), *self.unreadable.values(), *self._shelf.unsaved.values()]
+
+    async def open(self, source: ClusterSource, namespace: str, *, watch: bool) -> None:
+        if isinstance(source, EmbeddedCluster):
+            return
+        # Imported here, so that commands on files do not pay for an HTTP client.
+        from taintwise_server.sources.live import LiveCluster
+        from taintwise_server.state.shelf import Shelf
+
+        if isinstance(source, LiveCluster):
+            self._shelf = Shelf(source.api, namespace, self._adopt)
+            await self._shelf.open(self._tasks, watch=watch)
+
+    def review(self, group_id: str, *, may_write: bool) -> None:
+        record = self._record(group_id)
+        if record is None:
+            return
+        self._fleet.remembered[group_id] = record.memory  # for a group that goes and comes back
+        if last := self._writes.get(group_id):
+            may_write &= last[1].done() and time.monotonic() - last[0] >= SECONDS_BETWEEN_WRITES
+        if may_write and self._shelf and self._shelf.would_write(group_id, record):
+            self._write(self._shelf, group_id)
+
+    async def save_now(self, group_id: str) -> None:
+        """Waits only briefly: trouble with ConfigMaps must not stop a group from scaling."""
+        if self._shelf:
+            with suppress(TimeoutError):
+                writing = self._write(self._shelf, group_id)
+                await asyncio.wait_for(asyncio.shield(writing), _URGENT_WRITE_SECONDS)
+
+    def _write(self, shelf: "Shelf", group_id: str) -> asyncio.Task[None]:
+        writing = self._tasks.spawn(shelf.write(group_id, lambda: self._record(group_id)))
+        self._writes[group_id] = (time.monotonic(), writing)
+        return writing
+
+    def _record(self, group_id: str) -> GroupRecord | None:
+        tracked = self._fleet.tracked(group_id)
+        if tracked is None:
+            return None
+        memory, brake = tracked.memory, self._brake.states.get(group_id)
+        # A lasting taint is seen anew every minute, which is not worth a write.
+        seen = {
+            name: at.replace(minute=0, second=0, microsecond=0)
+            for name, at in memory.history.taints_seen.items()
+        }
+        return GroupRecord(
+            replace(memory, history=replace(memory.history, taints_seen=seen)),
+            brake if brake and brake.failures else None,
+            self._ledger.open.get(group_id),
+        )
+
+    def _adopt(self, group_id: str, record: GroupRecord) -> None:
+        """The writer has been watching for at least as long as we have, so its word counts for more."""
+        self._fleet.remembered[group_id] = record.memory
+        if record.brake or self._brake.states.get(group_id, BrakeState()).failures:
+            self._brake.states[group_id] = record.brake or BrakeState()
+        if record.open_change:
+            self._ledger.open[group_id] = record.open_change
+        if tracked := self._fleet.tracked(group_id):
+            _take_over(tracked, record.memory, declared=self._fleet.groups[group_id].declared is not None)
+            self._fleet.backend_changed(group_id)
+
+
+def _take_over(tracked: TrackedGroup, memory: GroupMemory, *, declared: bool) -> None:
+    ours, theirs = tracked.history or History(), memory.history
+    # While a new configuration rolls out, the two replicas declare different machines.
+    same_machines = not declared or theirs.declaration == ours.declaration
+    if same_machines and (theirs.learned or theirs.learn_after):
+        tracked.history = theirs
+    for member in tracked.members.values():
+        cleared = member.startup.cleared | memory.cleared.get(member.node.metadata.uid, frozenset())
+        member.startup = dataclasses.replace(member.startup, cleared=cleared)
+    tracked.touch_all()
