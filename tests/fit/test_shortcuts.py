@@ -15,18 +15,19 @@ from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.planning.packer import Packer
 from tests.fit.generator import NAMESPACES, World
 from tests.support.engine import cluster_of, decode
-from tests.support.manifests import manifest
+from tests.support.manifests import manifest, rule
 
 each_seed = given(st.integers(0, 2**32))
 examples = settings(max_examples=60, deadline=None, derandomize=True)
 
 
 def crowded(seed):
-    """Nodes of two shapes, and a dozen pods of four kinds in any order."""
+    """Nodes of two shapes, some under a rule, and a dozen pods of four kinds in any order."""
     world = World(seed, nodes=(4, 7), with_distinct=True)
     kinds = [decode(with_templates(world.pending_pod(f"kind-{index}"), world)) for index in range(4)]
     pods = [renamed(world.pick(*kinds), f"pod-{index}") for index in range(12)]
-    return cluster_of(*NAMESPACES, *world.objects), pods, world
+    rules = [rule(f"repair-{name}", "example.com/frozen", pool=name) for name in world.nodes[::3]]
+    return cluster_of(*NAMESPACES, *world.objects, *rules), pods, world
 
 
 def with_templates(pod, world):
@@ -60,7 +61,7 @@ def verdicts(simulation, pod):
     return {node: simulation.judge(pod, node) for node in simulation.node_names()}
 
 
-@settings(examples, max_examples=30)
+@examples
 @each_seed
 def test_remembered_verdicts_and_the_packer_agree_with_judging_from_scratch(seed):
     cluster, pods, _ = crowded(seed)
