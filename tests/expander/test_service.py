@@ -13,12 +13,12 @@ from taintwise_server.wire.kubernetes import node_to_wire, pod_to_wire
 from taintwise_simulator.planning.options import OptionJudge
 from tests.planning.plans import BASICS, gpu_pods, offer
 from tests.support.engine import cluster_of, decode
-from tests.support.manifests import DRIVER, group, node, pod, rule
+from tests.support.manifests import DRIVER, gpus, group, node, pod, resource_slice, rule
 from tests.support.programs import eventually
 from tests.support.server import Server
 
 FREEZE = rule("freeze", driver=DRIVER)
-PATIENT = SimpleNamespace(time_remaining=lambda: None)
+PATIENT = SimpleNamespace(time_remaining=lambda: None, invocation_metadata=tuple)
 
 
 def offering(pods, *group_ids, like=None, old_fields=False):
@@ -122,3 +122,26 @@ def test_serve_answers_a_request_beyond_grpcs_default_size(tmp_path):
 
         assert request.ByteSize() > 4 * 2**20
         eventually(lambda: best() == ["cheap"], "an answer for which there was time")
+
+
+async def test_a_node_that_finished_starting_a_moment_ago_still_counts_as_ordered():
+    starting = offer(state={"target_size": 1, "upcoming": 1, "arriving": frozenset({"new"})})
+    caller = Caller(node("new"), resource_slice("new", gpus(8)), groups=[starting])
+    request = offering(gpu_pods(8), "gpu")
+    assert await caller.best(request) == []
+
+    caller.cluster = replace(caller.cluster, groups={"gpu": offer(state={"target_size": 1})})
+    assert await caller.best(request) == []
+
+    caller.cluster = replace(caller.cluster, now=caller.cluster.now + timedelta(minutes=1))
+    assert await caller.best(request) == ["gpu"]
+
+
+async def test_a_probe_is_answered_alike_but_not_counted():
+    caller = Caller(FREEZE, groups=[offer()])
+    probe = SimpleNamespace(
+        time_remaining=lambda: None, invocation_metadata=lambda: [("taintwise-probe", "true")]
+    )
+
+    assert not (await caller.service.BestOptions(offering(gpu_pods(2), "gpu"), probe)).options
+    assert not caller.service.vetoes

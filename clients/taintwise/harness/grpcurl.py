@@ -14,9 +14,8 @@ from grpc import StatusCode
 
 import taintwise_protos
 from taintwise.harness.checks import CheckFailed
+from taintwise_server.services.probes import PROBE_HEADER
 
-# Tells the server that the caller is no autoscaler.
-PROBE_HEADER = "taintwise-probe"
 _IMPORT_ROOT = Path(taintwise_protos.__file__).parent.parent
 _STATUS_OF_EXIT = {64 + status.value[0]: status for status in StatusCode}
 

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 from taintwise_protos.autoscaler import expander_pb2, expander_pb2_grpc
 from taintwise_protos.k8s import pod_pb2
 from taintwise_server.runtime import Runtime
+from taintwise_server.services.probes import is_probe
 from taintwise_server.services.refusals import Context
 from taintwise_server.wire.kubernetes import node_from_wire, pod_from_wire, pod_identity
 from taintwise_simulator.cluster import Cluster
@@ -29,8 +30,8 @@ from taintwise_simulator.planning.options import (
 # The autoscaler waits 5 s, and then carries on with every option, even those that we have ruled out.
 _MOST_SECONDS = 3.0
 _SHARE_OF_CALLERS_TIME = 0.7
-# The autoscaler learns of a group's first node some seconds after we do.
-_AWAITED_A_WHILE_LONGER = timedelta(seconds=30)
+# The autoscaler learns that a node is up some seconds after we do.
+_A_WHILE_LONGER = timedelta(seconds=30)
 _LOGGED_REASONS = 3
 _log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class ExpanderService(expander_pb2_grpc.ExpanderServicer):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.vetoes: Counter[str] = Counter()  # by group, since the start
-        self._awaited_until: dict[str, datetime] = {}
+        self._awaited_groups, self._arriving_nodes = _Lingering(), _Lingering()
         # Not the runtime's worker, which a long plan may hold.
         self._worker = ThreadPoolExecutor(1, "expander")
 
@@ -50,22 +51,18 @@ class ExpanderService(expander_pb2_grpc.ExpanderServicer):
         seconds = (
             _MOST_SECONDS if remaining is None else min(_MOST_SECONDS, remaining * _SHARE_OF_CALLERS_TIME)
         )
-        review = _Review(request, cluster, self._awaited(cluster), time.monotonic() + seconds)
+        awaited = self._awaited_groups.follow(groups_awaiting_first_node(cluster), cluster.now)
+        arriving = (name for group in cluster.groups.values() for name in group.arriving)
+        arrived = self._arriving_nodes.follow(arriving, cluster.now)
+        review = _Review(request, cluster, awaited, arrived, time.monotonic() + seconds)
         work = asyncio.get_running_loop().run_in_executor(self._worker, review.run)
         if (await asyncio.wait([work], timeout=seconds))[0]:
             work.result()
         findings = list(review.findings)
-        for finding in findings:
+        for finding in () if is_probe(context) else findings:
             self._note(finding)
         kept = [expander_pb2.Option(nodeGroupId=group_id) for group_id in best_groups(findings, cluster)]
         return expander_pb2.BestOptionsResponse(options=kept)
-
-    def _awaited(self, cluster: Cluster) -> list[str]:
-        until = self._awaited_until | dict.fromkeys(
-            groups_awaiting_first_node(cluster), cluster.now + _AWAITED_A_WHILE_LONGER
-        )
-        self._awaited_until = {id_: end for id_, end in until.items() if end > cluster.now}
-        return list(self._awaited_until)
 
     def _note(self, finding: Finding) -> None:
         why = "; ".join(reason.message for reason in finding.reasons[:_LOGGED_REASONS])
@@ -76,6 +73,17 @@ class ExpanderService(expander_pb2_grpc.ExpanderServicer):
             _log.warning(
                 "kept a scale-up of group %s that could not be judged in full: %s", finding.group_id, why
             )
+
+
+class _Lingering:
+    def __init__(self) -> None:
+        self._until: dict[str, datetime] = {}
+
+    def follow(self, names: Iterable[str], now: datetime) -> list[str]:
+        """These names, and those that were given a short while ago."""
+        until = self._until | dict.fromkeys(names, now + _A_WHILE_LONGER)
+        self._until = {name: end for name, end in until.items() if end > now}
+        return list(self._until)
 
 
 class _OutOfTime(Exception):
@@ -90,9 +98,11 @@ class _Review:
         request: expander_pb2.BestOptionsRequest,
         cluster: Cluster,
         awaited: Collection[str],
+        arrived: Collection[str],
         deadline: float,
     ) -> None:
         self._request, self._cluster, self._awaited, self._deadline = request, cluster, awaited, deadline
+        self._arrived = arrived
         self.findings = [
             unjudged(option.nodeGroupId, because(Code.OUT_OF_TIME)) for option in request.options
         ]
@@ -102,7 +112,7 @@ class _Review:
         try:
             options = self._readable_options()
             offered = {pod.key for option in options.values() for pod in option.pods}
-            judge = OptionJudge(self._cluster, offered, self._awaited, self._check_time)
+            judge = OptionJudge(self._cluster, offered, self._awaited, self._check_time, self._arrived)
             for index, option in options.items():
                 self._check_time()
                 self.findings[index] = judge.judge(option)

@@ -16,6 +16,7 @@ from taintwise_server.scaler import NodeRef
 from taintwise_server.services import prices
 from taintwise_server.services.group_options import OptionReplies
 from taintwise_server.services.group_replies import group_to_wire, instance_to_wire
+from taintwise_server.services.probes import is_probe
 from taintwise_server.services.refusals import Context, may_refuse
 from taintwise_server.services.template_replies import TemplateReplies
 
@@ -36,7 +37,8 @@ class ProviderService(CloudProviderServicer):
 
     @may_refuse
     async def Refresh(self, request: pb.RefreshRequest, context: Context) -> pb.RefreshResponse:
-        self._runtime.note_refresh()
+        if not is_probe(context):
+            self._runtime.note_refresh()
         if self._check_view:
             self._check_view()
         return pb.RefreshResponse()

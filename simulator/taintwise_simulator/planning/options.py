@@ -66,12 +66,22 @@ class OptionJudge:
     """For the options of one request."""
 
     def __init__(
-        self, cluster: Cluster, offered: Collection[str], awaited: Iterable[str], on_step: Callable[[], None]
+        self,
+        cluster: Cluster,
+        offered: Collection[str],
+        awaited: Iterable[str],
+        on_step: Callable[[], None],
+        just_arrived: Iterable[str] = (),
     ) -> None:
-        """`offered` has the keys of the pods in any option. `on_step` may raise, to end the work."""
+        """`offered` has the keys of the pods in any option. `on_step` may raise, to end the work.
+
+        `just_arrived` are nodes that the autoscaler may still have seen starting. They count as ordered ones.
+        """
         self._cluster, self._awaited, self._on_step = cluster, sorted(awaited), on_step
         self._simulation = Simulation(cluster)
-        self._upcoming = self._simulation.add_upcoming_nodes()
+        arriving = {name for group in cluster.groups.values() for name in group.arriving}
+        arrived = sorted(name for name in set(just_arrived) - arriving if name in cluster.snapshot.of(Node))
+        self._upcoming = [*arrived, *self._simulation.add_upcoming_nodes()]
         if self._upcoming:
             # The autoscaler has left out the pods that it expects on ordered nodes. They come first there.
             others = [pod for pod in unbound_pods(cluster) if pod.key not in offered]
