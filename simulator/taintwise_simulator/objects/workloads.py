@@ -3,7 +3,7 @@
 from msgspec import field
 
 from taintwise_simulator.objects.meta import KubeObject, Model
-from taintwise_simulator.objects.pod import PodTemplate
+from taintwise_simulator.objects.pod import Container, PodSpec, PodTemplate
 from taintwise_simulator.objects.selectors import LabelSelector
 
 
@@ -16,8 +16,28 @@ class Replicated(KubeObject, frozen=True):
     spec: ReplicatedSpec = field(default_factory=ReplicatedSpec)
 
 
+class Program(Container, frozen=True):
+    """Only a Deployment keeps command lines, which show an autoscaler's flags. Pods are too many for that."""
+
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+
+
+class DeployedPodSpec(PodSpec, frozen=True):
+    containers: tuple[Program, ...] = ()
+    init_containers: tuple[Program, ...] = ()
+
+
+class DeployedPodTemplate(PodTemplate, frozen=True):
+    spec: DeployedPodSpec = field(default_factory=DeployedPodSpec)
+
+
+class DeploymentSpec(ReplicatedSpec, frozen=True):
+    template: DeployedPodTemplate = field(default_factory=DeployedPodTemplate)
+
+
 class Deployment(Replicated, frozen=True):
-    pass
+    spec: DeploymentSpec = field(default_factory=DeploymentSpec)
 
 
 class ReplicaSet(Replicated, frozen=True):

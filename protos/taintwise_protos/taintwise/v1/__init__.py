@@ -1,0 +1,1 @@
+"""taintwise.v1: the Engine API."""

@@ -1,0 +1,100 @@
+"""Examines a running server from the inside, or a cluster from the outside."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from taintwise_server.backends.backend import InstanceState
+from taintwise_server.config.schema import BackendConfig, Config
+from taintwise_server.doctor.flags import wanted_flags
+from taintwise_server.errors import ClusterError, Grounds, Refused
+from taintwise_server.fleet.group import STARTUP_ALLOWANCE
+from taintwise_server.runtime import Runtime, open_runtime
+from taintwise_server.sources.embedded import EmbeddedCluster
+from taintwise_server.sources.origin import ClusterOrigin
+from taintwise_simulator.cluster import Cluster
+from taintwise_simulator.doctor.deployment import Autoscaler, find_autoscalers
+from taintwise_simulator.doctor.diagnose import diagnose
+from taintwise_simulator.doctor.facts import Facts, Fault, KnownMachine
+from taintwise_simulator.doctor.report import Diagnosis
+
+
+async def examine_server(runtime: Runtime, deployment: str) -> Callable[[Cluster], Diagnosis]:
+    facts = await _gather(runtime, runtime.config, None)
+    return lambda cluster: diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
+
+
+async def examine_cluster(config: Config | None, origin: ClusterOrigin, deployment: str) -> Diagnosis:
+    """Goes on where a server could not start: without a kind that is forbidden, or without the back end."""
+    origin, meant = dataclasses.replace(origin, lenient=True), config or Config()
+
+    async def examine(opened: Config, *backend_faults: Fault) -> Diagnosis:
+        async with open_runtime(opened, origin, serving=False) as runtime:
+            cluster = runtime.cluster()
+            facts = await _gather(runtime, meant, find_autoscalers(cluster.snapshot, deployment))
+        knows_machines = not backend_faults and config is not None
+        facts = dataclasses.replace(
+            facts,
+            has_config=config is not None,
+            machines=facts.machines if knows_machines else None,
+            group_faults=(*backend_faults, *facts.group_faults),
+        )
+        return diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
+
+    try:
+        return await examine(meant)
+    except ClusterError as error:
+        if meant.backend.kind == "simulated":
+            raise
+        fault = Fault("backend", f"the back end cannot be read: {error}")
+        return await examine(replace(meant, backend=BackendConfig(), node_groups=()), fault)
+
+
+def _autoscalers(cluster: Cluster, facts: Facts, deployment: str) -> list[Autoscaler]:
+    found = find_autoscalers(cluster.snapshot, deployment)
+    if deployment and not found and "Deployment" not in facts.unread:
+        raise Refused(Grounds.NOT_FOUND, f"there is no Deployment named {deployment!r}")
+    return found
+
+
+async def _gather(runtime: Runtime, config: Config, targets: list[Autoscaler] | None) -> Facts:
+    """With `targets`, their rights count. Without, ours do."""
+    is_embedded = isinstance(runtime.source, EmbeddedCluster)
+    is_played = is_embedded and config.backend.kind == "cluster-api" and not config.backend.kubeconfig
+    facts = Facts(
+        wanted_flags,
+        STARTUP_ALLOWANCE,
+        machines=None if is_played else list(_machines(runtime)),
+        group_faults=[
+            *(
+                Fault(id_ or "backend", f"{id_ or 'the back end'}: {why}")
+                for id_, why in runtime.group_faults.items()
+            ),
+            *(Fault("stored state", why, grave=False) for why in runtime.state.faults),
+        ],
+        brakes=list(_brakes(runtime)),
+    )
+    if is_embedded:
+        return facts
+    # Imported here, so that commands on files do not pay for an HTTP client.
+    from taintwise_server.doctor.live import with_live_facts
+
+    return await with_live_facts(facts, runtime, config, targets)
+
+
+def _machines(runtime: Runtime) -> Iterator[KnownMachine]:
+    for group in runtime.fleet.groups.values():
+        for instance in group.instances:
+            node = runtime.fleet.node_of(instance)
+            yield KnownMachine(
+                group.id, instance.id, node.name if node else "", instance.state is InstanceState.RUNNING
+            )
+
+
+def _brakes(runtime: Runtime) -> Iterator[Fault]:
+    for group_id in runtime.fleet.groups:
+        try:
+            runtime.brake.check(group_id)
+        except Refused as refusal:
+            yield Fault(group_id, str(refusal))

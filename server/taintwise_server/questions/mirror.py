@@ -1,0 +1,148 @@
+"""Converts questions and answers to the Engine API's messages and back, pairing their fields by name.
+
+Messages are built one at a time, so that a large answer never holds the interpreter's lock for long.
+"""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime
+from enum import Enum
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from google.protobuf import message_factory, struct_pb2
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+from msgspec import inspect
+
+from taintwise_simulator.objects.meta import Report
+
+Mirrored = TypeVar("Mirrored", bound=Report)
+# A Struct's numbers are doubles.
+_LARGEST_EXACT = 2**53
+
+
+class UnknownValueError(ValueError):
+    """The other side is of a later release."""
+
+
+class _Codec(NamedTuple):
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+def to_message(report: Report, descriptor: Any) -> Any:
+    return _report_codec(type(report), descriptor).write(report)
+
+
+def from_message(message: Message, type_: type[Mirrored]) -> Mirrored:
+    report: Mirrored = _report_codec(type_, message.DESCRIPTOR).read(message)
+    return report
+
+
+@cache
+def _report_codec(type_: type, descriptor: Any) -> _Codec:
+    message_type, info = message_factory.GetMessageClass(descriptor), inspect.type_info(type_)
+    assert isinstance(info, inspect.StructType)
+    codecs, may_be_absent = {}, set()
+    for field in info.fields:
+        wire = descriptor.fields_by_name[field.name]
+        codecs[field.name] = _codec(field.type, wire)
+        if wire.has_presence and isinstance(field.type, inspect.UnionType):
+            may_be_absent.add(field.name)
+
+    def write(report: Report) -> Message:
+        values = {name: getattr(report, name) for name in codecs}
+        return message_type(**{n: codecs[n].write(value) for n, value in values.items() if value is not None})
+
+    def read(message: Message) -> object:
+        absent = {name for name in may_be_absent if not message.HasField(name)}
+        return type_(**{n: None if n in absent else c.read(getattr(message, n)) for n, c in codecs.items()})
+
+    return _Codec(write, read)
+
+
+def _codec(type_: inspect.Type, wire: Any) -> _Codec:
+    match type_:
+        case inspect.UnionType(types=[present, inspect.NoneType()] | [inspect.NoneType(), present]):
+            return _codec(present, wire)
+        case inspect.VarTupleType():
+            item = _codec(type_.item_type, wire)
+            return _Codec(
+                lambda items: [item.write(i) for i in items], lambda items: tuple(map(item.read, items))
+            )
+        case inspect.StructType():
+            return _report_codec(type_.cls, wire.message_type)
+        case inspect.EnumType():
+            return _enum_codec(type_.cls, wire.enum_type)
+        case inspect.DictType():
+            return _Codec(_write_manifest, _read_manifest)
+        case inspect.DateTimeType():
+            return _Codec(_write_time, lambda time: time.ToDatetime(UTC))
+    return _Codec(lambda scalar: scalar, lambda scalar: scalar)
+
+
+def _enum_codec(enum: type[Enum], descriptor: Any) -> _Codec:
+    prefix = descriptor.values[0].name.removesuffix("UNSPECIFIED")
+    members = {
+        value.number: enum.__members__.get(value.name.removeprefix(prefix)) for value in descriptor.values
+    }
+    numbers = {member: number for number, member in members.items()}
+
+    def read(number: int) -> Enum | None:
+        if number not in members:
+            raise UnknownValueError(f"{descriptor.name} {number} is unknown to this release of taintwise")
+        return members[number]
+
+    return _Codec(numbers.__getitem__, read)
+
+
+def _write_time(time: datetime) -> Timestamp:
+    stamp = Timestamp()
+    stamp.FromDatetime(time)
+    return stamp
+
+
+def _write_manifest(manifest: dict[str, Any]) -> struct_pb2.Struct:
+    struct = struct_pb2.Struct()
+    struct.update(_spell_large_numbers(manifest))
+    return struct
+
+
+def _spell_large_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _spell_large_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_spell_large_numbers, value))
+    return str(value) if isinstance(value, int) and abs(value) > _LARGEST_EXACT else value
+
+
+def _read_manifest(struct: struct_pb2.Struct) -> dict[str, Any]:
+    manifest = {key: _read_value(struct.fields[key]) for key in sorted(struct.fields)}
+    match manifest:
+        case {"int": number} if len(manifest) == 1:
+            return {"int": _large_number(number)}
+        case {"ints": [*numbers]} if len(manifest) == 1:
+            return {"ints": list(map(_large_number, numbers))}
+    return manifest
+
+
+def _large_number(value: object) -> object:
+    """Only a device's attribute can hold one."""
+    is_number = isinstance(value, str) and len(value) <= 20 and value.removeprefix("-").isdecimal()
+    return int(str(value)) if is_number and abs(int(str(value))) > _LARGEST_EXACT else value
+
+
+def _read_value(value: struct_pb2.Value) -> object:
+    match kind := value.WhichOneof("kind"):
+        case "struct_value":
+            return _read_manifest(value.struct_value)
+        case "list_value":
+            return list(map(_read_value, value.list_value.values))
+        case "number_value" if not math.isfinite(value.number_value):
+            return str(value.number_value)  # so that the field which gets it refuses it by name
+        case "number_value" if value.number_value.is_integer():
+            return int(value.number_value)
+        case "null_value" | None:
+            return None
+    return getattr(value, str(kind))

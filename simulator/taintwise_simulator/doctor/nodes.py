@@ -1,0 +1,102 @@
+"""Checks that nodes can be matched with their machines, and that they finish starting."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from functools import partial
+
+from taintwise_simulator.cluster import Cluster, NodeGroup
+from taintwise_simulator.doctor.facts import Facts, KnownMachine
+from taintwise_simulator.doctor.report import Check, Finding, Severity
+from taintwise_simulator.objects.node import GROUP_LABEL, Node
+from taintwise_simulator.overview.groups import group_by_node
+from taintwise_simulator.overview.wording import some
+from taintwise_simulator.templates.inventory import Inventory
+from taintwise_simulator.templates.states import NodeState
+
+_id_finding = partial(Finding, Check.PROVIDER_IDS)
+_SET_ID = "have the cloud controller or the kubelet's --provider-id set the id that the back end reports"
+# A kubelet reports its first condition this soon after it registers.
+_FIRST_REPORT = timedelta(minutes=1)
+
+
+def check_provider_ids(cluster: Cluster, facts: Facts) -> Iterator[Finding]:
+    members, by_id = group_by_node(cluster), defaultdict(list)
+    for name, node in sorted(cluster.snapshot.of(Node).items()):
+        by_id[node.spec.provider_id].append(name)
+    if nameless := [name for name in by_id.pop("", ()) if name in members]:
+        message = (
+            f"without a providerID the autoscaler cannot match a node with its machine: {some(nameless)}"
+        )
+        yield _id_finding(Severity.ERROR, nameless[0], message, _SET_ID)
+    for id_, names in by_id.items():
+        if len(names) > 1:
+            message = f"nodes {some(names)} share one providerID, so the wrong one could be removed"
+            yield _id_finding(Severity.ERROR, id_, message, "delete the Nodes whose machine is gone")
+    if facts.machines is None:
+        fix = "run it with --kubeconfig and --config, or with --server"
+        yield _id_finding(Severity.UNCHECKED, "machines", "the back end's machines were not read", fix)
+    else:
+        yield from _mismatches(cluster, facts.machines)
+
+
+def _mismatches(cluster: Cluster, machines: Sequence[KnownMachine]) -> Iterator[Finding]:
+    ids = {name: node.spec.provider_id for name, node in cluster.snapshot.of(Node).items()}
+    if unlike := [m for m in machines if ids.get(m.node) and ids[m.node] != m.provider_id]:
+        first = unlike[0]
+        example = f"Node {first.node} has {ids[first.node]!r}, and its machine {first.provider_id!r}"
+        message = f"the providerIDs of {some([m.node for m in unlike])} are not the back end's: {example}"
+        yield _id_finding(Severity.ERROR, first.node, message, _SET_ID)
+    if lost := [machine.provider_id for machine in machines if machine.is_running and not machine.node]:
+        message = f"the autoscaler removes running machines that have no Node: {some(lost)}"
+        fix = f"unless they are still booting, read their kubelet's log, or {_SET_ID}"
+        yield _id_finding(Severity.WARNING, lost[0], message, fix)
+    if strays := sorted(group_by_node(cluster).keys() - {machine.node for machine in machines}):
+        message = f"only a label puts {some(strays)} in a group: the back end has no machine for them"
+        yield _id_finding(Severity.ERROR, strays[0], message, f"remove the label {GROUP_LABEL}, or {_SET_ID}")
+
+
+def check_starting(cluster: Cluster, facts: Facts) -> Iterator[Finding]:
+    finding = partial(Finding, Check.STARTING_NODES, Severity.ERROR)
+    minutes = facts.startup_allowance // timedelta(minutes=1)
+    for group in cluster.groups.values():
+        stuck = defaultdict(list)
+        for name in sorted(group.nodes):
+            node = cluster.snapshot.of(Node)[name]
+            created = node.metadata.creation_timestamp
+            is_old = created and cluster.now - created > facts.startup_allowance
+            if is_old and not node.is_being_deleted and (hold := _hold_on(node, group, cluster)):
+                stuck[hold].append(name)
+        for (what, fix), names in stuck.items():
+            yield finding(
+                names[0], f"after more than {minutes} minutes, {some(names)} of {group.id} {what}", fix
+            )
+    for brake in facts.brakes:
+        yield finding(
+            brake.subject, brake.message, "mend what keeps the group's new nodes from becoming usable"
+        )
+
+
+def _hold_on(node: Node, group: NodeGroup, cluster: Cluster) -> tuple[str, str] | None:
+    """What the node still lacks, and the fix."""
+    assessment, template = group.nodes[node.name], cluster.templates.get(group.id)
+    if assessment.state is NodeState.TYPICAL:
+        return None
+    if assessment.state is NodeState.STARTING:
+        fix = "check the controller or driver that should do this, or delete the node"
+        return f"still {'; '.join(assessment.reasons)}", fix
+    if _was_never_ready(node):
+        return "has never been ready", "read the kubelet's log and the node's conditions, or delete the node"
+    published = Inventory(cluster.snapshot.slices_by_node.get(node.name, ())).complete_drivers
+    if node.is_ready and template and (missing := ", ".join(sorted(template.machine.drivers - published))):
+        fix = "check that the driver's pod runs there and tolerates the node's taints"
+        return f"has no complete pool from {missing}", fix
+    return None
+
+
+def _was_never_ready(node: Node) -> bool:
+    ready, created = node.ready_condition, node.metadata.creation_timestamp
+    if ready is None or ready.status == "True":
+        return ready is None
+    changed = ready.last_transition_time
+    return changed is None or created is None or changed - created < _FIRST_REPORT

@@ -1,0 +1,1 @@
+"""Drafts a first configuration from the nodes that exist."""

@@ -1,0 +1,142 @@
+"""Writes a configuration for the nodes that exist. What the present one says is kept."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import NODEFAULT
+from msgspec.structs import fields
+
+from taintwise_simulator.cluster import Cluster
+from taintwise_simulator.draft.grouping import Flock, flocks
+from taintwise_simulator.draft.model import declaration, learn_blueprint
+from taintwise_simulator.draft.report import Draft, Note
+from taintwise_simulator.objects.codec import to_plain
+from taintwise_simulator.objects.field_errors import FieldError
+from taintwise_simulator.objects.meta import Manifest, Setting
+from taintwise_simulator.objects.node import GROUP_LABEL
+from taintwise_simulator.objects.rules import NodeReadinessRule
+from taintwise_simulator.overview.wording import some
+from taintwise_simulator.taints.readiness import with_readiness_keys
+from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.machine import Machine
+
+_ZONE_LABEL = "topology.kubernetes.io/zone"
+_BACKEND_NOTE = (
+    "Decide: `simulated` only makes up Nodes, for trials. For real machines write {kind: cluster-api} or "
+    "{kind: grpc, address: HOST:PORT}. Each id below must then be that back end's: put only the back end in "
+    "a file, and run `taintwise init --config FILE` to get them."
+)
+
+
+def draft(cluster: Cluster) -> Draft:
+    return _Drafter(cluster).run()
+
+
+class _Drafter:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        readiness = cluster.snapshot.of(NodeReadinessRule).values()
+        self._classifier = with_readiness_keys(cluster.settings.taints, readiness)
+        self._given: Manifest = _chosen(cluster.settings)
+        self._is_simulated = "kind" not in self._given.get("backend", {})
+        self._notes: list[Note] = []
+
+    def run(self) -> Draft:
+        found, left_out = flocks(self._cluster, self._classifier)
+        entries = {entry["id"]: entry for entry in self._given.get("nodeGroups", ())}
+        for flock in found:
+            if flock.basis and not self._is_simulated:
+                left_out.setdefault("the back end has them in no group", []).extend(
+                    n.name for n in flock.nodes
+                )
+            else:
+                entries[flock.id] = self._entry(flock, entries.get(flock.id, {}))
+        if self._is_simulated:
+            self._notes.append(Note("", "backend", _BACKEND_NOTE))
+        if "autoscalerVersion" not in self._given:
+            self._notes.append(Note("", "autoscalerVersion", "Decide: the release of your autoscaler."))
+        defaults = {
+            "backend": {"kind": "simulated"},
+            "autoscalerVersion": self._cluster.settings.autoscaler_version,
+        }
+        warnings = [f"left out, since {why}: {some(names)}" for why, names in left_out.items()]
+        if not entries:
+            warnings.append("there is no node to draft a group from; name a cluster with --kubeconfig or -f")
+        config = defaults | self._given | {"nodeGroups": list(entries.values())}
+        return Draft(config, tuple(self._notes), tuple(warnings))
+
+    def _entry(self, flock: Flock, given: Manifest) -> Manifest:
+        entry = {"id": flock.id, **given}
+        if flock.basis:
+            self._note(flock, "id", _membership(flock))
+        if self._is_simulated and "maxSize" not in given:
+            entry |= {"minSize": 0, "maxSize": len(flock.nodes)}
+            self._note(flock, "maxSize", "Decide: this is today's size, so the group cannot grow yet.")
+        if "hourlyPrice" not in given:
+            self._note(
+                flock, "hourlyPrice", "Decide: add hourlyPrice, so that plans prefer the cheaper group."
+            )
+        if declared := self._declare(flock):
+            entry.pop("resourceSlices", None)
+        return entry | declared
+
+    def _declare(self, flock: Flock) -> Manifest:
+        blueprint = self._blueprint(flock)
+        if blueprint is None:
+            self._note(flock, "node", "Decide: none of its nodes is healthy enough to copy; declare one.")
+            return {}
+        try:
+            declared = declaration(blueprint, self._classifier)
+        except FieldError as error:
+            self._note(flock, "node", f"Node {blueprint.learned_from} cannot be declared as it is: {error}")
+            return {}
+        machine = blueprint.machine.keep_taints(
+            lambda placed: not self._classifier.classify(placed.taint.key)
+        )
+        self._note(flock, "node", f"Copied from node {blueprint.learned_from}.")
+        for text in _doubts(flock, machine):
+            self._note(flock, "node", text)
+        return declared
+
+    def _blueprint(self, flock: Flock) -> Blueprint | None:
+        """Only a declaration shields a learned template from one broken node."""
+        group = self._cluster.groups.get(flock.id)
+        is_declared = any(e["id"] == flock.id and "node" in e for e in self._given.get("nodeGroups", ()))
+        if is_declared and group and group.blueprint and group.blueprint.learned_from:
+            return group.blueprint
+        return learn_blueprint(self._cluster, flock.nodes, self._classifier)
+
+    def _note(self, flock: Flock, key: str, text: str) -> None:
+        self._notes.append(Note(flock.id, key, text))
+
+
+def _membership(flock: Flock) -> str:
+    names = some([node.name for node in flock.nodes])
+    return (
+        f"Grouped by {flock.basis}: {names}. Unless a back end claims them, they join the group once they "
+        f"have the label {GROUP_LABEL}={flock.id}."
+    )
+
+
+def _doubts(flock: Flock, machine: Machine) -> Iterator[str]:
+    if keys := sorted({placed.taint.key for placed in machine.taints()}):
+        yield (
+            f"Decide: every new node is taken to keep the taints {', '.join(keys)}. "
+            "List any that pass under taints.startup or taints.status."
+        )
+    if len(zones := {node.labels.get(_ZONE_LABEL) for node in flock.nodes}) > 1:
+        yield f"Decide: its nodes lie in {len(zones)} zones, and a template names one. Use a group for each."
+
+
+def _chosen(value: object) -> Any:
+    """As plain data, without the keys that have their default."""
+    if isinstance(value, tuple):
+        return [_chosen(item) for item in value]
+    if not isinstance(value, Setting):
+        return to_plain(value)
+    return {
+        field.encode_name: _chosen(getattr(value, field.name))
+        for field in fields(value)
+        if getattr(value, field.name)
+        != (field.default if field.default_factory is NODEFAULT else field.default_factory())
+    }

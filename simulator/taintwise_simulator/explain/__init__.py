@@ -1,0 +1,1 @@
+"""Why one pod waits, and what would unblock it."""

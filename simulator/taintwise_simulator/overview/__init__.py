@@ -1,0 +1,1 @@
+"""The cluster as it stands: its groups, and its devices."""
