@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from taintwise_server.errors import InputError
 
+_LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
 
 class Address(NamedTuple):
     host: str
@@ -24,9 +26,13 @@ class Address(NamedTuple):
             return self.host == "localhost"
 
     @property
+    def is_wildcard(self) -> bool:
+        return self.host in _LOOPBACK_OF_WILDCARD
+
+    @property
     def dialable(self) -> "Address":
         """How a neighbour in the same pod reaches a listener on this address."""
-        return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
+        return self._replace(host=_LOOPBACK_OF_WILDCARD.get(self.host, self.host))
 
 
 def parse_address(flag: str, text: str) -> Address:
@@ -34,6 +40,10 @@ def parse_address(flag: str, text: str) -> Address:
     if parts is None or int(parts[3]) > 65535:
         raise InputError(f"{flag} is {text!r}: not an address; write HOST:PORT, such as 127.0.0.1:8086")
     return Address(parts[1] or parts[2] or "0.0.0.0", int(parts[3]))
+
+
+def cannot_listen(flag: str, address: Address) -> InputError:
+    return InputError(f"{flag} is {address}: it is in use, or not an address of this machine; choose another")
 
 
 class KeyPair(NamedTuple):
@@ -55,4 +65,5 @@ class KeyPair(NamedTuple):
 
 class Listener(NamedTuple):
     address: Address
-    key_pair: KeyPair
+    key_pair: KeyPair | None = None  # None: plaintext
+    client_ca: Path | None = None  # set: only clients with a certificate from this authority

@@ -3,18 +3,28 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
 from taintwise_server.handover.certificates import ensure_certificate
+from taintwise_server.handover.client_tls import ClientTls
 from taintwise_server.handover.files import PRIVATE, PUBLIC, write_file
 from taintwise_server.handover.flags import Wiring, autoscaler_flags
 from taintwise_server.handover.kubeconfig import autoscaler_user, holds_secrets, render_kubeconfig
 from taintwise_server.kube.credentials import Credentials
-from taintwise_server.listeners import Address, KeyPair, Listener
+from taintwise_server.listeners import Address, KeyPair
+from taintwise_server.operations.tls import WatchedCertificate
 from taintwise_simulator.settings import Settings
 
 _log = logging.getLogger(__name__)
+
+
+class Offered(NamedTuple):
+    """A TLS listener that is bound."""
+
+    address: Address
+    certificate: WatchedCertificate
 
 
 @dataclass(frozen=True)
@@ -22,13 +32,14 @@ class AutoscalerDirectory:
     path: Path
     # Whose credentials the autoscaler uses. None: its pod's service account.
     kubeconfig: str | None = None
+    client: ClientTls | None = None  # for a provider port with mutual TLS
 
     @property
     def key_pair(self) -> KeyPair:
         return KeyPair(self.path / "tls.crt", self.path / "tls.key")
 
-    def prepare(self, listeners: list[Listener], cluster: Credentials | None) -> None:
-        hosts = {listener.address.dialable.host for listener in listeners}
+    def prepare(self, addresses: list[Address], cluster: Credentials | None) -> None:
+        hosts = {address.dialable.host for address in addresses}
         # A kubeconfig's server name applies to every host that the client talks to.
         if cluster and cluster.endpoint.tls_server_name:
             hosts.add(cluster.endpoint.tls_server_name)
@@ -38,27 +49,29 @@ class AutoscalerDirectory:
         self,
         settings: Settings,
         provider: Address,
-        expander: Listener,
-        view: Listener | None,
+        expander: Offered,
+        view: Offered | None,
         cluster: Credentials | None,
-    ) -> None:
+    ) -> list[str]:
+        """Returns the flags."""
         wiring = Wiring(
             self.path / "cloud-config.yaml",
             expander.address.dialable,
-            expander.key_pair.certificate.absolute(),
+            expander.certificate.pair.certificate.absolute(),
             self.path / "kubeconfig" if view else None,
         )
-        write_file(wiring.cloud_config, yaml.safe_dump({"address": str(provider.dialable)}).encode())
+        connection = {"address": str(provider.dialable), **(self.client.as_settings() if self.client else {})}
+        write_file(wiring.cloud_config, yaml.safe_dump(connection).encode())
         if view and wiring.view_kubeconfig:
             self._write_kubeconfig(wiring.view_kubeconfig, view, cluster)
+        flags = autoscaler_flags(settings, wiring)
         # Last, so that whoever waits for this file finds the others.
-        write_file(
-            self.path / "flags", "".join(f"{flag}\n" for flag in autoscaler_flags(settings, wiring)).encode()
-        )
+        write_file(self.path / "flags", "".join(f"{flag}\n" for flag in flags).encode())
+        return flags
 
-    def _write_kubeconfig(self, path: Path, view: Listener, cluster: Credentials | None) -> None:
+    def _write_kubeconfig(self, path: Path, view: Offered, cluster: Credentials | None) -> None:
         if cluster and cluster.endpoint.proxy_url:
             _log.warning("a proxy-url would also apply to the view; give the autoscaler HTTPS_PROXY instead")
         user = autoscaler_user(self.kubeconfig)
-        content = render_kubeconfig(view.address, view.key_pair.certificate.read_bytes(), cluster, user)
+        content = render_kubeconfig(view.address, view.certificate.value.chain, cluster, user)
         write_file(path, content, PRIVATE if holds_secrets(user) else PUBLIC)

@@ -9,8 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1._async import HealthServicer
 from grpc_reflection.v1alpha import reflection
 
-from taintwise_server.errors import InputError
-from taintwise_server.listeners import Address, KeyPair
+from taintwise_server.listeners import Address, cannot_listen
 
 _OPTIONS = (
     # An expander request holds every pending pod once for each option.
@@ -30,7 +29,7 @@ class Hosted(NamedTuple):
 
 class GrpcListener:
     def __init__(
-        self, flag: str, address: Address, services: list[Hosted], key_pair: KeyPair | None = None
+        self, flag: str, address: Address, services: list[Hosted], tls: grpc.ServerCredentials | None = None
     ) -> None:
         self._server = grpc.aio.server(options=_OPTIONS)
         self._health = HealthServicer()
@@ -40,25 +39,26 @@ class GrpcListener:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection([*self._names, _HEALTH, reflection.SERVICE_NAME], self._server)
         try:
-            self.address = address._replace(port=self._bind(address, key_pair))
+            self.address = address._replace(port=self._bind(address, tls))
         except RuntimeError:
             raise cannot_listen(flag, address) from None
 
-    async def start(self) -> None:
-        for name in ("", *self._names):
-            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+    async def start(self, *, serving: bool = True) -> None:
+        await self.set_serving(serving)
         await self._server.start()
 
+    async def set_serving(self, serving: bool) -> None:
+        """Only what health says: calls are answered either way."""
+        statuses = health_pb2.HealthCheckResponse
+        for name in ("", *self._names):
+            await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+
     async def close(self) -> None:
+        """Takes no new calls, and gives those under way some time to end."""
         await self._health.enter_graceful_shutdown()
         await self._server.stop(_STOP_GRACE_SECONDS)
 
-    def _bind(self, address: Address, key_pair: KeyPair | None) -> int:
-        if key_pair is None:
+    def _bind(self, address: Address, tls: grpc.ServerCredentials | None) -> int:
+        if tls is None:
             return self._server.add_insecure_port(str(address))
-        chain = [(key_pair.key.read_bytes(), key_pair.certificate.read_bytes())]
-        return self._server.add_secure_port(str(address), grpc.ssl_server_credentials(chain))
-
-
-def cannot_listen(flag: str, address: Address) -> InputError:
-    return InputError(f"{flag} is {address}: it is in use, or not an address of this machine; choose another")
+        return self._server.add_secure_port(str(address), tls)

@@ -1,16 +1,20 @@
-from dataclasses import replace
-from pathlib import Path
+import os
+from typing import Any
 
 import click
 
-from taintwise.cli.failures import BadInput, reported
+from taintwise.cli.failures import reported
 from taintwise.cli.inputs import Inputs, with_inputs
 
+_ADDRESS = "HOST:PORT"
 
-@click.command("serve")
-@click.option(
-    "--listen", default="127.0.0.1:8086", show_default=True, metavar="HOST:PORT", help="The gRPC services."
-)
+
+@click.command("serve", context_settings={"show_default": True})
+@click.option("--listen", default="127.0.0.1:8086", metavar=_ADDRESS, help="Every gRPC service.")
+@click.option("--cert", metavar="FILE", help="Its certificate, for mutual TLS.")
+@click.option("--key", metavar="FILE", help="Its key.")
+@click.option("--client-ca", metavar="FILE", help="The authority of its clients' certificates.")
+@click.option("--allow-plaintext", is_flag=True, help="Serve gRPC without TLS on an address off loopback.")
 @click.option(
     "--autoscaler-dir",
     metavar="DIR",
@@ -21,48 +25,59 @@ from taintwise.cli.inputs import Inputs, with_inputs
     metavar="FILE",
     help="Take the autoscaler's credentials from here.  [default: --kubeconfig, else its service account]",
 )
+@click.option("--autoscaler-cert", metavar="FILE", help="With mutual TLS, the autoscaler's certificate.")
+@click.option("--autoscaler-key", metavar="FILE", help="Its key.")
+@click.option("--autoscaler-cacert", metavar="FILE", help="The authority of --cert.  [default: --client-ca]")
 @click.option("--no-view", is_flag=True, help="With --autoscaler-dir, leave the cluster view out.")
-@click.option("--view-listen", metavar="HOST:PORT", help="The cluster view, on loopback.")
+@click.option("--view-listen", metavar=_ADDRESS, help="The cluster view, on loopback.")
 @click.option("--view-cert", metavar="FILE", help="Its certificate.")
 @click.option("--view-key", metavar="FILE", help="Its key.")
-@click.option(
-    "--expander-listen", metavar="HOST:PORT", help="The expander, with TLS as the autoscaler demands."
-)
+@click.option("--expander-listen", metavar=_ADDRESS, help="The expander, with TLS as the autoscaler demands.")
 @click.option("--expander-cert", metavar="FILE", help="Its certificate.")
 @click.option("--expander-key", metavar="FILE", help="Its key.")
+@click.option("--engine-listen", metavar=_ADDRESS, help="The read-only Engine API by itself.")
+@click.option("--engine-cert", metavar="FILE", help="Its certificate.")
+@click.option("--engine-key", metavar="FILE", help="Its key.")
+@click.option("--engine-client-ca", metavar="FILE", help="Admit only clients with a certificate from here.")
+@click.option("--metrics-listen", metavar=_ADDRESS, help="Metrics and probes, over HTTP.")
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="On standard error.")
+@click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
+@click.option(
+    "--stale-after",
+    default="10s",
+    metavar="DURATION",
+    help="Refuse orders and deletions once the cluster has been out of reach for this long.",
+)
+@click.option(
+    "--watch-timeout",
+    default="40s",
+    metavar="DURATION",
+    help="Renew each watch after this long. A shorter time finds a silent connection sooner.",
+)
 @click.option("--dry-run", is_flag=True, help="Answer everything, and change nothing.")
 @with_inputs
-def command(
-    listen: str,
-    autoscaler_dir: str | None,
-    autoscaler_kubeconfig: str | None,
-    no_view: bool,
-    dry_run: bool,
-    inputs: Inputs,
-    **flags: str | None,
-) -> None:
+def command(inputs: Inputs, log_format: str, log_level: str, **given: Any) -> None:
     """Serve a Cluster Autoscaler as its provider, expander and cluster view."""
+    if log_format == "json":
+        # gRPC's core reads this as it loads. Its lines would not be JSON.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
     import asyncio
-    import logging
 
-    from taintwise_server.handover.directory import AutoscalerDirectory
+    from taintwise_server.operations.logs import start_logging
     from taintwise_server.serve import serve
-    from taintwise_server.serve_options import ListenerFlags, serve_options
+    from taintwise_server.serve_options import DirectoryFlags, ListenerFlags, ServeFlags, serve_options
 
-    if autoscaler_kubeconfig and not autoscaler_dir:
-        raise BadInput(
-            "--autoscaler-kubeconfig is only used to write --autoscaler-dir; add that, or remove it"
-        )
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    view, expander = (
-        ListenerFlags(*(flags[f"{name}_{part}"] for part in ListenerFlags._fields))
-        for name in ("view", "expander")
+    def take(prefix: str, names: tuple[str, ...]) -> list[str | None]:
+        return [given.pop(prefix + name, None) for name in names]
+
+    start_logging(log_format, log_level)
+    main, view, expander, engine = (
+        ListenerFlags(*take(prefix, ListenerFlags._fields))
+        for prefix in ("", "view_", "expander_", "engine_")
     )
-    directory = None
-    if autoscaler_dir:
-        directory = AutoscalerDirectory(
-            Path(autoscaler_dir).absolute(), autoscaler_kubeconfig or inputs.kubeconfig
-        )
+    directory = DirectoryFlags(*take("autoscaler_", DirectoryFlags._fields))
+    flags = ServeFlags(main, view, expander, engine, directory, inputs.kubeconfig, **given)
     with reported():
-        options = serve_options(listen, view, expander, directory, no_view=no_view)
-        asyncio.run(serve(inputs.config_source(), inputs.origin(), replace(options, dry_run=dry_run)))
+        options = serve_options(flags)
+        asyncio.run(serve(inputs.config_source(), inputs.origin(), options))

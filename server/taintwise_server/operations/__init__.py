@@ -1,0 +1,1 @@
+"""What it takes to run the server unattended: health, metrics, logs and reloading."""

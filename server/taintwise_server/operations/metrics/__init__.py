@@ -1,0 +1,1 @@
+"""The Prometheus metrics. Nothing is computed until a scrape asks for it."""
