@@ -2,15 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 TOOLS := .tools
 BIN := $(VENV)/bin
-CONDA_PACKAGES := etcd kubernetes-server=1.34 kubernetes-client=1.34 grpcurl buf kubernetes-helm docker-compose
+CONDA_PACKAGES := etcd kubernetes-server=1.34 kubernetes-client=1.34 grpcurl buf kubernetes-helm docker-compose prometheus
 
-.PHONY: demo test lint tools protos constraints
+.PHONY: demo test bench lint tools protos constraints
 
 demo: $(VENV)/installed
 	@PATH="$(abspath $(BIN)):$$PATH" taintwise serve --example --show-template gpu
 
 test: lint tools
 	$(BIN)/pytest -n 3 --dist loadfile $(PYTEST_ARGS)
+
+bench: $(VENV)/installed
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""A seeded cluster: first its layout, then the objects that an API server would hold for it."""

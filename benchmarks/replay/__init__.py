@@ -1,0 +1,1 @@
+"""Stands in for an API server where a real one would take too long to load."""
