@@ -114,8 +114,7 @@ class Protector:
 
     async def _settle(self, name: str, context: Context) -> None:
         node = self._store.of(Node).get(name)
-        # A node outside our groups may be in the care of another taintwise, with other rules.
-        if node is None or self._runtime.fleet.assessment(name) is None or not self._runtime.may_write:
+        if node is None or not self._is_in_our_groups(node) or not self._runtime.may_write:
             return
         hold = self._holds.first((pod for _, pod in sorted(self._suspects.get(name, {}).items())), context)
         changes = annotation_changes(node.metadata.annotations, hold.decision.rule if hold else None)
@@ -123,6 +122,12 @@ class Protector:
             self._due.add(name)
         elif changes and await self._annotate(node, changes):
             await self._announce(node, hold)
+
+    def _is_in_our_groups(self, node: Node) -> bool:
+        """Any other node may be in the care of another taintwise, with other rules."""
+        return (
+            self._runtime.fleet.membership.group_of(node.spec.provider_id, node.name, node.labels) is not None
+        )
 
     async def _annotate(self, node: Node, changes: dict[str, str | None]) -> bool:
         # With the version, we cannot overwrite an annotation that someone has set since we looked.

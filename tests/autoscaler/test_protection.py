@@ -31,3 +31,23 @@ def test_it_leaves_a_protected_node_alone_until_the_pod_is_gone(rig):
 
     rig.api.delete("Pod", "precious")
     rig.wait_for(lambda: not rig.nodes(), "the released node to go")
+
+
+def test_a_refused_deletion_undoes_an_administrators_cordon(rig):
+    server = rig.serve(simulated_group(initial=1))
+    [name] = rig.nodes()
+    rig.api.patch("Node", name, {"spec": {"unschedulable": True}})
+    rig.autoscale("--node-delete-delay-after-taint=10s", scale_down=True)
+
+    def spec():
+        return rig.api.get("Node", name)["spec"]
+
+    def failures():
+        return [event["message"] for event in rig.api.list("Event") if event["reason"] == "ScaleDownFailed"]
+
+    rig.wait_for(lambda: "ToBeDeletedByClusterAutoscaler" in str(spec()), "the deletion to begin")
+    server.write_config(
+        {"autoscalerVersion": rig.release, "nodeGroups": [simulated_group(initial=1, minSize=1)]}
+    )
+    assert "outside its bounds" in rig.wait_for(failures, "the deletion to fail")[0]
+    rig.wait_for(lambda: not spec().get("unschedulable"), "the cordon to be lifted")

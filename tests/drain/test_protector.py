@@ -55,6 +55,8 @@ async def protecting(plane, rules=(KEEP,), calling=True, dry_run=False):
         try:
             yield runtime
         finally:
+            await source.close()
+            await asyncio.sleep(0.05)  # Let the last changes settle.
             await asyncio.wait_for(runtime.close(), 30)
 
 

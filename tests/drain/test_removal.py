@@ -5,7 +5,7 @@ import pytest
 from taintwise_simulator.drain.budgets import Budgets
 from taintwise_simulator.drain.removal import UnknownNodeError, drain
 from taintwise_simulator.templates.states import Assessment, NodeState
-from tests.drain.pods import WEB, budget, running
+from tests.drain.pods import WEB, budget, custom, running
 from tests.preview.claims import holding
 from tests.support.engine import cluster_of, decode, node_group
 from tests.support.manifests import (
@@ -176,6 +176,21 @@ def test_a_group_keeps_its_minimum_size(spare, expected):
     members = dict.fromkeys(("a", "b", "spare"), Assessment(NodeState.TYPICAL))
     groups = [node_group(group(minSize=2), target_size=3, nodes=members)]
     assert codes(*drained("a b", spare, groups=groups)) == expected
+
+
+@pytest.mark.parametrize(
+    ("pod", "outcome", "protect", "expected"),
+    [
+        (running(owner=None), "DRAIN_OK", True, ["own rule Replicated keeps it"]),
+        (running(), "BLOCK_DRAIN", False, ["unless drain.protectNodes is on"]),
+        (running(), "BLOCK_DRAIN", True, []),
+        (running(), "DRAIN_OK", False, []),
+    ],
+)
+def test_it_warns_of_custom_rules_that_the_autoscaler_does_not_heed(pod, outcome, protect, expected):
+    settings = {"drain": {"protectNodes": protect, "rules": [custom("mine", outcome)]}}
+    warnings = drain(cluster_of(WEB, node("a"), pod, settings=settings), ["a"]).warnings
+    assert all(warning.endswith(end) for warning, end in zip(warnings, expected, strict=True))
 
 
 def test_a_node_named_twice_is_judged_once_and_an_unknown_one_is_refused():

@@ -9,6 +9,7 @@ from taintwise_simulator.drain.chain import Chain
 from taintwise_simulator.drain.reasons import annotation_reasons, pod_reasons, size_reasons
 from taintwise_simulator.drain.report import DrainReport, NodeDrain, NodeReason, PodDrain, Unremovable
 from taintwise_simulator.drain.status import Context
+from taintwise_simulator.drain.warnings import drain_warnings
 from taintwise_simulator.drain_settings import Outcome
 from taintwise_simulator.fit.requests import effective_requests
 from taintwise_simulator.fit.simulation import Simulation
@@ -27,13 +28,7 @@ def drain(cluster: Cluster, node_names: Sequence[str]) -> DrainReport:
         raise UnknownNodeError(f"there is no node named {', '.join(unknown)}")
     removal = _Removal(cluster, names)
     nodes = tuple(removal.judge(name) for name in names)
-    return DrainReport(nodes, tuple(_warnings(cluster, nodes)))
-
-
-def _warnings(cluster: Cluster, nodes: Sequence[NodeDrain]) -> Iterator[str]:
-    yield from (warning.message for warning in cluster.rules.warnings)
-    if cluster.groups and (strays := [node.node for node in nodes if not node.node_group]):
-        yield f"the autoscaler removes no node that is outside its groups: {', '.join(strays)}"
+    return DrainReport(nodes, tuple(drain_warnings(cluster, nodes)))
 
 
 class _Removal:

@@ -13,6 +13,7 @@ from taintwise_simulator.topology.annotations import topology_request
 from taintwise_simulator.topology.errors import PlacementError
 
 Owner: TypeAlias = Job | JobSet | Workload
+_MOST_PODS = 150_000  # that Kubernetes supports in one cluster
 _MODELS: tuple[type[Owner], ...] = (Job, JobSet, Workload)
 
 
@@ -97,8 +98,8 @@ def _teams(pod_sets: Sequence[PodSet]) -> Iterator[Team]:
 
 def _alone(pod_set: PodSet) -> Team:
     try:
-        if pod_set.count < 0:
-            raise PlacementError(f"its count is {pod_set.count}; write 0 or more")
+        if not 0 <= pod_set.count <= _MOST_PODS:
+            raise PlacementError(f"its count is {pod_set.count}; write 0 to {_MOST_PODS}")
         return Team(topology_request(pod_set), pod_set)
     except PlacementError as error:
         raise PlacementError(f"PodSet {pod_set.name}: {error}") from None
