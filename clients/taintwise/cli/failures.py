@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import click
 
 from taintwise.cli.text import printable
-from taintwise_server.errors import ClusterError, InputError
+from taintwise_server.errors import ClusterError, InputError, Refused
 
 
 class BadInput(click.ClickException):
@@ -14,12 +14,11 @@ class BadInput(click.ClickException):
 
 
 @contextmanager
-def reported(*bad_questions: type[Exception]) -> Iterator[None]:
+def reported() -> Iterator[None]:
     """Bad input exits 2, and a cluster that cannot be read exits 1, each with a message and no traceback."""
-    bad_input: tuple[type[Exception], ...] = (InputError, *bad_questions)
     try:
         yield
-    except bad_input as error:
+    except (InputError, Refused) as error:
         raise BadInput(printable(str(error))) from None
     except ClusterError as error:
         raise click.ClickException(printable(str(error))) from None

@@ -3,24 +3,32 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from taintwise.cli.failures import BadInput, reported
+from taintwise.cli.failures import BadInput
 
 if TYPE_CHECKING:
     from taintwise_server.config.loader import ConfigSource
     from taintwise_server.sources.origin import ClusterOrigin
-    from taintwise_simulator.cluster import Cluster
 
-Answer = TypeVar("Answer")
+# Only so that shells complete it. Whoever reads the file says what is wrong with it.
+FILE = click.Path(readable=False, allow_dash=True)
 
 _OPTIONS = (
-    click.option("--config", metavar="FILE", help="The configuration file."),
-    click.option("--kubeconfig", metavar="FILE", help="Use this cluster. In a pod, the default is its own."),
+    click.option("--config", type=FILE, metavar="FILE", help="The configuration file."),
     click.option(
-        "-f", "--filename", "files", multiple=True, metavar="FILE|DIR|-", help="Load a cluster from files."
+        "--kubeconfig", type=FILE, metavar="FILE", help="Use this cluster. In a pod, the default is its own."
+    ),
+    click.option(
+        "-f",
+        "--filename",
+        "files",
+        multiple=True,
+        type=FILE,
+        metavar="FILE|DIR|-",
+        help="Load a cluster from files.",
     ),
     click.option("--example", is_flag=True, help="Use the built-in example cluster and configuration."),
     click.option(
@@ -66,16 +74,16 @@ _OPTIONS = (
 
 @dataclass(frozen=True)
 class Inputs:
-    config: str | None
-    kubeconfig: str | None
-    files: tuple[str, ...]
-    example: bool
-    startup: tuple[str, ...]
-    startup_prefixes: tuple[str, ...]
-    status: tuple[str, ...]
-    status_prefixes: tuple[str, ...]
-    allowed_scheduler_names: tuple[str, ...]
-    bypassed_scheduler_names: tuple[str, ...]
+    config: str | None = None
+    kubeconfig: str | None = None
+    files: tuple[str, ...] = ()
+    example: bool = False
+    startup: tuple[str, ...] = ()
+    startup_prefixes: tuple[str, ...] = ()
+    status: tuple[str, ...] = ()
+    status_prefixes: tuple[str, ...] = ()
+    allowed_scheduler_names: tuple[str, ...] = ()
+    bypassed_scheduler_names: tuple[str, ...] = ()
 
     def config_source(self) -> "ConfigSource":
         from taintwise_server import example
@@ -96,19 +104,6 @@ class Inputs:
         if self.example and self.kubeconfig:
             raise BadInput("--example and --kubeconfig each name a cluster; give only one of them")
         return ClusterOrigin(self.kubeconfig, (example.CLUSTER, *self.files) if self.example else self.files)
-
-    def ask(self, question: Callable[["Cluster"], Answer], *bad_questions: type[Exception]) -> Answer:
-        """Reads the cluster once. `bad_questions` are the errors that mean the user asked wrongly."""
-        import asyncio
-
-        from taintwise_server.runtime import open_runtime
-
-        async def read() -> "Cluster":
-            async with open_runtime(self.config_source().load(), self.origin(), serving=False) as runtime:
-                return runtime.cluster()
-
-        with reported(*bad_questions):
-            return question(asyncio.run(read()))
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

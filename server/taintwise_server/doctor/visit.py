@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from taintwise_server.backends.backend import InstanceState
+from taintwise_server.config.loader import ConfigSource
 from taintwise_server.config.schema import BackendConfig, Config
 from taintwise_server.doctor.flags import wanted_flags
 from taintwise_server.errors import ClusterError, Grounds, Refused
@@ -25,18 +26,18 @@ async def examine_server(runtime: Runtime, deployment: str) -> Callable[[Cluster
     return lambda cluster: diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
 
 
-async def examine_cluster(config: Config | None, origin: ClusterOrigin, deployment: str) -> Diagnosis:
+async def examine_cluster(source: ConfigSource, origin: ClusterOrigin, deployment: str) -> Diagnosis:
     """Goes on where a server could not start: without a kind that is forbidden, or without the back end."""
-    origin, meant = dataclasses.replace(origin, lenient=True), config or Config()
+    origin, meant = dataclasses.replace(origin, lenient=True), source.load()
 
     async def examine(opened: Config, *backend_faults: Fault) -> Diagnosis:
         async with open_runtime(opened, origin, serving=False) as runtime:
             cluster = runtime.cluster()
             facts = await _gather(runtime, meant, find_autoscalers(cluster.snapshot, deployment))
-        knows_machines = not backend_faults and config is not None
+        knows_machines = not backend_faults and source.path is not None
         facts = dataclasses.replace(
             facts,
-            has_config=config is not None,
+            has_config=source.path is not None,
             machines=facts.machines if knows_machines else None,
             group_faults=(*backend_faults, *facts.group_faults),
         )

@@ -58,7 +58,8 @@ def lay_over(cluster: Cluster, loaded: Sequence[LoadedObject]) -> Cluster:
 def _with_priorities(cluster: Cluster, loaded: Sequence[LoadedObject]) -> Iterator[KubeObject]:
     """A pod may name a class that only the cluster has."""
     priorities = Priorities(cluster.snapshot.of(PriorityClass).values())
-    for obj, manifest in loaded:
+    for entry in loaded:
+        obj, manifest = entry.obj, entry.manifest
         resolved = priorities.resolve(KIND_OF[type(obj)], manifest)
         yield obj if resolved is manifest else from_manifest(type(obj), resolved)
 

@@ -41,7 +41,7 @@ class EngineService:
         self._requests = 0  # waiting, or being answered
 
     def add_to(self, server: grpc.aio.Server) -> None:
-        handlers = {
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
             question.__name__: grpc.unary_unary_rpc_method_handler(partial(self._call, question))
             for question in QUESTIONS
         }

@@ -60,8 +60,8 @@ def _autoscaler_in(deployment: Deployment, *, is_named: bool) -> Autoscaler | No
         return None
     script = _script(program)
     is_hidden = any(sign in script for sign in ("$", "`", "xargs"))
-    flags = parse_flags(_words(program))
-    return Autoscaler(deployment, program.image, flags, is_hidden, sidecar and parse_flags(_words(sidecar)))
+    ours = parse_flags(_words(sidecar)) if sidecar else None
+    return Autoscaler(deployment, program.image, parse_flags(_words(program)), is_hidden, ours)
 
 
 def _is_autoscaler(program: Program) -> bool:

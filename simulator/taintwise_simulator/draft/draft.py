@@ -132,6 +132,8 @@ def _chosen(value: object) -> Any:
     """As plain data, without the keys that have their default."""
     if isinstance(value, tuple):
         return [_chosen(item) for item in value]
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # as it comes back from the Engine API
     if not isinstance(value, Setting):
         return to_plain(value)
     return {

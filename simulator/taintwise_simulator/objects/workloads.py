@@ -7,17 +7,8 @@ from taintwise_simulator.objects.pod import Container, PodSpec, PodTemplate
 from taintwise_simulator.objects.selectors import LabelSelector
 
 
-class ReplicatedSpec(Model, frozen=True):
-    replicas: int = 1
-    template: PodTemplate = field(default_factory=PodTemplate)
-
-
-class Replicated(KubeObject, frozen=True):
-    spec: ReplicatedSpec = field(default_factory=ReplicatedSpec)
-
-
 class Program(Container, frozen=True):
-    """Only a Deployment keeps command lines, which show an autoscaler's flags. Pods are too many for that."""
+    """A container with its command line, which shows an autoscaler's flags. Pods are too many for that."""
 
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
@@ -32,12 +23,17 @@ class DeployedPodTemplate(PodTemplate, frozen=True):
     spec: DeployedPodSpec = field(default_factory=DeployedPodSpec)
 
 
-class DeploymentSpec(ReplicatedSpec, frozen=True):
+class ReplicatedSpec(Model, frozen=True):
+    replicas: int = 1
     template: DeployedPodTemplate = field(default_factory=DeployedPodTemplate)
 
 
+class Replicated(KubeObject, frozen=True):
+    spec: ReplicatedSpec = field(default_factory=ReplicatedSpec)
+
+
 class Deployment(Replicated, frozen=True):
-    spec: DeploymentSpec = field(default_factory=DeploymentSpec)
+    pass
 
 
 class ReplicaSet(Replicated, frozen=True):

@@ -1,5 +1,3 @@
-import json
-
 import click
 
 from taintwise.cli.asking import Asker, with_asker
@@ -31,7 +29,7 @@ def _read_rules(files: tuple[str, ...]) -> tuple[str, ...]:
     from taintwise_simulator.objects.rules import DeviceTaintRule
 
     with reported():
-        rules = [manifest for obj, manifest in read_objects(files) if isinstance(obj, DeviceTaintRule)]
+        rules = [body.decode() for obj, body in read_objects(files) if isinstance(obj, DeviceTaintRule)]
     if not rules:
         raise BadInput(printable(f"there is no DeviceTaintRule in {', '.join(files)}"))
-    return tuple(map(json.dumps, rules))
+    return tuple(rules)

@@ -1,16 +1,17 @@
 import click
 
-from taintwise.cli.inputs import Inputs, with_inputs
+from taintwise.cli.asking import Asker, with_asker
+from taintwise.cli.completing import group_ids
 from taintwise.cli.output import emit, with_output
 
 
 @click.command("template")
-@click.argument("group")
+@click.argument("group", shell_complete=group_ids)
 @with_output
-@with_inputs
-def command(group: str, output: str, inputs: Inputs) -> None:
+@with_asker
+def command(group: str, output: str, asker: Asker) -> None:
     """Show a new node of GROUP, and why each taint is dropped, kept or added."""
     from taintwise.cli.views.template import render
-    from taintwise_simulator.templates.report import NoTemplateError, describe_template
+    from taintwise_server.questions.catalog import GetTemplate
 
-    emit(inputs.ask(lambda cluster: describe_template(cluster, group), NoTemplateError), output, render)
+    emit(asker.ask(GetTemplate(group)), output, render)

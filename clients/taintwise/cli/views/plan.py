@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from taintwise.cli.tables import table, text, warnings
 from taintwise_simulator.planning.report import Plan, PodPlan, ScaleUp, Verdict
 
-_STYLES = {
+VERDICT_STYLES = {
     Verdict.FITS_NOW: "green",
     Verdict.NEEDS_NODES: "cyan",
     Verdict.CANNOT_FIT: "red",
@@ -19,7 +19,7 @@ _STYLES = {
 def render(plan: Plan) -> Iterator[RenderableType]:
     if plan.pods:
         counts = Counter(pod.verdict for pod in plan.pods)
-        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _STYLES if counts[verdict])
+        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICT_STYLES if counts[verdict])
         yield text(f"Pending pods: {tally}", "bold")
         yield ""
         yield table(("PODS", "VERDICT", "WHERE", "WHY"), _pod_rows(plan))
@@ -40,7 +40,11 @@ def _pod_rows(plan: Plan) -> Iterator[tuple[object, ...]]:
         alike[pod.verdict, pod.node_group, *(reason.message for reason in pod.reasons)].append(pod)
     for pods in alike.values():
         first = pods[0]
-        head = (_some([pod.pod for pod in pods]), text(first.verdict, _STYLES[first.verdict]), _where(pods))
+        head = (
+            _some([pod.pod for pod in pods]),
+            text(first.verdict, VERDICT_STYLES[first.verdict]),
+            _where(pods),
+        )
         for cells, reason in zip_longest([head], first.reasons):
             yield *(cells or ("", "", "")), reason.message if reason else ""
 

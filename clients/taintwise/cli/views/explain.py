@@ -1,0 +1,63 @@
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.padding import Padding
+
+from taintwise.cli.tables import text, warnings
+from taintwise.cli.views.plan import VERDICT_STYLES
+from taintwise_simulator.explain.report import Explanation, GroupOutlook, Obstacle
+from taintwise_simulator.fit.reasons import Fit
+from taintwise_simulator.overview.wording import some
+
+
+def render(explanation: Explanation) -> Iterator[RenderableType]:
+    state = explanation.verdict if explanation.waiting else "not waiting"
+    style = f"bold {VERDICT_STYLES[explanation.verdict]}"
+    yield text(f"Pod {explanation.pod}: {state}: {explanation.summary}", style)
+    yield from _obstacles(explanation.obstacles, 2)
+    for outlooks in _alike(explanation.groups):
+        yield ""
+        yield from _groups(outlooks)
+    yield from warnings(explanation.warnings)
+
+
+def _alike(outlooks: Sequence[GroupOutlook]) -> list[list[GroupOutlook]]:
+    """Groups without nodes that say the same share one entry."""
+    alike = defaultdict(list)
+    for outlook in outlooks:
+        said = [(_message(obstacle, outlook.node_group), obstacle.remedy) for obstacle in outlook.on_new_node]
+        alike[outlook.node_group if outlook.nodes else None, *said].append(outlook)
+    return list(alike.values())
+
+
+def _groups(outlooks: list[GroupOutlook]) -> Iterator[RenderableType]:
+    first, ids = outlooks[0], some([outlook.node_group for outlook in outlooks], 8)
+    yield text(
+        f"Group{'s' * (len(outlooks) > 1)} {ids}" if first.node_group else "Outside every group", "bold"
+    )
+    if first.node_with_room:
+        yield text(
+            f"  Existing nodes: {first.node_with_room} has room, unless other pods take it first", "green"
+        )
+    else:
+        yield text(f"  Existing nodes: {f'no room on {first.nodes}' if first.nodes else 'none'}")
+        yield from _obstacles(first.on_nodes, 4, below=first.on_new_node)
+    if first.new_node is Fit.FITS:
+        yield text("  A new node: fits", "green")
+    elif first.new_node:
+        yield text(f"  A new node: {'cannot tell' if first.new_node is Fit.UNKNOWN else 'does not help'}")
+        yield from _obstacles(first.on_new_node, 4, first.node_group)
+
+
+def _obstacles(
+    obstacles: Sequence[Obstacle], indent: int, group_id: str = "", below: Sequence[Obstacle] = ()
+) -> Iterator[RenderableType]:
+    for obstacle in obstacles:
+        yield Padding.indent(text(_message(obstacle, group_id)), indent)
+        if all(obstacle.remedy != later.remedy for later in below):
+            yield Padding.indent(text(f"To unblock: {obstacle.remedy}", "cyan"), indent + 2)
+
+
+def _message(obstacle: Obstacle, group_id: str) -> str:
+    return obstacle.reason.message.removeprefix(f"{group_id}: ")

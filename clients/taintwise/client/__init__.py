@@ -1,0 +1,1 @@
+"""The client library. Import its names from `taintwise`."""

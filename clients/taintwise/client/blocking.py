@@ -1,0 +1,117 @@
+from collections.abc import Iterable
+from typing import Self, TypeVar
+
+import grpc
+
+from taintwise.client.connection import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, Tls, open_channel, own_errors
+from taintwise.client.objects import Objects, as_texts, names, what_if
+from taintwise_protos.taintwise.v1 import engine_pb2 as pb
+from taintwise_protos.taintwise.v1.engine_pb2_grpc import EngineStub
+
+_Request = TypeVar("_Request")
+_Response = TypeVar("_Response")
+
+
+class Client:
+    """Asks a running server. Threads may share one.
+
+    Each call takes `objects` to lay over the cluster for that call alone, and raises a TaintwiseError when it
+    has no answer. `timeout` is in seconds, for each call.
+    """
+
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        tls: Tls | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> None:
+        self._address, self._timeout = address, timeout
+        self._channel = open_channel(address, tls)
+        self._stub = EngineStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def list_node_groups(self, *, objects: Objects = ()) -> pb.ListNodeGroupsResponse:
+        """The groups that the autoscaler may resize."""
+        return self._call(self._stub.ListNodeGroups, pb.ListNodeGroupsRequest(what_if=what_if(objects)))
+
+    def get_template(self, node_group: str, *, objects: Objects = ()) -> pb.GetTemplateResponse:
+        """A new node of the group, and why each taint is dropped, kept or added."""
+        return self._call(
+            self._stub.GetTemplate, pb.GetTemplateRequest(node_group=node_group, what_if=what_if(objects))
+        )
+
+    def list_devices(
+        self,
+        nodes: str | Iterable[str] = (),
+        *,
+        node_group: str = "",
+        driver: str = "",
+        objects: Objects = (),
+    ) -> pb.ListDevicesResponse:
+        """Each node's devices, with their taints and the claims that hold them."""
+        return self._call(
+            self._stub.ListDevices,
+            pb.ListDevicesRequest(
+                nodes=names(nodes), node_group=node_group, driver=driver, what_if=what_if(objects)
+            ),
+        )
+
+    def plan(self, *, objects: Objects = ()) -> pb.PlanResponse:
+        """Where each pending pod can go, and which nodes to add."""
+        return self._call(self._stub.Plan, pb.PlanRequest(what_if=what_if(objects)))
+
+    def check_drain(self, nodes: str | Iterable[str], *, objects: Objects = ()) -> pb.CheckDrainResponse:
+        """Whether these nodes could be removed together."""
+        return self._call(
+            self._stub.CheckDrain, pb.CheckDrainRequest(nodes=names(nodes), what_if=what_if(objects))
+        )
+
+    def place_gang(
+        self, kind: str, name: str, *, namespace: str = "", flavor: str = "", objects: Objects = ()
+    ) -> pb.PlaceGangResponse:
+        """Where a Job, JobSet or Workload fits in a Kueue topology, or which nodes it lacks."""
+        return self._call(
+            self._stub.PlaceGang,
+            pb.PlaceGangRequest(
+                kind=kind, name=name, namespace=namespace, flavor=flavor, what_if=what_if(objects)
+            ),
+        )
+
+    def preview_rules(self, rules: Objects, *, objects: Objects = ()) -> pb.PreviewRulesResponse:
+        """What these DeviceTaintRules would taint, evict and make the autoscaler buy."""
+        return self._call(
+            self._stub.PreviewRules,
+            pb.PreviewRulesRequest(rule_manifests=as_texts(rules), what_if=what_if(objects)),
+        )
+
+    def explain_pod(self, name: str, *, namespace: str = "", objects: Objects = ()) -> pb.ExplainPodResponse:
+        """Why a pod waits, group by group, and what would unblock it."""
+        return self._call(
+            self._stub.ExplainPod,
+            pb.ExplainPodRequest(name=name, namespace=namespace, what_if=what_if(objects)),
+        )
+
+    def draft_config(self, *, objects: Objects = ()) -> pb.DraftConfigResponse:
+        """A first configuration, from the nodes."""
+        return self._call(self._stub.DraftConfig, pb.DraftConfigRequest(what_if=what_if(objects)))
+
+    def diagnose(self, *, deployment: str = "", objects: Objects = ()) -> pb.DiagnoseResponse:
+        """What is wrong with the set-up, and how to fix it."""
+        return self._call(
+            self._stub.Diagnose, pb.DiagnoseRequest(deployment=deployment, what_if=what_if(objects))
+        )
+
+    def _call(
+        self, method: "grpc.UnaryUnaryMultiCallable[_Request, _Response]", request: _Request
+    ) -> _Response:
+        with own_errors(self._address):
+            return method(request, timeout=self._timeout)
