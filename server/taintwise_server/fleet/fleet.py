@@ -102,7 +102,9 @@ class Fleet:
                     _log.exception("cannot judge group %s; the others go on", group_id)
                 await asyncio.sleep(0)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), _TICK_SECONDS)
+                # Not wait_for: in Python 3.11 it can swallow a cancellation.
+                async with asyncio.timeout(_TICK_SECONDS):
+                    await self._wake.wait()
 
     def notice_time(self) -> None:
         now = self._clock()

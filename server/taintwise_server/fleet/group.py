@@ -82,7 +82,7 @@ class TrackedGroup:
         self._touched.update(self.members)
 
     def settle(self, policy: TaintPolicy, daemon_sets: Container[str], now: datetime) -> list[str]:
-        """Returns the names of the nodes whose state changed."""
+        """Returns the names of the nodes whose state changed, or that wait for something else now."""
         self._touched.update(
             name for name, m in self.members.items() if m.startup.recheck_at and m.startup.recheck_at <= now
         )
@@ -141,7 +141,9 @@ class TrackedGroup:
         self.history = learn(history, self._declared, sightings, policy.classifier, now)
 
     def _assess(self, member: Member, policy: TaintPolicy) -> bool:
-        before = member.assessment.state
+        before = member.assessment
         inventory = self._index.inventory(member.node.name)
         member.assessment = assess(member.node, inventory, member.startup, self.template, policy.rules)
-        return member.assessment.state is not before
+        if member.assessment.state is NodeState.STARTING:
+            return member.assessment != before
+        return member.assessment.state is not before.state

@@ -60,7 +60,8 @@ class Stream:
         try:
             while version is not None and (remaining := ends - time.monotonic()) > 0:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._feed.wait_past(version), min(remaining, _HEARTBEAT_SECONDS))
+                    async with asyncio.timeout(min(remaining, _HEARTBEAT_SECONDS)):
+                        await self._feed.wait_past(version)
                 version = await self._catch_up(version)
         finally:
             audience.left(timed_out=time.monotonic() >= ends)
@@ -122,10 +123,12 @@ class Stream:
 
     async def _flush(self, chunk: bytes) -> None:
         try:
-            # As a task of its own, the write also gives the event loop a turn.
-            await asyncio.wait_for(asyncio.ensure_future(self._response.write(chunk)), self._stall_seconds)
+            async with asyncio.timeout(self._stall_seconds):
+                await self._response.write(chunk)
         except TimeoutError:
             raise StalledError from None
+        # A write to a fast reader never waits, and a long list would hold the event loop.
+        await asyncio.sleep(0)
 
 
 def _event(type_: str, body: bytes) -> bytes:
