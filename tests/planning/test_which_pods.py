@@ -17,6 +17,12 @@ DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 HALF_A_MINUTE_OLD = {"creationTimestamp": (NOW - timedelta(seconds=30)).isoformat()}
 
 
+def with_volume_claims(stateful_set):
+    return stateful_set | {
+        "spec": stateful_set["spec"] | {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}
+    }
+
+
 def live_pod(reason="Unschedulable", metadata=None, nominated="", **spec):
     conditions = [] if reason is None else [{"type": "PodScheduled", "status": "False", "reason": reason}]
     status = {"phase": "Pending", "conditions": conditions, "nominatedNodeName": nominated}
@@ -101,6 +107,7 @@ JOB_SET = manifest(
     [
         ([workload("Deployment", "w", 3)], {"FITS_NOW": 3}),
         ([workload("StatefulSet", "w")], {"FITS_NOW": 1}),
+        ([with_volume_claims(workload("StatefulSet", "w"))], {"UNKNOWN": 1}),
         ([workload("Deployment", "w", 3) | {"metadata": {"name": "w", "uid": "applied"}}], {}),
         ([job(parallelism=5, completions=2)], {"FITS_NOW": 2}),
         ([job(suspend=True)], {"IGNORED": 1}),

@@ -44,8 +44,12 @@ class ReplicationController(Replicated, frozen=True):
     pass
 
 
+class StatefulSetSpec(ReplicatedSpec, frozen=True):
+    volume_claim_templates: tuple[KubeObject, ...] = ()
+
+
 class StatefulSet(Replicated, frozen=True):
-    pass
+    spec: StatefulSetSpec = field(default_factory=StatefulSetSpec)
 
 
 class DaemonSetSpec(Model, frozen=True):

@@ -16,6 +16,7 @@ from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import KubeObject, object_key
 from taintwise_simulator.objects.pod import Pod, PodTemplate
 from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.objects.storage import EphemeralSource, Volume
 
 _MOST_PODS = 150_000  # that Kubernetes supports in one cluster
 _REPLICATED = (
@@ -87,7 +88,9 @@ def _top_owner(obj: KubeObject, snapshot: Snapshot) -> KubeObject:
 
 
 def _batches(owner: KubeObject) -> Iterator[_Batch]:
-    if isinstance(owner, workloads.Replicated):
+    if isinstance(owner, workloads.StatefulSet):
+        yield _Batch(owner.name, _with_own_volumes(owner.spec), max(owner.spec.replicas, 0))
+    elif isinstance(owner, workloads.Replicated):
         yield _Batch(owner.name, owner.spec.template, max(owner.spec.replicas, 0))
     elif isinstance(owner, workloads.Job):
         labels = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), owner.name)
@@ -101,6 +104,14 @@ def _batches(owner: KubeObject) -> Iterator[_Batch]:
             spec = job.template.spec
             size = max(job.replicas, 0) * max(spec.pods_at_once, 0)
             yield _Batch(f"{owner.name}-{job.name}", _labelled(spec.template, labels), size)
+
+
+def _with_own_volumes(spec: workloads.StatefulSetSpec) -> PodTemplate:
+    """Like an ephemeral volume, each is a claim that is made for the pod and is not bound yet."""
+    own = (Volume(claim.name, ephemeral=EphemeralSource()) for claim in spec.volume_claim_templates)
+    return replace(
+        spec.template, spec=replace(spec.template.spec, volumes=(*spec.template.spec.volumes, *own))
+    )
 
 
 def _labelled(template: PodTemplate, labels: dict[str, str]) -> PodTemplate:
