@@ -9,6 +9,7 @@ from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.machine import Machine
 
 _ANONYMOUS_NAME = "taintwise-template"
+_STAND_IN_PREFIX = "template-"
 _PER_MACHINE_LABELS = frozenset({"nvidia.com/gpu.clique", "alpha.eksctl.io/instance-id"})
 # In lower case and without their domain. PCI addresses repeat across machines, so they stay.
 _PER_MACHINE_ATTRIBUTES = frozenset(
@@ -34,12 +35,16 @@ def identities(device: Device) -> dict[str, str]:
     }
 
 
+def is_stand_in(value: str) -> bool:
+    return value.startswith(_STAND_IN_PREFIX) and value.removeprefix(_STAND_IN_PREFIX).isdigit()
+
+
 def anonymise(machine: Machine) -> Machine:
     """Identities get stand-ins, because `matchAttribute` and CEL selectors need the keys."""
     stand_ins: dict[str, str] = {}
 
     def stand_in(value: str) -> str:
-        return stand_ins.setdefault(value, f"template-{len(stand_ins)}")
+        return stand_ins.setdefault(value, f"{_STAND_IN_PREFIX}{len(stand_ins)}")
 
     def anonymous(driver: str, device: Device) -> Device:
         replaced = {name: DeviceAttribute(string=stand_in(v)) for name, v in identities(device).items()}

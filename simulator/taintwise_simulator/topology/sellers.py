@@ -1,17 +1,14 @@
 """Which groups can add a node to a domain that is known beforehand."""
 
-import re
 from collections.abc import Iterator
 
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.reasons import Reason
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.templates.anonymise import is_stand_in
 from taintwise_simulator.templates.template import Template
 from taintwise_simulator.topology.site import Site
-
-# What anonymising leaves of a label that belongs to one machine.
-_STAND_IN = re.compile(r"template-\d+")
 
 
 def sort_groups(cluster: Cluster, site: Site) -> tuple[list[str], list[Reason]]:
@@ -38,5 +35,5 @@ def _doubts(cluster: Cluster, site: Site, template: Template) -> Iterator[Reason
             yield Reason(Code.TOPOLOGY_LABEL, f"a new node lacks the label {level}", subject=level)
         elif value == model.name:
             return
-        elif _STAND_IN.fullmatch(value) or any(n.labels.get(level, value) != value for n in siblings):
+        elif is_stand_in(value) or any(n.labels.get(level, value) != value for n in siblings):
             yield Reason(Code.TOPOLOGY_LABEL, f"a new node may get any value of {level}", subject=level)

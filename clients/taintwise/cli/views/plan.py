@@ -5,7 +5,8 @@ from itertools import zip_longest
 from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text, warnings
-from taintwise_simulator.planning.report import Plan, PodPlan, ScaleUp, Verdict
+from taintwise.cli.views.scale_ups import scale_up_table
+from taintwise_simulator.planning.report import Plan, PodPlan, Verdict
 
 VERDICT_STYLES = {
     Verdict.FITS_NOW: "green",
@@ -27,7 +28,7 @@ def render(plan: Plan) -> Iterator[RenderableType]:
     else:
         yield text("No pod is pending.")
     if plan.scale_ups:
-        yield table(("GROUP", "ADD NODES", "FOR PODS", "HOURLY COST"), map(_scale_up_row, plan.scale_ups))
+        yield scale_up_table(plan.scale_ups)
     else:
         yield text("No scale-up.")
     yield from warnings(plan.warnings)
@@ -58,8 +59,3 @@ def _where(pods: list[PodPlan]) -> str:
 
 def _some(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
-
-
-def _scale_up_row(scale_up: ScaleUp) -> tuple[object, ...]:
-    cost = "-" if scale_up.hourly_cost is None else f"{scale_up.hourly_cost:.2f}"
-    return scale_up.node_group, scale_up.nodes, scale_up.pods, cost
