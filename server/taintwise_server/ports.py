@@ -19,8 +19,9 @@ from taintwise_server.operations.metrics.page import MetricsPage
 from taintwise_server.operations.tls import WatchedCertificate
 from taintwise_server.runtime import Runtime
 from taintwise_server.serve_options import ServeOptions
+from taintwise_server.services import engine as engine_api
 from taintwise_server.services.expander import ExpanderService
-from taintwise_server.services.hosting import GrpcListener, Hosted
+from taintwise_server.services.hosting import LARGEST_REQUEST, GrpcListener, Hosted
 from taintwise_server.services.provider import ProviderService
 from taintwise_server.sources.live import LiveCluster
 from taintwise_server.view.server import View
@@ -46,15 +47,17 @@ class Ports:
             options.directory.prepare(addresses, self._cluster)
         if options.view:
             await self._open_view(options.view)
-        expander, engine = self._expander(), self._engine()
+        expander, engine = self._expander(), engine_api.hosted(self._runtime)
         if options.expander:
             self._bind("expander", options.expander, [expander])
         if options.engine:
-            _log.info("the Engine API is also on %s", self._bind("engine", options.engine, engine))
+            # Some room above the Engine's own limit, whose refusal says what to do.
+            address = self._bind("engine", options.engine, [engine], 2 * engine_api.LARGEST_REQUEST)
+            _log.info("the Engine API is also on %s", address)
         # The port accepts connections as soon as it is bound. Port 0 is known only then.
         if options.main.address.port:
             self._hand_over(options.main.address)
-        main = self._bind("main", options.main, [self._provider(), expander, *engine])
+        main = self._bind("main", options.main, [self._provider(), expander, engine])
         if not options.main.address.port:
             self._hand_over(main)
         self._health.started = True
@@ -97,13 +100,16 @@ class Ports:
         self._health.files.append(certificate)
         return certificate
 
-    def _bind(self, name: str, listener: Listener, services: list[Hosted]) -> Address:
+    def _bind(
+        self, name: str, listener: Listener, services: list[Hosted], largest_request: int = LARGEST_REQUEST
+    ) -> Address:
         certificate = self._certificate(name, listener) if listener.key_pair else None
         bound = GrpcListener(
             "--listen" if name == "main" else f"--{name}-listen",
             listener.address,
             list(map(self._metrics.calls.counting, services)),
             certificate.grpc_credentials() if certificate else None,
+            largest_request,
         )
         self._listeners.append(bound)
         if certificate:
@@ -137,6 +143,3 @@ class Ports:
             expander_pb2_grpc.add_ExpanderServicer_to_server,
             service,
         )
-
-    def _engine(self) -> list[Hosted]:
-        return []

@@ -1,7 +1,8 @@
 """Puts services on a gRPC listener, with health and reflection."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -11,12 +12,11 @@ from grpc_reflection.v1alpha import reflection
 
 from taintwise_server.listeners import Address, cannot_listen
 
-_OPTIONS = (
-    # An expander request holds every pending pod once for each option.
-    ("grpc.max_receive_message_length", 1024**3),
-    # Two servers on one port would each get some of the calls, and each keep its own sizes.
-    ("grpc.so_reuseport", 0),
-)
+Handlers: TypeAlias = "dict[str, grpc.RpcMethodHandler[Any, Any]]"  # by method
+# An expander request holds every pending pod once for each option.
+LARGEST_REQUEST = 1024**3
+# Two servers on one port would each get some of the calls, and each keep its own sizes.
+_EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)
 _STOP_GRACE_SECONDS = 5
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
 
@@ -27,11 +27,54 @@ class Hosted(NamedTuple):
     servicer: object
 
 
+class _Registrar:
+    """Takes a server's place, to learn which handlers a service adds."""
+
+    def __init__(self) -> None:
+        self.added: list[Any] = []
+
+    def add_generic_rpc_handlers(self, handlers: Iterable[Any]) -> None:
+        self.added += handlers
+
+    def add_registered_method_handlers(self, *_: object) -> None:
+        """The same handlers once more."""
+
+
+def handlers_of(service: Hosted) -> Handlers:
+    registrar, name = _Registrar(), service.descriptor.full_name
+    service.add_to_server(service.servicer, cast(grpc.aio.Server, registrar))
+    calls = {
+        method.name: SimpleNamespace(method=f"/{name}/{method.name}") for method in service.descriptor.methods
+    }
+    return {
+        method: handler
+        for method, call in calls.items()
+        for generic in registrar.added
+        if (handler := generic.service(call))
+    }
+
+
+def with_handlers(service: Hosted, handlers: Handlers) -> Hosted:
+    def add(_: object, server: grpc.aio.Server) -> None:
+        name = service.descriptor.full_name
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+        server.add_registered_method_handlers(name, handlers)
+
+    return service._replace(add_to_server=add)
+
+
 class GrpcListener:
     def __init__(
-        self, flag: str, address: Address, services: list[Hosted], tls: grpc.ServerCredentials | None = None
+        self,
+        flag: str,
+        address: Address,
+        services: list[Hosted],
+        tls: grpc.ServerCredentials | None = None,
+        largest_request: int = LARGEST_REQUEST,
     ) -> None:
-        self._server = grpc.aio.server(options=_OPTIONS)
+        self._server = grpc.aio.server(
+            options=(_EXCLUSIVE_PORT, ("grpc.max_receive_message_length", largest_request))
+        )
         self._health = HealthServicer()
         self._names = [service.descriptor.full_name for service in services]
         for service in services:

@@ -3,20 +3,19 @@
 import asyncio
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from time import perf_counter
-from types import SimpleNamespace
 from typing import Any
 
 import grpc
 from prometheus_client.core import HistogramMetricFamily, Metric
 
 from taintwise_server.operations.metrics.family import PREFIX, counter
-from taintwise_server.services.hosting import Hosted
+from taintwise_server.services.hosting import Hosted, handlers_of, with_handlers
 from taintwise_server.services.refusals import Context
 
-_Handler = Callable[[Any, Context], Awaitable[Any]]
+_Handler = Callable[[Any, Any], Any]
 _BOUNDS = (0.001, 0.01, 0.05, 0.25, 1.0, 5.0)
 # Prometheus sees no increase in a series that is born at 1, so the codes that alerts count start at 0.
 _ALERTING_CODES = ("FAILED_PRECONDITION", "UNAVAILABLE", "UNKNOWN")
@@ -37,13 +36,16 @@ class Calls:
 
     def counting(self, service: Hosted) -> Hosted:
         """The same service, with its unary calls counted."""
-        handlers = {}
-        for method in service.descriptor.methods:
-            handlers[method.name] = getattr(service.servicer, method.name)
-            if not method.server_streaming:
-                tally = self._tallies.setdefault((service.descriptor.name, method.name), _Tally())
-                handlers[method.name] = _counted(handlers[method.name], tally)
-        return service._replace(servicer=SimpleNamespace(**handlers))
+        handlers = handlers_of(service)
+        for method, handler in handlers.items():
+            if handler.unary_unary:
+                tally = self._tallies.setdefault((service.descriptor.name, method), _Tally())
+                handlers[method] = grpc.unary_unary_rpc_method_handler(
+                    _counted(handler.unary_unary, tally),
+                    handler.request_deserializer,
+                    handler.response_serializer,
+                )
+        return with_handlers(service, handlers)
 
     def families(self) -> Iterator[Metric]:
         ended = {
