@@ -39,7 +39,10 @@ class Arrivals:
     def review(self, group: BackendGroup) -> None:
         tracked = self._fleet.tracked(group.id)
         declaration = tracked.history.declaration if tracked and tracked.history else ""
-        watch = self._watches.setdefault(group.id, _Watch(declaration))
+        stored = self._fleet.remembered.get(group.id)
+        watch = self._watches.setdefault(
+            group.id, _Watch(stored.history.declaration if stored else declaration)
+        )
         if watch.declaration != declaration:
             watch.declaration = declaration
             self._brake.release(group.id, "its declaration has changed")
@@ -52,12 +55,20 @@ class Arrivals:
     def _take_in(self, watch: _Watch, group: BackendGroup) -> None:
         template, now = self._fleet.template(group.id), self._clock()
         staying = {i.handle or i.id: i for i in group.instances if i.state is not InstanceState.DELETING}
+        # Some providers list an order under a placeholder, until it has a machine.
+        placeholders = [
+            name
+            for name, arrival in watch.arrivals.items()
+            if name not in staying and not (arrival.judged or watch.instances[name].node_name)
+        ]
         for name, instance in staying.items():
             if instance != watch.instances.get(name):
                 self._report_mismatch(instance)
             if name in watch.instances:
                 continue
             arrival = _Arrival(now, template.machine if template else None)
+            if placeholders:
+                arrival = watch.arrivals.pop(placeholders.pop())
             if watch.group is None:
                 # Found at our start. What is settled by now is either old, or was counted before.
                 lack, arrival.judged = self._lack(instance, arrival)

@@ -4,7 +4,7 @@ The autoscaler drains the nodes that it scales down. But a machine whose id it f
 with no drain at all.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from taintwise_server.backends.backend import Instance, InstanceState
@@ -40,6 +40,12 @@ class DeletionGuard:
             self._check_legible(node)
             self._check_drained(instance, node)
         return instance
+
+    def recheck(self, group_id: str, refs: Iterable[NodeRef]) -> None:
+        """A machine that has gone meanwhile is no objection."""
+        for ref in refs:
+            if self._fleet.membership.instance_of(*ref):
+                self.deletable(group_id, ref)
 
     def _check_identity(self, ref: NodeRef, instance: Instance, node: Node | None) -> None:
         if rival := self._fleet.membership.rival_of(instance):

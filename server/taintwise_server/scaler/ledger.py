@@ -36,15 +36,21 @@ class Ledger:
     @asynccontextmanager
     async def entry(self, group: BackendGroup, delta: int) -> AsyncIterator[None]:
         size = group.target_size
-        self.open[group.id] = OpenChange(size, size + delta, self._clock() + DOUBT)
-        if self.save:
-            await self.save(group.id)
+        await self._note(group.id, OpenChange(size, size + delta, self._clock() + DOUBT))
         try:
             yield
         except OutcomeUnknown:
             self.open[group.id] = OpenChange(size, size + delta, self._clock() + DOUBT)
             raise
         except Refused:
-            self.open.pop(group.id, None)
+            await self._note(group.id, None)
             raise
-        self.open.pop(group.id, None)
+        await self._note(group.id, None)
+
+    async def _note(self, group_id: str, change: OpenChange | None) -> None:
+        if change:
+            self.open[group_id] = change
+        else:
+            self.open.pop(group_id, None)
+        if self.save:
+            await self.save(group_id)

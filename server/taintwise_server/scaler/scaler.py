@@ -96,7 +96,7 @@ class Scaler:
                 lambda call: self._backend.delete(group_id, instances, call),
                 ("delete", "deleted"),
                 ", ".join(i.node_name or i.id for i in instances),
-                lambda: [self._guard.deletable(group_id, ref) for ref in refs],
+                lambda: self._guard.recheck(group_id, refs),
             )
 
         await self._change(group_id, remove, request)

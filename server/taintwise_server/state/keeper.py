@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -68,9 +67,7 @@ class Keeper:
     async def save_now(self, group_id: str) -> None:
         """Waits only briefly: trouble with ConfigMaps must not stop a group from scaling."""
         if self._shelf:
-            with suppress(TimeoutError):
-                writing = self._write(self._shelf, group_id)
-                await asyncio.wait_for(asyncio.shield(writing), _URGENT_WRITE_SECONDS)
+            await asyncio.wait([self._write(self._shelf, group_id)], timeout=_URGENT_WRITE_SECONDS)
 
     def _write(self, shelf: "Shelf", group_id: str) -> asyncio.Task[None]:
         writing = self._tasks.spawn(shelf.write(group_id, lambda: self._record(group_id)))

@@ -78,11 +78,12 @@ class Groups:
             problems.append(str(error))
         machines = self.mirror.machines_of(group_id)
         tallied = Tally(machines, size, api_group)
-        leaving, foreign = tallied.leaving, tallied.foreign_marks
-        hold = tally.rollout(self.mirror, group_id, scalable) or (foreign and tally.marked_by_others(foreign))
+        leaving, hold = tallied.leaving, tally.rollout(self.mirror, group_id, scalable)
+        if not hold and tallied.foreign_marks:
+            problems.append(hold := tally.marked_by_others(tallied.foreign_marks))
         members = tuple(self._instance(machine, leaving=machine.key in leaving) for machine in machines)
         group = BackendGroup(
-            group_id, least, most, size, members, declared, options=options, fault=fault, hold=hold or ""
+            group_id, least, most, size, members, declared, options=options, fault=fault, hold=hold
         )
         return Described(group, "; ".join(problems))
 

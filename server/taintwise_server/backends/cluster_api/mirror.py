@@ -28,7 +28,7 @@ class Collection(Generic[Object]):
     def __init__(self, kind: str, model: type[Object], owner_kind: str) -> None:
         self.kind = kind
         self.objects: dict[str, Object] = {}
-        self.undecodable: dict[str, str] = {}  # `objects` has only the metadata of these
+        self.undecodable: dict[str, str] = {}  # `objects` has their metadata and their last good rest
         self.on_change: Callable[[Object | None, Object | None], None] = lambda *_: None
         self.reflectors: list[Reflector] = []
         self._model, self._owner_kind = model, owner_kind
@@ -48,7 +48,8 @@ class Collection(Generic[Object]):
         except Exception as error:
             self.undecodable[key] = f"cannot decode {self.kind} {key}: {error}"
             _log.warning("%s", self.undecodable[key])
-            new = self._model(from_json(KubeObject, body).metadata)
+            metadata = from_json(KubeObject, body).metadata
+            new = msgspec.structs.replace(self.objects.get(key) or self._model(), metadata=metadata)
         self._replace(key, new)
 
     def remove(self, key: str) -> None:

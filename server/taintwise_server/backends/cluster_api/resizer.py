@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http import HTTPStatus
+from typing import NamedTuple
 
 from taintwise_server.backends.backend import Call, OutcomeUnknown
 from taintwise_server.backends.cluster_api import tally
@@ -23,6 +24,12 @@ from taintwise_simulator.objects.field_errors import FieldError
 
 _ATTEMPTS = 5  # controllers write the status of a group all the time
 _WAIT_SECONDS, _POLL_SECONDS = 3, 0.01
+
+
+class _Plan(NamedTuple):
+    # With those of earlier deletions: Cluster API may take any marked Machine for an earlier decrement.
+    going: set[str]
+    by: int
 
 
 class Resizer:
@@ -55,23 +62,16 @@ class Resizer:
 
     async def shrink(self, size: int, victims: list[Machine], unborn: int = 0) -> None:
         """Removes `victims`, and cancels as many Machines as `unborn` that do not exist yet."""
+        plan: _Plan | None = None
 
         async def prepare(group: Scalable) -> int:
-            tallied = self._tally(group.replicas)
-            staying = [m for m in victims if m.key in tallied.staying and m.key not in tallied.leaving]
-            if not (staying or unborn):
-                return group.replicas
-            self._check_size(group, size)
-            names, by = {machine.key for machine in staying}, len(staying) + unborn
-            self._check_exact(group, names, by)
-            for machine in staying:
-                await self._mark(machine)
-            # Only now: should an earlier, unanswered write land meanwhile, it must find a marked Machine.
-            for name in tallied.left_over - names:
-                await self._write_mark(tallied.staying[name], None)
-            await self._await_marks(names | tallied.leaving, size)
-            self._check_exact(group, names, by)
-            return size - by
+            nonlocal plan
+            plan = plan or await self._mark_all(group, size, victims, unborn)
+            if plan.by:
+                self._check_size(group, size)
+                self._check_unchanged(victims)
+                self._check_no(self._rollout(group) or self._tally(size).departure_from(*plan))
+            return group.replicas - plan.by
 
         try:
             await self._resize(prepare)
@@ -124,10 +124,37 @@ class Resizer:
                 Grounds.UNAVAILABLE, f"its size has just gone from {size} to {group.replicas}"
             )
 
-    def _check_exact(self, group: Scalable, victims: set[str], by: int) -> None:
-        rollout = tally.rollout(self._mirror, self._group_id, group)
-        if obstacle := rollout or self._tally(group.replicas).obstacle(victims, by):
+    def _check_unchanged(self, victims: list[Machine]) -> None:
+        """One that had no Node may have got one."""
+        for seen in victims:
+            now = self._mirror.machines.objects.get(seen.key)
+            if now and _identity(now) != _identity(seen):
+                raise self._refusal(Grounds.UNAVAILABLE, f"Machine {seen.key} has just changed")
+
+    def _check_no(self, obstacle: str) -> None:
+        if obstacle:
             raise self._refusal(Grounds.FAILED_PRECONDITION, obstacle)
+
+    def _rollout(self, group: Scalable) -> str:
+        return tally.rollout(self._mirror, self._group_id, group)
+
+    async def _mark_all(self, group: Scalable, size: int, victims: list[Machine], unborn: int) -> _Plan:
+        tallied = self._tally(group.replicas)
+        victims = [m for m in victims if m.key in tallied.staying and m.key not in tallied.leaving]
+        names = {machine.key for machine in victims}
+        plan = _Plan(names | tallied.leaving, len(victims) + unborn)
+        if not plan.by:
+            return plan
+        self._check_size(group, size)
+        self._check_no(self._rollout(group) or tallied.obstacle(names, plan.by))
+        for machine in victims:
+            await self._mark(machine)
+        # Only now: should an earlier, unanswered write land meanwhile, it must find a marked Machine.
+        for name in tallied.left_over - names:
+            self._marked.clear()  # For the same reason, the new marks must stay from here on.
+            await self._write_mark(tallied.staying[name], None)
+        await self._await_marks(plan.going, size)
+        return plan
 
     async def _mark(self, seen: Machine) -> None:
         """`seen` is the Machine as it was when its deletion was judged safe."""

@@ -53,6 +53,13 @@ class Tally:
             return f"{-self.surplus} of its Machines are yet to be created, and would be cancelled instead"
         return ""
 
+    def departure_from(self, going: set[str], by: int) -> str:
+        """The last check, once the marks are set."""
+        remaining = going & self.staying.keys()
+        if self.marked != remaining or max(0, self.surplus + by) != len(remaining):
+            return "its Machines have just changed"
+        return ""
+
 
 def marked_by_others(names: set[str]) -> str:
     return f"Machine {min(names)} has someone else's delete-machine annotation, and might be removed instead"

@@ -145,7 +145,8 @@ class GrpcBackend:
         while True:
             await asyncio.sleep(pause)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), self._interval - pause)
+                async with asyncio.timeout(self._interval - pause):
+                    await self._wake.wait()
             self._wake.clear()
             await self._upstream.renew_certificates()
             await asyncio.gather(self._poll(), self._poll_gpus())
