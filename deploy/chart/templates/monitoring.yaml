@@ -1,0 +1,26 @@
+{{- if .Values.podMonitor.enabled }}
+# Pods, not a Service: a pod is unready just when its metrics matter most.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "taintwise.metadata" . | nindent 2 }}
+    {{- with .Values.podMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "taintwise.selector" . | nindent 6 }}
+  podMetricsEndpoints:
+    # A pod is Pending until the first sync ends.
+    - {port: metrics, filterRunning: false}
+    - {port: ca-metrics}
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "taintwise.metadata" . | nindent 2 }}
+    {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
