@@ -9,6 +9,7 @@ import click
 
 from taintwise.cli.failures import BadInput, reported
 from taintwise.cli.inputs import FILE, Inputs, with_inputs
+from taintwise.cli.output import warn
 from taintwise.cli.progress import Progress
 
 if TYPE_CHECKING:
@@ -63,8 +64,11 @@ class Asker:
     def run_here(self, work: Callable[["ClusterOrigin"], Coroutine[Any, Any, Answer]]) -> Answer:
         import asyncio
 
+        origin = self.inputs.origin()
+        if not (origin.is_live or origin.files or self.inputs.config):
+            warn(["no cluster is named, so this one is empty; give --kubeconfig, --server, -f or --example"])
         with reported(), Progress() as progress:
-            return asyncio.run(work(dataclasses.replace(self.inputs.origin(), on_progress=progress.tell)))
+            return asyncio.run(work(dataclasses.replace(origin, on_progress=progress.tell)))
 
     async def _answer(self, question: "Question[Answer]", origin: "ClusterOrigin") -> Answer:
         from taintwise_server.runtime import open_runtime

@@ -14,7 +14,7 @@ class InvalidRequestError(TaintwiseError):
 
 
 class NotFoundError(TaintwiseError):
-    """The group, template, node, pod or Deployment does not exist."""
+    """The group, template, node, pod, gang or Deployment does not exist."""
 
 
 class UnavailableError(TaintwiseError):

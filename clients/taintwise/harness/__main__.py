@@ -4,7 +4,7 @@ import shutil
 
 import click
 
-from taintwise.harness import expander, health, reflection
+from taintwise.harness import engine, expander, health, reflection
 from taintwise.harness.checks import FAILED, PASSED, SKIPPED, run_checks
 from taintwise.harness.grpcurl import Grpcurl
 from taintwise.harness.provider import client, scaling, suite
@@ -17,6 +17,7 @@ _SECONDS = click.FloatRange(min=0, min_open=True)
 @click.command(context_settings={"show_default": True})
 @click.option("--address", default="127.0.0.1:8086", metavar="HOST:PORT", help="The server's --listen.")
 @click.option("--proto", is_flag=True, help="Use the shipped .proto files instead of reflection.")
+@click.option("--engine-only", is_flag=True, help="The address is the server's --engine-listen.")
 @click.option("--scale", metavar="GROUP", help="Also order one real machine, and remove it again.")
 @click.option("--boot-timeout", type=_SECONDS, default=900, help="Seconds to wait for that machine.")
 @click.option("--only", default="", metavar="TEXT", help="Run only the checks whose title holds this.")
@@ -29,6 +30,7 @@ _SECONDS = click.FloatRange(min=0, min_open=True)
 def main(
     address: str,
     proto: bool,
+    engine_only: bool,
     scale: str | None,
     boot_timeout: float,
     only: str,
@@ -45,16 +47,25 @@ def main(
         raise click.UsageError(f"{program} is missing: install conda-forge's grpcurl, or give --grpcurl PATH")
     if (tls_files["cert"] is None) != (tls_files["key"] is None):
         raise click.UsageError("--cert and --key go together")
+    if engine_only and scale:
+        raise click.UsageError("--scale needs the provider, which --engine-only leaves out")
     transport = [f"-{flag}={path}" for flag, path in tls_files.items() if path] or ["-plaintext"]
     grpcurl = Grpcurl(program, address, [*transport, f"-max-time={timeout}"], by_reflection=not proto)
     provider = client.Provider(grpcurl, client.SERVICE)
     suites = [
-        reflection.checks(grpcurl, [health.SERVICE, client.SERVICE, expander.SERVICE]),
+        reflection.checks(grpcurl, [health.SERVICE, client.SERVICE, expander.SERVICE, engine.SERVICE]),
         health.checks(grpcurl),
         suite.checks(provider),
         expander.checks(provider, scheduler_name),
+        engine.checks(grpcurl, scheduler_name),
         scaling.checks(provider, scale, boot_timeout),
     ]
+    if engine_only:
+        suites = [
+            reflection.checks(grpcurl, [engine.SERVICE]),
+            health.checks(grpcurl),
+            engine.checks(grpcurl, scheduler_name),
+        ]
     outcomes = run_checks(suites, only, click.echo)
     if not outcomes:
         raise click.UsageError(f"no check has {only!r} in its title")

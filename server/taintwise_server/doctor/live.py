@@ -39,7 +39,7 @@ async def with_live_facts(
             else:
                 access = await _review_target(source.api, config, served, targets)
     except (ClusterError, TimeoutError) as error:
-        access = Access(doubt=f"the API server did not review any rights: {error or 'it timed out'}")
+        access = Access(doubt=f"the API server did not review any rights: {str(error) or 'it timed out'}")
     return dataclasses.replace(facts, access=access, served=served, unread=unread, undecodable=undecodable)
 
 

@@ -2,18 +2,21 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
 from taintwise_server.backends.backend import InstanceState
+from taintwise_server.backends.factory import make_backend
 from taintwise_server.config.loader import ConfigSource
 from taintwise_server.config.schema import BackendConfig, Config
 from taintwise_server.doctor.flags import wanted_flags
-from taintwise_server.errors import ClusterError, Grounds, Refused
+from taintwise_server.errors import ClusterError, Grounds, InputError, Refused
 from taintwise_server.fleet.group import STARTUP_ALLOWANCE
-from taintwise_server.runtime import Runtime, open_runtime
+from taintwise_server.runtime import Runtime
 from taintwise_server.sources.embedded import EmbeddedCluster
 from taintwise_server.sources.origin import ClusterOrigin
+from taintwise_server.sources.source import ClusterSource
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.doctor.deployment import Autoscaler, find_autoscalers
 from taintwise_simulator.doctor.diagnose import diagnose
@@ -26,30 +29,39 @@ async def examine_server(runtime: Runtime, deployment: str) -> Callable[[Cluster
     return lambda cluster: diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
 
 
-async def examine_cluster(source: ConfigSource, origin: ClusterOrigin, deployment: str) -> Diagnosis:
+async def examine_cluster(config_source: ConfigSource, origin: ClusterOrigin, deployment: str) -> Diagnosis:
     """Goes on where a server could not start: without a kind that is forbidden, or without the back end."""
-    origin, meant = dataclasses.replace(origin, lenient=True), source.load()
+    config, has_config = config_source.load(), config_source.path is not None
+    async with AsyncExitStack() as stack:
+        source = await dataclasses.replace(origin, lenient=True).connect(watch=False)
+        stack.push_async_callback(source.close)
+        await source.start()
+        targets = find_autoscalers(source.store.snapshot(), deployment)
+        if targets and not config.state_namespace:
+            config = replace(config, state_namespace=targets[0].deployment.namespace)
+        runtime, faults = await _open(config, source, stack)
+        cluster, facts = runtime.cluster(), await _gather(runtime, config, targets)
+    facts = dataclasses.replace(
+        facts,
+        has_config=has_config,
+        machines=facts.machines if has_config and not faults else None,
+        group_faults=(*faults, *facts.group_faults),
+    )
+    return diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
 
-    async def examine(opened: Config, *backend_faults: Fault) -> Diagnosis:
-        async with open_runtime(opened, origin, serving=False) as runtime:
-            cluster = runtime.cluster()
-            facts = await _gather(runtime, meant, find_autoscalers(cluster.snapshot, deployment))
-        knows_machines = not backend_faults and source.path is not None
-        facts = dataclasses.replace(
-            facts,
-            has_config=source.path is not None,
-            machines=facts.machines if knows_machines else None,
-            group_faults=(*backend_faults, *facts.group_faults),
-        )
-        return diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
+
+async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) -> tuple[Runtime, list[Fault]]:
+    async def start(config: Config, *, read_only: bool) -> Runtime:
+        runtime = Runtime(config, source, make_backend(config, source, read_only=read_only, once=True))
+        stack.push_async_callback(runtime.close)
+        await runtime.start(serving=False)
+        return runtime
 
     try:
-        return await examine(meant)
-    except ClusterError as error:
-        if meant.backend.kind == "simulated":
-            raise
+        return await start(config, read_only=not isinstance(source, EmbeddedCluster)), []
+    except (ClusterError, InputError) as error:
         fault = Fault("backend", f"the back end cannot be read: {error}")
-        return await examine(replace(meant, backend=BackendConfig(), node_groups=()), fault)
+    return await start(replace(config, backend=BackendConfig(), node_groups=()), read_only=True), [fault]
 
 
 def _autoscalers(cluster: Cluster, facts: Facts, deployment: str) -> list[Autoscaler]:

@@ -14,9 +14,11 @@ from taintwise_simulator.drain.removal import UnknownNodeError, drain
 from taintwise_simulator.drain.report import DrainReport
 from taintwise_simulator.explain.explain import explain, pods_named
 from taintwise_simulator.explain.report import Explanation
+from taintwise_simulator.objects.kueue import Workload
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.rules import DeviceTaintRule
+from taintwise_simulator.objects.workloads import Job, JobSet
 from taintwise_simulator.overview.devices import DeviceMap, map_devices
 from taintwise_simulator.overview.groups import GroupList, list_groups
 from taintwise_simulator.overview.wording import some
@@ -96,7 +98,9 @@ class PlaceGang(Question[Placement], frozen=True):
     flavor: str = ""
 
     def answer(self, cluster: Cluster) -> Placement:
-        with refusing(PlacementError):
+        gangs = (gang for model in (Job, JobSet, Workload) for gang in cluster.snapshot.of(model).values())
+        exists = any(gang.name == self.name and self.namespace in ("", gang.namespace) for gang in gangs)
+        with refusing(PlacementError, grounds=Grounds.INVALID_ARGUMENT if exists else Grounds.NOT_FOUND):
             return place(cluster, self.kind, self.name, self.namespace or None, self.flavor or None)
 
 

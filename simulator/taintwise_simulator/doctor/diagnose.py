@@ -11,6 +11,7 @@ from taintwise_simulator.doctor.groups import check_groups
 from taintwise_simulator.doctor.nodes import check_provider_ids, check_starting
 from taintwise_simulator.doctor.report import Check, CheckResult, Diagnosis, Finding, Severity
 from taintwise_simulator.doctor.rules import check_rules
+from taintwise_simulator.objects.node import Node
 
 _ON_NODES = (Check.PROVIDER_IDS, Check.NODE_GROUPS, Check.STARTING_NODES)
 # By kind, the checks that would judge an empty list if it could not be read.
@@ -36,11 +37,20 @@ def diagnose(cluster: Cluster, facts: Facts, autoscalers: Sequence[Autoscaler]) 
     )
 
 
+def _nothing_to_judge(cluster: Cluster) -> Iterator[Finding]:
+    """A real cluster may be empty, but files without a Node are more likely not the cluster."""
+    if cluster.snapshot.server_version is None and not cluster.snapshot.of(Node):
+        fix = "name the cluster with --kubeconfig, --server or -f"
+        for check in (Check.PROVIDER_IDS, Check.RULES, Check.STARTING_NODES):
+            yield Finding(check, Severity.UNCHECKED, "Node", "the input holds no Node", fix)
+
+
 def _findings(cluster: Cluster, facts: Facts, autoscalers: Sequence[Autoscaler]) -> Iterator[Finding]:
     if not autoscalers:
         yield from autoscaler.no_autoscaler()
     for each in autoscalers:
         yield from autoscaler.check_autoscaler(each, cluster, facts)
+    yield from _nothing_to_judge(cluster)
     yield from check_rights(facts)
     yield from check_api_versions(facts)
     yield from check_provider_ids(cluster, facts)

@@ -51,7 +51,9 @@ def _mismatches(cluster: Cluster, machines: Sequence[KnownMachine]) -> Iterator[
         message = f"the autoscaler removes running machines that have no Node: {some(lost)}"
         fix = f"unless they are still booting, read their kubelet's log, or {_SET_ID}"
         yield _id_finding(Severity.WARNING, lost[0], message, fix)
-    if strays := sorted(group_by_node(cluster).keys() - {machine.node for machine in machines}):
+    known = {machine.provider_id for machine in machines}
+    unmatched = group_by_node(cluster).keys() - {machine.node for machine in machines}
+    if strays := sorted(name for name in unmatched if ids[name] not in known):
         message = f"only a label puts {some(strays)} in a group: the back end has no machine for them"
         yield _id_finding(Severity.ERROR, strays[0], message, f"remove the label {GROUP_LABEL}, or {_SET_ID}")
 

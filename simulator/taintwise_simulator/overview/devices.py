@@ -6,9 +6,10 @@ from enum import StrEnum
 
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.devices.ledger import Ledger
+from taintwise_simulator.devices.likeness import Likenesses
 from taintwise_simulator.devices.shelf import Shelf
 from taintwise_simulator.devices.stock import Item, Mark, Stock
-from taintwise_simulator.devices.supply import Likenesses, Source, Supply
+from taintwise_simulator.devices.supply import Source, Supply
 from taintwise_simulator.objects.meta import Report
 from taintwise_simulator.objects.slices import Device, DeviceId, Pool, ResourceSlice, gather_pools
 from taintwise_simulator.objects.taint import Taint
