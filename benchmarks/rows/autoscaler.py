@@ -99,12 +99,15 @@ def _warmed(stage: Stage, name: str, *flags: str) -> Iterator[Autoscaler]:
 def _one_loop(autoscaler: Autoscaler, stage: Stage) -> float:
     """Lets it run one loop, and stops it in the pause that follows."""
     os.kill(autoscaler.pid, signal.SIGCONT)
-    loops, seconds = (_metric(autoscaler, "mainSuccessful", part) for part in ("count", "sum"))
-    require(_wait_for(autoscaler, "mainSuccessful", loops + 1, PATIENCE), "the autoscaler finishes a loop")
-    taken = _metric(autoscaler, "mainSuccessful", "sum") - seconds
-    require(_metric(autoscaler, "mainSuccessful", "count") == loops + 1, "it ran one loop")
+    loops, seconds = (_metric(autoscaler, "main", part) for part in ("count", "sum"))
+    judged = autoscaler.loops
+    require(_wait_for(autoscaler, "main", loops + 1, PATIENCE), "the autoscaler finishes a loop")
+    taken = _metric(autoscaler, "main", "sum") - seconds
+    require(autoscaler.loops == judged + 1, "it ran one whole loop")
     ready = autoscaler.metric(r'nodes_count\{state="ready"\}')
+    errors = autoscaler.metric(r"errors_total\{.*\}")
     os.kill(autoscaler.pid, signal.SIGSTOP)
+    require(not errors, f"its loop ended well; see its log:\n{autoscaler.log[-2000:]}")
     require(ready == stage.cluster.size, f"the autoscaler counts every node as ready, not {ready}")
     return taken
 

@@ -9,6 +9,8 @@ import contextlib
 import logging
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from taintwise_server.backends.backend import Backend, BackendGroup, Instance, InstanceState
 from taintwise_server.clock import Clock
 from taintwise_server.fleet.group import TrackedGroup
@@ -116,6 +118,8 @@ class Fleet:
         self._wake.set()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and new and _is_heartbeat(old, new):
+            return
         if old:
             self._node_with_id.pop(old.spec.provider_id, None)
             self._touch_node(old.name)
@@ -203,6 +207,12 @@ class Fleet:
             _tell(self.node_listeners, name)
         if group.template != before:
             _tell(self.template_listeners, group_id)
+
+
+def _is_heartbeat(old: Node, new: Node) -> bool:
+    """Whether nothing that we read has changed."""
+    version = new.metadata.resource_version
+    return new == replace(old, metadata=replace(old.metadata, resource_version=version))
 
 
 def _log_state(name: str, assessment: Assessment) -> None:

@@ -1,19 +1,20 @@
-"""Lets objects share their equal parts. Sibling pods differ in little more than their names."""
+"""Lets objects share their equal parts. Siblings differ in little more than their names and ids."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.slices import ResourceSlice
 
-_CONTROLLERS_REMEMBERED = 1000
+_FAMILIES_REMEMBERED = 1000
 
 Object = TypeVar("Object", bound=KubeObject)
 
 
 class Siblings:
-    """The latest object of each recent controller."""
+    """The latest object of each recent family."""
 
     def __init__(self) -> None:
         self._latest: dict[str, KubeObject] = {}
@@ -21,13 +22,22 @@ class Siblings:
 
     def share(self, fresh: Object, older_copy: Object | None) -> None:
         """Changes which objects `fresh` is made of, never its value. Nobody else may hold it yet."""
-        owners = fresh.metadata.owner_references
-        owner = owners[0].uid if owners else ""
-        if alike := older_copy or self._latest.get(owner) or self._previous:
+        family = _family_of(fresh)
+        if alike := older_copy or self._latest.get(family) or self._previous:
             _share_fields(fresh, alike)
-        if len(self._latest) >= _CONTROLLERS_REMEMBERED:
+        if len(self._latest) >= _FAMILIES_REMEMBERED:
             self._latest.clear()
-        self._latest[owner] = self._previous = fresh
+        self._latest[family] = self._previous = fresh
+
+
+def _family_of(obj: KubeObject) -> str:
+    """Slices resemble those of other nodes, and the rest what has the same controller."""
+    if isinstance(obj, ResourceSlice):
+        spec = obj.spec
+        first = spec.devices[0].name if spec.devices else ""
+        return f"{spec.driver} {len(spec.devices)} {first}"
+    owners = obj.metadata.owner_references
+    return owners[0].uid if owners else ""
 
 
 def _share_fields(fresh: Struct, alike: Struct) -> None:
@@ -37,9 +47,19 @@ def _share_fields(fresh: Struct, alike: Struct) -> None:
             continue
         if ours == theirs:
             force_setattr(fresh, name, theirs)
-        elif type(ours) is tuple and type(theirs) is tuple:
-            for our_item, their_item in zip(ours, theirs, strict=False):
-                if type(our_item) is type(their_item) and isinstance(our_item, Struct):
-                    _share_fields(our_item, their_item)
-        elif type(ours) is type(theirs) and isinstance(ours, Struct):
-            _share_fields(ours, theirs)
+        elif type(ours) is type(theirs) and type(ours) is not str:
+            _share_parts(ours, theirs)
+
+
+def _share_parts(ours: Any, theirs: Any) -> None:
+    """Of two unequal values of one type."""
+    if type(ours) is tuple:
+        for our_item, their_item in zip(ours, theirs, strict=False):
+            if type(our_item) is type(their_item) and isinstance(our_item, Struct):
+                _share_fields(our_item, their_item)
+    elif type(ours) is dict:
+        for key, value in ours.items():
+            if key in theirs and value == theirs[key]:
+                ours[key] = theirs[key]
+    elif isinstance(ours, Struct):
+        _share_fields(ours, theirs)

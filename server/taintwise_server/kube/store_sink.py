@@ -25,11 +25,8 @@ class StoreSink:
             self._report(key, str(error))
             return
         self.undecodable.pop(key, None)
-        if self._model in KEPT_WHOLE:
-            self._store.put(decoded, bytes(body))
-        else:
-            self._siblings.share(decoded, self._store.of(self._model).get(key))
-            self._store.put(decoded)
+        self._siblings.share(decoded, self._store.of(self._model).get(key))
+        self._store.put(decoded, bytes(body) if self._model in KEPT_WHOLE else b"")
 
     def remove(self, key: str) -> None:
         self.undecodable.pop(key, None)

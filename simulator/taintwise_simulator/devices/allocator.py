@@ -44,8 +44,10 @@ def allocate(order: Order, supply: Supply, holds: Sequence[Holds]) -> Outcome:
     """`holds` has an entry for each of the supply's stocks."""
     if order.obstacles:
         return Outcome(reasons=order.obstacles)
-    shelf = Shelf(supply, holds)
-    requests = [[Shortlist(ask, supply, shelf) for ask in asks] for asks in order.requests]
+    verdicts = {ask: supply.verdicts(ask.selectors, order.reads) for ask in order.asks}
+    selects_nothing = all(each.count(False) == len(each) for each in verdicts.values())
+    shelf = Shelf(supply, [()] * len(holds) if selects_nothing else holds)
+    requests = [[Shortlist(ask, supply, shelf, verdicts[ask]) for ask in asks] for asks in order.requests]
     try:
         _check_sets(requests)
         chosen = Search(requests, shelf).run()

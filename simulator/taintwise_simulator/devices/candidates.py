@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from taintwise_simulator.cel.failure import CelFailure
-from taintwise_simulator.cel.selector import all_match
 from taintwise_simulator.devices.capacity import Share, share_of
 from taintwise_simulator.devices.order import Ask, Constraint
 from taintwise_simulator.devices.shelf import Shelf
@@ -35,17 +34,23 @@ class _Loss(NamedTuple):
     rule: str = ""
 
 
+_IN_USE = _Loss(Code.DEVICES_IN_USE)
+
+
 class Shortlist:
     """Made before the search starts, from the shelf as it is then."""
 
-    def __init__(self, ask: Ask, supply: Supply, shelf: Shelf) -> None:
+    def __init__(self, ask: Ask, supply: Supply, shelf: Shelf, verdicts: list[bool | CelFailure]) -> None:
+        """`verdicts` are those of the ask's selectors, for each of the supply's items."""
         self.ask, self._supply, self._shelf = ask, supply, shelf
+        self._devices = len(verdicts)
         self.candidates: list[Candidate] = []
         self._losses: Counter[_Loss] = Counter()
         self._matching = 0
         self._members = 0  # of the set that `All` must have whole
-        for position, (stock, item) in enumerate(supply.items):
-            self._sort(position, stock, item)
+        for position, selected in enumerate(verdicts):
+            if selected is not False:
+                self._sort(position, *supply.items[position], selected)
         self.needed = max(self._members, 1) if ask.wants_all else ask.count
 
     @property
@@ -66,13 +71,10 @@ class Shortlist:
             yield self._reason(fields.pop("code"), count=count, total=total, needed=needed, **fields)
         if total < self.needed:
             yield from self.unusable_pools()
-            yield self._reason(
-                Code.TOO_FEW_DEVICES, count=total, total=len(self._supply.items), needed=needed
-            )
+            yield self._reason(Code.TOO_FEW_DEVICES, count=total, total=self._devices, needed=needed)
 
-    def _sort(self, position: int, stock: int, item: Item) -> None:
+    def _sort(self, position: int, stock: int, item: Item, selected: bool | CelFailure) -> None:
         ask, device = self.ask, item.device
-        selected = all_match(ask.selectors, item.driver, device)
         held = not ask.written.admin_access and self._shelf.is_held(stock, device)
         if isinstance(selected, CelFailure) and (ask.wants_all or not held):
             self.candidates.append(Candidate(position, stock, device, trap=self._failure(selected, device)))
@@ -90,11 +92,11 @@ class Shortlist:
     def _admit(self, candidate: Candidate, item: Item, held: bool) -> None:
         ask = self.ask
         self._members += 1
-        marks = [mark for mark in item.marks if _blocks(mark, ask)]
-        if certain := {_taint_loss(mark): 1 for mark in marks if mark.certain}:
+        marks = [mark for mark in item.marks if _blocks(mark, ask)] if item.marks else []
+        if marks and (certain := {_taint_loss(mark): 1 for mark in marks if mark.certain}):
             self._losses.update(certain)
         elif held:
-            self._losses[_Loss(Code.DEVICES_IN_USE)] += 1
+            self._losses[_IN_USE] += 1
         elif marks or ask.constraints:
             values = tuple(_value_of(constraint, item) for constraint in ask.constraints)
             self.candidates.append(candidate._replace(values=values, trap=self._doubt(marks, values)))

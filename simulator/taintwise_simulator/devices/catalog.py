@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from taintwise_simulator.devices.likeness import Likenesses
 from taintwise_simulator.devices.stock import Mark, Marker, PoolKey, Stock
-from taintwise_simulator.devices.supply import Likenesses, Source, Supply
+from taintwise_simulator.devices.supply import Source, Supply
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import Device, ResourceSlice, gather_pools
 from taintwise_simulator.objects.snapshot import Snapshot
@@ -57,6 +58,8 @@ class Catalog:
         return self._stocks[key]
 
     def _marks(self, driver: str, pool: str, device: Device) -> tuple[Mark, ...]:
+        if not (device.taints or self._rules.may_reach(pool, device)):
+            return ()
         return (
             *map(Mark, device.taints),
             *[Mark(rule.spec.taint, rule.name) for rule in self._rules.matching(driver, pool, device)],

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from taintwise_simulator.devices.allocator import Pick
@@ -10,7 +10,7 @@ from taintwise_simulator.devices.shelf import Hold, Holds
 from taintwise_simulator.devices.stock import PoolKey
 from taintwise_simulator.devices.supply import Supply
 from taintwise_simulator.fit.undo import UndoLog
-from taintwise_simulator.objects.claims import ResourceClaim
+from taintwise_simulator.objects.claims import AllocatedDevice, ResourceClaim
 from taintwise_simulator.objects.meta import object_key
 from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
@@ -76,11 +76,15 @@ class Ledger:
 
     @cached_property
     def _first_holds(self) -> dict[PoolKey, Holds]:
-        by_pool = defaultdict(list)
+        by_pool: dict[tuple[str, str], list[Hold]] = defaultdict(list)
         for claim in self._claims.values():
-            for pool, hold in _holds_of(claim):
-                by_pool[pool].append(hold)
-        return {pool: tuple(sorted(holds)) for pool, holds in by_pool.items()}
+            for result in claim.allocated_devices:
+                if not result.admin_access:
+                    by_pool[result.driver, result.pool].append(_hold_of(result))
+        # Most pools are used alike, and one tuple for them all is found faster in the allocator's memory.
+        alike: dict[Holds, Holds] = {}
+        ordered = ((PoolKey(*pool), tuple(sorted(holds))) for pool, holds in by_pool.items())
+        return {pool: alike.setdefault(holds, holds) for pool, holds in ordered}
 
 
 def grant_of(picks: Sequence[Pick], supply: Supply, node_name: str) -> Grant:
@@ -96,6 +100,7 @@ def grant_of(picks: Sequence[Pick], supply: Supply, node_name: str) -> Grant:
     return Grant(tuple(holds), (_only(node_name),) if is_local else tuple(dict.fromkeys(reach)))
 
 
+@lru_cache(maxsize=64)
 def _only(node_name: str) -> NodeSelector:
     return NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node_name,)),)),))
 
@@ -103,9 +108,13 @@ def _only(node_name: str) -> NodeSelector:
 def _holds_of(claim: ResourceClaim) -> Iterator[tuple[PoolKey, Hold]]:
     for result in claim.allocated_devices:
         if not result.admin_access:
-            consumed = result.consumed_capacity
-            share = tuple((name, amount.milli) for name, amount in consumed.items()) if consumed else ()
-            yield PoolKey(result.driver, result.pool), Hold(result.device, result.share_id is not None, share)
+            yield PoolKey(result.driver, result.pool), _hold_of(result)
+
+
+def _hold_of(result: AllocatedDevice) -> Hold:
+    consumed = result.consumed_capacity
+    share = tuple((name, amount.milli) for name, amount in consumed.items()) if consumed else ()
+    return Hold(result.device, result.share_id is not None, share)
 
 
 def _reserved_for(claim: ResourceClaim) -> frozenset[str]:

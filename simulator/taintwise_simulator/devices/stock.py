@@ -1,12 +1,10 @@
 """One pool as the scheduler sees it: its devices with every taint, and its shared counters."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from taintwise_simulator.cel.selector import Reads, readable
-from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.slices import Device, Pool, ResourceSliceSpec
@@ -43,29 +41,36 @@ class Item(NamedTuple):
 class Stock:
     def __init__(self, pool: Pool, marker: Marker, use_incomplete: bool) -> None:
         self.key = PoolKey(pool.driver, pool.name)
-        self._pool = pool
-        self.items = [
-            Item(pool.driver, device, marker(pool.driver, pool.name, device), *_reach(slice_.spec, device))
-            for slice_ in pool.slices
-            for device in slice_.spec.devices
-        ]
+        self.specs = [slice_.spec for slice_ in pool.slices]
+        self._devices = [device for spec in self.specs for device in spec.devices]
+        self.marks = [marker(pool.driver, pool.name, device) for device in self._devices]
         self.counters: dict[CounterKey, int] = {
             (set_.name, name): counter.value.milli
-            for slice_ in pool.slices
-            for set_ in slice_.spec.shared_counters
+            for spec in self.specs
+            for set_ in spec.shared_counters
             for name, counter in set_.counters.items()
         }
-        self.by_name = {item.device.name: item.device for item in self.items}
+        self.by_name = {device.name: device for device in self._devices}
         self.problem = self._invalidity() if pool.is_complete else "is incomplete"
         self.is_usable = not self.problem or (use_incomplete and not pool.is_complete)
         self._charges: dict[str, tuple[tuple[CounterKey, int], ...]] = {}
 
     @cached_property
+    def items(self) -> list[Item]:
+        reaches = [_reach(spec, device) for spec in self.specs for device in spec.devices]
+        return [
+            Item(self.key.driver, device, marks, *reach)
+            for device, marks, reach in zip(self._devices, self.marks, reaches, strict=True)
+        ]
+
+    @cached_property
     def has_binding_conditions(self) -> bool:
-        return any(item.device.binding_conditions for item in self.items)
+        return any(device.binding_conditions for device in self._devices)
 
     def reached_from(self, node: Node) -> tuple[int, ...]:
         """Indexes into `items`."""
+        if all(spec.node_name == node.name and not spec.per_device_node_selection for spec in self.specs):
+            return tuple(range(len(self._devices)))
         named, roaming = self._by_reach
         selected = [
             index
@@ -85,18 +90,6 @@ class Stock:
             )
         return self._charges[device.name]
 
-    def likeness(self, reads: Reads) -> Hashable:
-        """Equal for pools that no claim can tell apart if it reads only these attributes."""
-        return self._fixed_likeness, tuple([readable(item.device.attributes, reads) for item in self.items])
-
-    @cached_property
-    def _fixed_likeness(self) -> bytes:
-        devices = [
-            (d.name, d.capacity, d.consumes_counters, d.allow_multiple_allocations, list(_timeless(marks)))
-            for _, d, marks, _, _ in self.items
-        ]
-        return to_json((self.key.driver, self.problem, list(self.counters.items()), devices))
-
     @cached_property
     def _by_reach(self) -> tuple[dict[str, list[int]], dict[NodeSelector | None, list[int]]]:
         named: dict[str, list[int]] = defaultdict(list)
@@ -106,13 +99,14 @@ class Stock:
         return named, roaming
 
     def _invalidity(self) -> str:
-        sets = [set_.name for slice_ in self._pool.slices for set_ in slice_.spec.shared_counters]
-        if len(self.by_name) < len(self.items):
+        sets = [set_ for spec in self.specs for set_ in spec.shared_counters]
+        defined = {set_.name: set_.counters.keys() for set_ in sets}
+        if len(self.by_name) < len(self._devices):
             return "lists a device twice"
-        if len(set(sets)) < len(sets):
+        if len(defined) < len(sets):
             return "lists a counter set twice"
-        uses = (use for item in self.items for use in item.device.consumes_counters)
-        if any((use.counter_set, name) not in self.counters for use in uses for name in use.counters):
+        uses = [use for device in self._devices for use in device.consumes_counters]
+        if not all(use.counters.keys() <= defined.get(use.counter_set, frozenset()) for use in uses):
             return "uses a counter that it does not define"
         return ""
 
@@ -125,7 +119,3 @@ def _reach(spec: ResourceSliceSpec, device: Device) -> tuple[str | None, NodeSel
     if owner.node_name or owner.all_nodes:
         return owner.node_name or None, None
     return None, owner.node_selector or _NOWHERE
-
-
-def _timeless(marks: tuple[Mark, ...]) -> Iterator[tuple[str, str, bool]]:
-    return ((str(mark.taint), mark.source, mark.certain) for mark in marks)

@@ -1,10 +1,12 @@
 """The devices that one node can reach."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from taintwise_simulator.cel.selector import Reads
+from taintwise_simulator.cel.failure import CelFailure
+from taintwise_simulator.cel.selector import Reads, Selector
+from taintwise_simulator.devices.likeness import Likenesses
 from taintwise_simulator.devices.stock import Item, PoolKey, Stock
 
 
@@ -19,7 +21,7 @@ class Source(NamedTuple):
 class Supply:
     """A node's pools and devices, in the order in which the scheduler tries them."""
 
-    def __init__(self, sources: Iterable[Source], likenesses: "Likenesses") -> None:
+    def __init__(self, sources: Iterable[Source], likenesses: Likenesses) -> None:
         ordered = sorted(sources, key=lambda source: (source.stock.has_binding_conditions, source.key))
         self.pool_keys = [source.key for source in ordered]
         self.stocks = [source.stock for source in ordered]
@@ -43,19 +45,11 @@ class Supply:
             number = self._numbers[reads] = self._likenesses.number(self.stocks, self._reached, reads)
         return number
 
-
-class Likenesses:
-    """Gives the same number to supplies that no claim can tell apart, if it reads only some attributes."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[Hashable, int] = {}
-        self._of_stock: dict[tuple[Stock, Reads], int] = {}
-
-    def number(self, stocks: list[Stock], reached: Hashable, reads: Reads) -> int:
-        for stock in stocks:
-            if (stock, reads) not in self._of_stock:
-                self._of_stock[stock, reads] = self._number(stock.likeness(reads))
-        return self._number((*[self._of_stock[stock, reads] for stock in stocks], reached))
-
-    def _number(self, description: Hashable) -> int:
-        return self._numbers.setdefault(description, len(self._numbers))
+    def verdicts(self, selectors: tuple[Selector, ...], reads: Reads) -> list[bool | CelFailure]:
+        """What the selectors say of each of `items`. `reads` covers them."""
+        verdicts: list[bool | CelFailure] = []
+        for stock, reached in zip(self.stocks, self._reached, strict=True):
+            if stock.is_usable:
+                every = self._likenesses.verdicts(stock, selectors, reads)
+                verdicts += every if len(reached) == len(every) else [every[index] for index in reached]
+        return verdicts

@@ -57,10 +57,11 @@ class DomainCensus(Census):
         self._domains_with: Counter[int] = Counter()  # how many domains with nodes have so many pods
 
     def count(self, pod: Pod | None, node: Node, sign: int) -> None:
+        for wanted in self._filters:
+            if pod and not wanted.matches(pod, self._namespaces):
+                return
         value = node.labels.get(self._key)
-        if value is None or (pod and not all(f.matches(pod, self._namespaces) for f in self._filters)):
-            return
-        if self._includes(node):
+        if value is not None and self._includes(node):
             self._tally(value, -1)
             (self.pods if pod else self._nodes)[value] += sign
             self.total += sign if pod else 0

@@ -1,6 +1,6 @@
 """A node in a simulation, and the room that its pods take."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from taintwise_simulator.devices.supply import Supply
 from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.needs import Port, host_ports
 from taintwise_simulator.fit.reasons import Reason, because, spell
-from taintwise_simulator.fit.requests import Amounts, amounts_of, effective_requests, total
+from taintwise_simulator.fit.requests import Amounts, amounts_of, effective_requests, is_resizing, total
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 
@@ -35,12 +35,6 @@ class Load(NamedTuple):
     pods: tuple[Pod, ...]
     used: Amounts
     ports: tuple[Port, ...]
-
-    @classmethod
-    def of(cls, pods: Iterable[Pod]) -> "Load":
-        pods = tuple(pods)
-        ports = tuple(port for pod in pods for port in host_ports(pod))
-        return cls(pods, total(map(effective_requests, pods)), ports)
 
     def plus(self, pod: Pod, requests: Amounts, ports: tuple[Port, ...]) -> "Load":
         used = dict(self.used)
@@ -75,3 +69,34 @@ class Load(NamedTuple):
             (allocatable.get(name, 0) - self.used.get(name, 0)) // amount for name, amount in requests.items()
         )
         return 1 if ports else min(room)
+
+
+class Scales:
+    """Weighs pods that are made of the very same parts, as siblings from an API server are, only once."""
+
+    def __init__(self) -> None:
+        # Each entry keeps its pod, and so the ids in its key, alive.
+        self._weighed: dict[Hashable, tuple[Amounts, tuple[Port, ...], Pod]] = {}
+
+    def load_of(self, pods: tuple[Pod, ...]) -> Load:
+        weights = list(map(self._weigh, pods))
+        ports = tuple([port for _, own, _ in weights for port in own])
+        return Load(pods, total([requests for requests, _, _ in weights]), ports)
+
+    def _weigh(self, pod: Pod) -> tuple[Amounts, tuple[Port, ...], Pod]:
+        spec, status = pod.spec, pod.status
+        key = (
+            id(spec.containers),
+            id(spec.init_containers),
+            id(spec.resources),
+            id(spec.overhead),
+            spec.host_network,
+            id(status.container_statuses),
+            id(status.init_container_statuses),
+        )
+        weight = self._weighed.get(key)
+        if weight is None:
+            weight = effective_requests(pod), host_ports(pod), pod
+            if not is_resizing(pod):  # or else its conditions count too
+                self._weighed[key] = weight
+        return weight

@@ -48,6 +48,7 @@ class Needs:
         self._affinity = (
             spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
         )
+        self._taint_refusals: dict[tuple[Taint, ...], list[Reason]] = {}
 
     def selects(self, node: Node) -> bool:
         labels = node.metadata.labels
@@ -63,17 +64,24 @@ class Needs:
         reasons = []
         if node.spec.unschedulable and untolerated(_CORDON, self._tolerations):
             reasons.append(because(Code.CORDONED))
-        if (self._labels or self._affinity) and not self.selects(node):
-            reasons.append(self._label_refusal(node))
-        if node.spec.taints:
-            reasons += map(self._taint_refusal, untolerated(node.spec.taints, self._tolerations))
+        if (self._labels or self._affinity) and (refusal := self._label_refusal(node)):
+            reasons.append(refusal)
+        if taints := node.spec.taints:
+            known = self._taint_refusals.get(taints)
+            if known is None:
+                known = list(map(self._taint_refusal, untolerated(taints, self._tolerations)))
+                self._taint_refusals[taints] = known
+            reasons += known
         return reasons
 
-    def _label_refusal(self, node: Node) -> Reason:
+    def _label_refusal(self, node: Node) -> Reason | None:
+        labels = node.metadata.labels
         for key, value in self._labels.items():
-            if node.labels.get(key) != value:
+            if labels.get(key) != value:
                 return because(Code.NODE_SELECTOR, subject=f"{key}={value}")
-        return because(Code.NODE_AFFINITY)
+        if self._affinity and not self._affinity.matches(node.name, labels):
+            return because(Code.NODE_AFFINITY)
+        return None
 
     def _taint_refusal(self, taint: Taint) -> Reason:
         if any(t.operator in ("Gt", "Lt") and t.key == taint.key for t in self._tolerations):

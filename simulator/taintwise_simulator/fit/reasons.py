@@ -77,6 +77,13 @@ class Judgement(NamedTuple):
 FITS = Judgement(Fit.FITS)
 
 
+def any_certain(reasons: list[Reason]) -> bool:
+    # The first almost always is, and this runs for each node that a pod is tried on.
+    return bool(reasons) and (
+        reasons[0].code not in UNDECIDED or any(r.code not in UNDECIDED for r in reasons)
+    )
+
+
 def judgement_of(reasons: tuple[Reason, ...]) -> Judgement:
     """One certain refusal settles the matter, whatever else is undecided."""
     if not reasons:

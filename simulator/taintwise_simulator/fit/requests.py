@@ -33,8 +33,26 @@ def effective_requests(pod: Pod) -> Amounts:
     return total([requests, amounts_of(pod.spec.overhead), {"pods": ONE_POD}])
 
 
+def is_resizing(pod: Pod) -> bool:
+    """Whether a container holds anything other than what it requests."""
+    statuses = _statuses(pod)
+    containers = (*pod.spec.containers, *pod.spec.init_containers)
+    return any(_differs(container, statuses.get(container.name)) for container in containers)
+
+
+def _statuses(pod: Pod) -> dict[str, ContainerStatus]:
+    return {s.name: s for s in (*pod.status.container_statuses, *pod.status.init_container_statuses)}
+
+
+def _differs(container: Container, status: ContainerStatus | None) -> bool:
+    if status is None or status.resources is None:
+        return False
+    wanted = container.resources.requests
+    return status.resources.requests != wanted or status.allocated_resources not in ({}, wanted)
+
+
 def _container_requests(pod: Pod) -> Amounts:
-    statuses = {s.name: s for s in (*pod.status.container_statuses, *pod.status.init_container_statuses)}
+    statuses = _statuses(pod)
     sidecars: Amounts = {}
     peaks = []
     for container in pod.spec.init_containers:
@@ -45,13 +63,13 @@ def _container_requests(pod: Pod) -> Amounts:
     steady = total(
         [sidecars, *(_running_requests(pod, c, statuses.get(c.name)) for c in pod.spec.containers)]
     )
-    return _largest([steady, *peaks])
+    return _largest([steady, *peaks]) if peaks else steady
 
 
 def _running_requests(pod: Pod, container: Container, status: ContainerStatus | None) -> Amounts:
     """During an in-place resize, a container holds the larger of its old and its new request."""
     wanted = amounts_of(container.resources.requests)
-    if status is None or status.resources is None:
+    if status is None or status.resources is None or not _differs(container, status):
         return wanted
     held = [amounts_of(status.resources.requests), amounts_of(status.allocated_resources)]
     resize = find_condition(pod.status.conditions, "PodResizePending")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.cel.selector import Reads
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.devices.allocator import Outcome
@@ -13,9 +14,10 @@ from taintwise_simulator.devices.order import Order
 from taintwise_simulator.fit.bookings import Bookings, Prepared
 from taintwise_simulator.fit.census import Move
 from taintwise_simulator.fit.demand import Demand
-from taintwise_simulator.fit.host import Host, Load
+from taintwise_simulator.fit.host import Host, Load, Scales
 from taintwise_simulator.fit.neighbours import Neighbours, Relations
-from taintwise_simulator.fit.reasons import Judgement, Reason, judgement_of
+from taintwise_simulator.fit.reasons import Judgement, Reason, any_certain, judgement_of
+from taintwise_simulator.fit.requests import Amounts
 from taintwise_simulator.fit.residents import Residents
 from taintwise_simulator.fit.stand_ins import daemon_pods, renamed
 from taintwise_simulator.fit.undo import UndoLog
@@ -49,6 +51,7 @@ class Simulation:
         self._undo = UndoLog()
         self._first_hosts: dict[str, Host] = {}
         self._first_loads: dict[str, Load] = {}
+        self._scales = Scales()
         # What has changed. None stands for a removed node, or for a pod on no node.
         self._hosts: dict[str, Host | None] = {}
         self._loads: dict[str, Load] = {}
@@ -73,6 +76,10 @@ class Simulation:
     def pods_on(self, name: str) -> tuple[Pod, ...]:
         """Those that take room."""
         return self._load(self._host(name)).pods
+
+    def requested_on(self, name: str) -> Amounts:
+        """By those pods together."""
+        return self._load(self._host(name)).used
 
     def headroom(self, group_id: str) -> int:
         """How many more nodes `add_node` may add before the group passes its maximum size."""
@@ -113,13 +120,7 @@ class Simulation:
 
     def own_refusals(self, demand: Demand, node: str) -> list[Reason]:
         """Leaves out `neighbours`, and stops at the first check that certainly refuses."""
-        found: list[Reason] = []
-        for reasons in self._own_checks(demand, self._host(node)):
-            if reasons:
-                found += reasons
-                if not all(reason.is_undecided for reason in reasons):
-                    break
-        return found
+        return self._own_refusals(demand, self._host(node), every=False)
 
     def fits_but_for_devices(self, demand: Demand, node: str) -> bool:
         host, needs = self._host(node), demand.needs
@@ -130,6 +131,11 @@ class Simulation:
 
     def try_devices(self, order: Order, node: str) -> Outcome:
         return self._bookings.try_out(order, self._host(node))
+
+    def selector_fails(self, order: Order, node: str) -> bool:
+        """Whether one of the order's selectors is neither true nor false for a device of the node."""
+        supply = self._host(node).supply
+        return any(CelFailure in map(type, supply.verdicts(ask.selectors, order.reads)) for ask in order.asks)
 
     def device_likeness(self, node: str, reads: Reads) -> Hashable:
         """Equal for nodes on which `try_devices` answers alike, for orders that read these attributes."""
@@ -229,24 +235,27 @@ class Simulation:
         )
 
     def _refusals(self, prepared: Prepared, host: Host) -> Iterator[Reason]:
-        for reasons in self._own_checks(prepared.demand, host):
-            yield from reasons
+        yield from self._own_refusals(prepared.demand, host, every=True)
         if relations := self.neighbours.relations_of(prepared.pod):
             yield from self.neighbours.refusals(relations, prepared.demand.needs, host.node)
 
-    def _own_checks(self, demand: Demand, host: Host) -> Iterator[Iterable[Reason]]:
+    def _own_refusals(self, demand: Demand, host: Host, *, every: bool) -> list[Reason]:
         """The cheapest first. Devices precede resources, for which every pod on the node must be read."""
-        node = host.node
-        yield demand.obstacles
-        yield demand.needs.refusals(node)
+        found, node = [*demand.obstacles], host.node
+        if every or not found or not any_certain(found):
+            found += demand.needs.refusals(node)
+        if found and not every and any_certain(found):
+            return found
         if demand.pins:
-            yield [
-                refusal for selector, refusal in demand.pins if not selector.matches(host.name, node.labels)
-            ]
+            found += [why for selector, why in demand.pins if not selector.matches(host.name, node.labels)]
+            if not every and any_certain(found):
+                return found
         requests, order = demand.on(host.allocatable)
         if not demand.order.obstacles:
-            yield self._bookings.try_out(order, host).reasons
-        yield self._load(host).refusals(host.allocatable, requests, demand.needs.ports)
+            found += self._bookings.try_out(order, host).reasons
+        if found and not every and any_certain(found):
+            return found
+        return found + self._load(host).refusals(host.allocatable, requests, demand.needs.ports)
 
     def _sociable_copies(self, prepared: Prepared, host: Host, most: int) -> int:
         with self.trial():
@@ -270,7 +279,7 @@ class Simulation:
         node = Machine(like or template.machine.node).named(name).node
         host = Host(node, partial(self._catalog.of_new_node, template), template.group_id)
         self._undo.set(self._hosts, name, host)
-        self._undo.set(self._loads, name, Load.of(()))
+        self._undo.set(self._loads, name, Load((), {}, ()))
         self.neighbours.moves.append(Move(None, host.node, 1))
         # The devices that these were seen to hold are tainted in the template.
         holders = {decision.source for decision in template.decisions if decision.cause is Cause.DAEMON_SET}
@@ -302,7 +311,7 @@ class Simulation:
     def _load(self, host: Host) -> Load:
         load = self._loads.get(host.name) or self._first_loads.get(host.name)
         if load is None:
-            load = self._first_loads[host.name] = Load.of(self._residents.on(host.name))
+            load = self._first_loads[host.name] = self._scales.load_of(self._residents.on(host.name))
         return load
 
     @cached_property

@@ -99,7 +99,10 @@ def _own_labels(pod: Pod, keys: tuple[str, ...], operator: str) -> tuple[Require
 
 
 def _all_match(requirements: tuple[Requirement, ...], labels: Mapping[str, str]) -> bool:
-    return all(requirement.matches(labels) for requirement in requirements)
+    for requirement in requirements:  # noqa: SIM110 - a generator would cost more than the matching
+        if not requirement.matches(labels):
+            return False
+    return True
 
 
 def _labels_of(name: str, namespaces: Mapping[str, Namespace]) -> Mapping[str, str]:

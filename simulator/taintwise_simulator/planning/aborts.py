@@ -1,9 +1,11 @@
 """An error in the scheduler's device search on one node ends the attempt of a pod that fits another."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from taintwise_simulator.cel.selector import Reads
+from taintwise_simulator.devices.allocator import Outcome
+from taintwise_simulator.devices.order import Order
 from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.demand import Demand
 from taintwise_simulator.fit.reasons import Reason, because
@@ -16,18 +18,34 @@ class Aborts:
     def __init__(self, simulation: Simulation, nodes: Sequence[str]) -> None:
         self._simulation, self._nodes = simulation, nodes
         self._alike: dict[Reads, list[list[str]]] = {}
+        self._failing: dict[Hashable, list[list[str]]] = {}
 
     def first(self, demand: Demand) -> Reason | None:
-        for nodes in self._alike_nodes(demand.order.reads) if demand.order.may_abort else ():
-            outcome = self._simulation.try_devices(demand.order, nodes[0])
-            for node in nodes if outcome.aborts else ():
-                # The scheduler looks at devices last.
-                if self._simulation.fits_but_for_devices(demand, node):
-                    cause = outcome.reasons[0]
-                    return because(
-                        Code.SCHEDULER_ABORTS, request=cause.request, detail=cause.message
-                    ).on_node(node)
+        for outcome, nodes in self._aborted(demand.order) if demand.order.may_abort else ():
+            # The scheduler looks at devices last.
+            if node := next((n for n in nodes if self._simulation.fits_but_for_devices(demand, n)), None):
+                cause = outcome.reasons[0]
+                return because(Code.SCHEDULER_ABORTS, request=cause.request, detail=cause.message).on_node(
+                    node
+                )
         return None
+
+    def _aborted(self, order: Order) -> Iterator[tuple[Outcome, list[str]]]:
+        for nodes in self._at_risk(order):
+            if (outcome := self._simulation.try_devices(order, nodes[0])).aborts:
+                yield outcome, nodes
+
+    def _at_risk(self, order: Order) -> list[list[str]]:
+        """Only `All` and a selector that fails can end a search in an error."""
+        alike = self._alike_nodes(order.reads)
+        if any(ask.wants_all for ask in order.asks):
+            return alike
+        key = (order.reads, *[ask.selectors for ask in order.asks])
+        if key not in self._failing:
+            self._failing[key] = [
+                nodes for nodes in alike if self._simulation.selector_fails(order, nodes[0])
+            ]
+        return self._failing[key]
 
     def _alike_nodes(self, reads: Reads) -> list[list[str]]:
         if reads not in self._alike:

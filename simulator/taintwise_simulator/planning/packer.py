@@ -10,6 +10,7 @@ from taintwise_simulator.fit.neighbours import Relations
 from taintwise_simulator.fit.reasons import Fit, Reason, judgement_of
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.planning.tally import Tally
 
 _LASTING = (Code.POD_ANTI_AFFINITY, Code.EXISTING_ANTI_AFFINITY, Code.TOPOLOGY_LABEL)
 
@@ -52,19 +53,6 @@ class Packer:
         return self._queues.get(key) or self._queues.setdefault(key, _Queue(self._simulation, *key))
 
 
-class _Tally:
-    """Refusals that differ only in their amounts count as one."""
-
-    def __init__(self) -> None:
-        self.entries: dict[Hashable, tuple[Reason, str, int]] = {}
-
-    def add(self, reasons: Iterable[Reason], node: str, nodes: int = 1) -> None:
-        for reason in reasons:
-            key = (reason.code, reason.request, reason.resource, reason.taint, reason.rule)
-            first, first_node, before = self.entries.get(key) or (reason, node, 0)
-            self.entries[key] = first, first_node, before + nodes
-
-
 class _Queue:
     """The nodes that alike pods may still fit, in lanes of nodes that share their topology domains."""
 
@@ -73,7 +61,7 @@ class _Queue:
         self._lanes: dict[Hashable, deque[str]] = {}
         self._turns: deque[Hashable] = deque()
         self._known_nodes = 0
-        self._tally = _Tally()
+        self._tally = Tally()
         self._stuck_at: int | None = None  # the number of moves when no lane took the pod
         self._summary: tuple[Reason, ...] | None = None
 
@@ -96,13 +84,10 @@ class _Queue:
 
     def summary(self) -> tuple[Reason, ...]:
         if self._summary is None:
-            tally = _Tally()
-            tally.entries.update(self._tally.entries)
+            tally = self._tally.copy()
             for lane in self._lanes.values():
                 tally.add(self._neighbour_refusals(lane[0]), lane[0], len(lane))
-            self._summary = tuple(
-                reason.on_node(node, nodes) for reason, node, nodes in tally.entries.values()
-            )
+            self._summary = tally.summary()
         return self._summary
 
     def _take_in(self, nodes: list[str]) -> None:
@@ -136,7 +121,7 @@ class _Queue:
             reasons = self._simulation.own_refusals(self._demand, lane[0])
             if not reasons:
                 return lane[0]
-            self._tally.add(judgement_of(tuple(reasons)).reasons, lane.popleft())
+            self._tally.add(reasons, lane.popleft())
         return None
 
     def _neighbour_refusals(self, name: str) -> list[Reason]:

@@ -40,15 +40,27 @@ class RuleSet:
             self._by_pool[rule.pool].append(rule)
             if (expressions := self._expressions_of(rule)) != ():
                 self._expressions[rule.name] = expressions
+        # The devices that the rules without a pool name. None stands for all.
+        selectors = (rule.spec.device_selector for rule in self._by_pool.get(None, ()))
+        self._named = {selector.device if selector else None for selector in selectors}
+
+    def may_reach(self, pool: str | None, device: Device) -> bool:
+        """A quick look, by names alone. If it is false, no rule is `matching` or `undecided`."""
+        return (
+            None in self._named or device.name in self._named or (pool is not None and pool in self._by_pool)
+        )
 
     def matching(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """The rules that taint a device. A future node has no pool that a rule could name."""
+        if not self.may_reach(pool, device):
+            return []
         everywhere = self.naming(driver, None, device)
         return everywhere if pool is None else everywhere + self.naming(driver, pool, device)
 
     def naming(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """Of the rules that taint a device, those that name this pool, or with None those that name none."""
-        return [rule for rule in self._by_pool.get(pool, ()) if self._selects(rule, driver, device) is True]
+        rules = self._by_pool.get(pool)
+        return [rule for rule in rules if self._selects(rule, driver, device) is True] if rules else []
 
     def undecided(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """The rules that may taint a device, but whose CEL we cannot evaluate. `matching` leaves them out."""

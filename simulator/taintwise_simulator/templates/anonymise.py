@@ -1,5 +1,7 @@
 """Removes from a machine whatever the next machine of its group would not share."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from taintwise_simulator.objects.meta import Condition, ObjectMeta
@@ -31,8 +33,13 @@ def identities(device: Device) -> dict[str, str]:
     return {
         name: attribute.string
         for name, attribute in device.attributes.items()
-        if attribute.string is not None and name.rpartition("/")[2].lower() in _PER_MACHINE_ATTRIBUTES
+        if _is_per_machine(name) and attribute.string is not None
     }
+
+
+@lru_cache(maxsize=1024)
+def _is_per_machine(attribute_name: str) -> bool:
+    return attribute_name.rpartition("/")[2].lower() in _PER_MACHINE_ATTRIBUTES
 
 
 def is_stand_in(value: str) -> bool:

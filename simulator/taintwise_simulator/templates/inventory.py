@@ -18,7 +18,7 @@ Shape: TypeAlias = Counter[tuple[int, TaintSet]]
 
 
 def taint_set(taints: Iterable[Taint]) -> TaintSet:
-    return frozenset((taint.key, taint.value, taint.effect) for taint in taints)
+    return frozenset([(taint.key, taint.value, taint.effect) for taint in taints])
 
 
 class Inventory:

@@ -72,9 +72,11 @@ def _taints_by_part(node: Node, inventory: Inventory, rules: RuleSet) -> Iterato
     for slice_ in inventory.slices:
         driver, pool = slice_.spec.driver, slice_.spec.pool.name
         for device in slice_.spec.devices:
-            yield from ((driver, taint) for taint in device.taints)
+            for taint in device.taints:
+                yield driver, taint
             # A rule that names no pool taints every node alike, so it says nothing about this one.
-            yield from ((driver, rule.spec.taint) for rule in rules.naming(driver, pool, device))
+            for rule in rules.naming(driver, pool, device):
+                yield driver, rule.spec.taint
 
 
 def _describe(part: str, taint: Taint, node: Node, policy: TaintPolicy) -> str:

@@ -56,7 +56,7 @@ def _node_taints(node: Node) -> TaintSet:
 def _device_differences(inventory: Inventory, template: Template, rules: RuleSet) -> list[str]:
     def taints_of(slice_: ResourceSlice, device: Device) -> tuple[Taint, ...]:
         matching = rules.matching(slice_.spec.driver, slice_.spec.pool.name, device)
-        return (*device.taints, *(rule.spec.taint for rule in matching))
+        return (*device.taints, *[rule.spec.taint for rule in matching]) if matching else device.taints
 
     if inventory.incomplete_drivers:
         return [f"a pool of {driver} is incomplete" for driver in sorted(inventory.incomplete_drivers)]

@@ -37,7 +37,7 @@ def kueue_seats(simulation: Simulation, site: Site, crews: Sequence[Crew]) -> li
 
 
 def _free(simulation: Simulation, node: Node) -> Amounts:
-    return _minus(amounts_of(node.allocatable), total(map(effective_requests, simulation.pods_on(node.name))))
+    return _minus(amounts_of(node.allocatable), simulation.requested_on(node.name))
 
 
 def _takes(node: Node, pod: Pod) -> bool:
