@@ -1,14 +1,17 @@
 """How the cluster-api back end finds and describes groups."""
 
+import re
 from functools import partial
 
 import pytest
+import yaml
 
 from taintwise_server.services.group_replies import instance_to_wire
 from tests.support import manifests
 from tests.support.cluster_api import CAPACITY, GPU, GROUP, INFRA_GROUP, MAX, MIN, ClusterApi
 from tests.support.control_plane import ControlPlane
 from tests.support.live import service_account, until
+from tests.support.programs import ROOT
 from tests.support.relay import Relay
 from tests.support.runtimes import ref, refusal, running
 
@@ -150,3 +153,16 @@ async def test_no_group_is_served_from_a_partial_copy(capi, run, control_plane):
     async with run(backend=BACKEND | {"kubeconfig": str(kubeconfig)}) as runtime:
         assert not runtime.fleet.groups
         assert "forbidden" in runtime.group_faults[""]
+
+
+async def test_the_role_in_the_manual_is_enough(capi, run, control_plane):
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/cluster-api.md").read_text(), re.S)
+    [rules] = [block["rules"] for block in map(yaml.safe_load, blocks) if "rules" in block]
+    token = service_account(control_plane, "documented", rules)
+    kubeconfig = control_plane.write_kubeconfig("documented", {"token": token})
+    infrastructure_template(capi, {"capacity": {"cpu": "4"}})
+    capi.running("a", "b", annotations={f"{CAPACITY}cpu": None})
+    async with run(backend=BACKEND | {"kubeconfig": str(kubeconfig)}) as runtime:
+        await until(lambda: GPU in runtime.fleet.groups and runtime.scaler.group(GPU).declared, "the group")
+        await runtime.scaler.delete(GPU, [ref(runtime, "b")])
+    assert (capi.replicas(), capi.marked()) == (1, ["b"])
