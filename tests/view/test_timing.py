@@ -42,7 +42,7 @@ def test_a_watch_is_awaited_for_a_minute_and_its_renewal_is_no_gap():
     audience = Audience(lambda: now)
     now = 59
     assert audience.is_awaited
-    now = 61
+    now = 66
     assert not audience.is_awaited
 
     audience.joined()
@@ -57,6 +57,18 @@ def test_a_watch_is_awaited_for_a_minute_and_its_renewal_is_no_gap():
     assert audience.is_awaited
     now = 402
     assert audience.is_current
+
+
+def test_a_client_that_was_told_to_list_again_is_awaited_through_its_next_back_off():
+    now = 0
+    audience = Audience(lambda: now)
+    now = 55
+    audience.asked()
+
+    now = 114
+    assert audience.is_awaited
+    now = 121
+    assert not audience.is_awaited
 
 
 def test_template_slices_end_with_the_release_that_reads_them_from_the_reply():

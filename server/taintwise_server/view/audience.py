@@ -7,8 +7,8 @@ from collections.abc import Callable
 _CATCH_UP_SECONDS = 1.0
 # A watch that ran to its timeout is renewed at once.
 _RENEWAL_SECONDS = 2.0
-# The longest that client-go waits between two attempts. After it, nobody is coming.
-PATIENCE_SECONDS = 60.0
+# client-go waits up to 60 s between two attempts. After this long without one, nobody is coming.
+_PATIENCE_SECONDS = 65.0
 
 
 class Audience:
@@ -16,8 +16,12 @@ class Audience:
         self.watchers = 0
         self.dropped = 0  # watchers that stopped reading
         self._clock = clock
-        self._left_at = clock()
+        self._left_at = self._heard_at = clock()
         self._current_from: float | None = None
+
+    def asked(self) -> None:
+        """Called for each request. One that gets 410 is followed by another wait before the client lists."""
+        self._heard_at = self._clock()
 
     def joined(self) -> None:
         """Called once a watcher has been sent all that it lacked."""
@@ -28,7 +32,7 @@ class Audience:
     def left(self, *, timed_out: bool) -> None:
         self.watchers -= 1
         if not self.watchers:
-            self._left_at = self._clock()
+            self._left_at = self._heard_at = self._clock()
             self._current_from = self._current_from if timed_out else None
 
     @property
@@ -39,7 +43,7 @@ class Audience:
     @property
     def is_awaited(self) -> bool:
         """Not current, but expected to be soon."""
-        return not self.is_current and self._clock() - self._left_at < PATIENCE_SECONDS
+        return not self.is_current and self._clock() - self._heard_at < _PATIENCE_SECONDS
 
     @property
     def _is_renewing(self) -> bool:

@@ -10,7 +10,7 @@ from taintwise_server.errors import Grounds, Refused
 from taintwise_server.listeners import Address
 from taintwise_server.runtime import Runtime
 from taintwise_server.tasks import Tasks
-from taintwise_server.view.audience import PATIENCE_SECONDS, Audience
+from taintwise_server.view.audience import Audience
 from taintwise_server.view.feed import Feed
 from taintwise_server.view.publisher import Publisher
 from taintwise_server.view.query import Query, parse_query
@@ -62,8 +62,7 @@ class View:
         ]
         behind = [feed.kind.name for feed in feeds if not self.audiences[feed.kind.name].is_current]
         if any(self.audiences[kind].is_awaited for kind in behind):
-            kinds = " and ".join(behind)
-            message = f"waiting, {PATIENCE_SECONDS:.0f} s at most, for a live watch of {kinds} on the view"
+            message = f"waiting for a live watch of {' and '.join(behind)} on the view"
             raise Refused(Grounds.UNAVAILABLE, message)
         unwatched = [kind for kind in behind if not self.audiences[kind].watchers]
         if unwatched and unwatched != self._unwatched:
@@ -99,6 +98,8 @@ class View:
     async def _stream(self, request: web.BaseRequest, feed: Feed, query: Query) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _JSON})
         stream, audience = Stream(response, feed, query, self._stall_seconds), self.audiences[feed.kind.name]
+        if not query.is_filtered:
+            audience.asked()
         try:
             await response.prepare(request)
             await (stream.send_watch(audience) if query.watch else stream.send_list())
