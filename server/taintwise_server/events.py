@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from datetime import datetime
 
 from taintwise_server.clock import Clock
 from taintwise_server.errors import ClusterError
@@ -15,6 +16,25 @@ _LONGEST_MESSAGE = 1024
 # A fault of every node at once must not flood the API server. The log has them all.
 _MOST_IN_FLIGHT = 20
 _log = logging.getLogger(__name__)
+
+
+def node_subject(node: Node) -> Manifest:
+    return {"kind": "Node", "name": node.name, "uid": node.metadata.uid}
+
+
+def event_manifest(subject: Manifest, type_: str, reason: str, message: str, now: datetime) -> Manifest:
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"generateName": "taintwise-", "namespace": subject.get("namespace", "default")},
+        "involvedObject": {"apiVersion": "v1", **subject},
+        "type": type_,
+        "reason": reason,
+        "message": message[:_LONGEST_MESSAGE],
+        "source": {"component": "taintwise"},
+        **dict.fromkeys(("firstTimestamp", "lastTimestamp"), now.isoformat(timespec="seconds")),
+        "count": 1,
+    }
 
 
 class Events:
@@ -32,7 +52,7 @@ class Events:
 
     def warn_of_node(self, node: Node, reason: str, message: str) -> None:
         if self._in_flight < _MOST_IN_FLIGHT:
-            self._warn({"kind": "Node", "name": node.name, "uid": node.metadata.uid}, reason, message)
+            self._warn(node_subject(node), reason, message)
         else:
             _log.warning("%s", message)
 
@@ -40,20 +60,7 @@ class Events:
         _log.warning("%s", message)
         if not self._may_write():
             return
-        now = self._clock().replace(microsecond=0)
-        event = {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": "taintwise-", "namespace": subject.get("namespace", "default")},
-            "involvedObject": {"apiVersion": "v1", **subject},
-            "type": "Warning",
-            "reason": reason,
-            "message": message[:_LONGEST_MESSAGE],
-            "source": {"component": "taintwise"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+        event = event_manifest(subject, "Warning", reason, message, self._clock())
         self._in_flight += 1
         self._tasks.spawn(self._create(event))
 

@@ -10,10 +10,10 @@ from http import HTTPStatus
 from itertools import count, islice
 
 from taintwise_server.errors import ClusterError
+from taintwise_server.events import event_manifest, node_subject
 from taintwise_server.runtime import Runtime
 from taintwise_simulator.drain.holds import PROTECTED_BY, Hold, Holds, annotation_changes
 from taintwise_simulator.drain.status import Context
-from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.settings import Settings
@@ -148,31 +148,11 @@ class Protector:
     async def _announce(self, node: Node, hold: Hold | None) -> None:
         reason, message = _explain(node, hold)
         _log.info("node %s: %s", node.name, message)
+        event = event_manifest(node_subject(node), "Normal", reason, message, self._runtime.clock())
         try:
-            await self._runtime.source.create(self._event(node, reason, message))
+            await self._runtime.source.create(event)
         except ClusterError as error:
             _log.warning("cannot record an Event on node %s: %s", node.name, error)
-
-    def _event(self, node: Node, reason: str, message: str) -> Manifest:
-        now = self._runtime.clock().isoformat(timespec="seconds")
-        return {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": "taintwise-", "namespace": "default"},
-            "involvedObject": {
-                "apiVersion": "v1",
-                "kind": "Node",
-                "name": node.name,
-                "uid": node.metadata.uid,
-            },
-            "type": "Normal",
-            "reason": reason,
-            "message": message,
-            "source": {"component": "taintwise"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
 
 
 def _explain(node: Node, hold: Hold | None) -> tuple[str, str]:
