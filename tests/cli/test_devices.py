@@ -124,7 +124,7 @@ def large_map(groups):
 
 
 @pytest.mark.parametrize(
-    ("groups", "form"), [(2, "Alike nodes share a row"), (20, "Each row sums up a group")]
+    ("groups", "form"), [(2, "Alike nodes share a row"), (100, "Each row sums up a group")]
 )
 def test_5000_nodes_fit_a_screen_and_rare_taints_stay_visible(capsys, groups, form):
     show(render(large_map(groups)))

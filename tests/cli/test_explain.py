@@ -105,6 +105,13 @@ def test_alike_groups_share_an_entry(explain):
     assert shown.count("To unblock") == 1 and "and 12 more" in shown
 
 
+def test_many_groups_are_cut_short_unless_all_are_asked_for():
+    objects = [pod("p"), *(node(f"n{number}", group=f"g{number}") for number in range(15))]
+
+    assert "5 more groups do no better" in printed("explain", "p", objects=objects)
+    assert printed("explain", "p", "--all", objects=objects).count("Group g") == 15
+
+
 def test_an_ambiguous_name_needs_its_namespace(tmp_path):
     pods = ["-f", saved(tmp_path / "pods.json", [pod("p"), pod("p", {"namespace": "other"})])]
 

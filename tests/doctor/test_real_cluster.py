@@ -88,6 +88,20 @@ def test_a_user_with_no_rights_is_told_that_nothing_was_checked(release, control
     assert set(checked.values()) == {"UNCHECKED"}
 
 
+def test_a_back_end_that_the_cluster_lacks_and_the_rights_that_it_would_need(
+    release, control_plane, tmp_path
+):
+    release.apply()
+    config = saved(tmp_path / "c.json", {"backend": {"kind": "cluster-api"}})
+
+    found = "\n".join(
+        findings(["RBAC", "NODE_GROUPS"], "--config", config, "--kubeconfig", control_plane.kubeconfig)
+    )
+
+    assert "may not patch machinedeployments/scale" in found
+    assert re.search("ERROR the back end.*MachineDeployment", found), found
+
+
 def test_an_autoscaler_of_another_release_than_the_cluster(release, control_plane):
     control_plane.kubectl("apply", "-f", "-", stdin=release.text.replace(":v1.34.1", ":v1.36.1"))
 

@@ -7,7 +7,7 @@ from taintwise.cli.completing import group_ids
 from taintwise.cli.output import emit, with_output
 
 
-@click.command("devices")
+@click.command("devices", short_help="Map free, used and tainted devices.")
 @click.argument("nodes", nargs=-1, metavar="[NODE...]")
 @click.option("--group", default="", metavar="ID", shell_complete=group_ids, help="Only this group's nodes.")
 @click.option("--driver", default="", metavar="NAME", help="Only this driver's devices.")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _FOUND_SOMETHING = 3
 
 
-@click.command("doctor")
+@click.command("doctor", short_help="Check the set-up, and name each fix.")
 @click.option(
     "--deployment",
     default="",

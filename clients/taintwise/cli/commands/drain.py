@@ -4,7 +4,7 @@ from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.output import emit, with_output
 
 
-@click.command("drain")
+@click.command("drain", short_help="Show whether nodes could be removed.")
 @click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
 @with_output
 @with_asker

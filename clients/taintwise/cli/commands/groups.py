@@ -4,7 +4,7 @@ from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.output import emit, with_output
 
 
-@click.command("groups")
+@click.command("groups", short_help="List the node groups.")
 @with_output
 @with_asker
 def command(output: str, asker: Asker) -> None:

@@ -4,7 +4,7 @@ from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.output import emit, warn, with_output
 
 
-@click.command("init")
+@click.command("init", short_help="Draft a first configuration from the nodes.")
 @with_output
 @with_asker
 def command(output: str, asker: Asker) -> None:

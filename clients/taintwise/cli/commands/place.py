@@ -5,7 +5,7 @@ from taintwise.cli.failures import BadInput
 from taintwise.cli.output import emit, with_output
 
 
-@click.command("place")
+@click.command("place", short_help="Place a gang in a Kueue topology.")
 @click.argument("gang", metavar="KIND/NAME")
 @click.option("--flavor", metavar="NAME", help="The ResourceFlavor. By default, each that has a topology.")
 @click.option("-n", "--namespace", metavar="NAME", help="Needed only if the name is ambiguous.")

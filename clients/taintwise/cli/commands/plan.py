@@ -4,7 +4,7 @@ from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.output import emit, with_output
 
 
-@click.command("plan")
+@click.command("plan", short_help="Show where pending pods go, and what to buy.")
 @with_output
 @with_asker
 def command(output: str, asker: Asker) -> None:

@@ -7,7 +7,7 @@ from taintwise.cli.output import emit, warn, with_output
 from taintwise.cli.text import printable
 
 
-@click.command("preview")
+@click.command("preview", short_help="Show what a DeviceTaintRule would do.")
 @click.argument("rule_files", nargs=-1, required=True, type=FILE, metavar="RULE.yaml...")
 @with_output
 @with_asker

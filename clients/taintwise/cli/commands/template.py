@@ -5,7 +5,7 @@ from taintwise.cli.completing import group_ids
 from taintwise.cli.output import emit, with_output
 
 
-@click.command("template")
+@click.command("template", short_help="Show a group's new node, and its taints.")
 @click.argument("group", shell_complete=group_ids)
 @with_output
 @with_asker

@@ -40,7 +40,7 @@ class Marks:
     def legend(self) -> Iterator[tuple[object, ...]]:
         """Mark, taint, source, devices and nodes."""
         for taint, letter in self._letters.items():
-            where = some([name or "no single node" for name in self._nodes[taint]], 2)
+            where = some([name or "no single node" for name in self._nodes[taint]], 1)
             yield paint(letter), taint, sources(self._rules[taint]), f"{self._devices[taint]:,}", where
         if others := self._devices.keys() - self._letters.keys():
             yield (

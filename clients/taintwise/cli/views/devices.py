@@ -11,7 +11,7 @@ from taintwise.cli.views.device_marks import PLAIN_MARKS, Marks, paint, sources
 from taintwise_simulator.overview.devices import DeviceEntry, DeviceMap, DeviceState, NodeDevices
 from taintwise_simulator.overview.wording import some
 
-_MOST_ROWS = 40
+_MOST_ROWS, _MOST_GROUPS = 40, 20
 _KEY = ". free   # in use   + shared   - unavailable   A-Z tainted   a-z tainted and in use"
 
 
@@ -78,12 +78,21 @@ def _shrink(rows: list[_Row]) -> tuple[list[_Row], str]:
     if len(alike) <= _MOST_ROWS:
         merged = [same[0]._replace(nodes=_names(same), marks=_sorted(same[0].marks)) for same in alike]
         return merged, "Alike nodes share a row, which shows one of them."
-    groups = _gather(rows, lambda row: (row.group, row.driver))
-    summed = [
-        same[0]._replace(nodes=[_count(len(same), "node")], marks="".join(row.marks for row in same))
-        for same in groups
-    ]
+    groups = sorted(_gather(rows, lambda row: (row.group, row.driver)), key=_urgency)
+    summed = sorted(_summed(same[0].group, same) for same in groups[:_MOST_GROUPS])
+    rest = [row for same in groups[_MOST_GROUPS:] for row in same]
+    for same in _gather(rest, lambda row: row.driver):
+        summed.append(_summed(f"{len({row.group for row in same})} more", same))
     return summed, "Each row sums up a group, and its bar shows shares."
+
+
+def _urgency(rows: list[_Row]) -> tuple[int, int]:
+    """The groups with the most tainted devices keep a row of their own."""
+    return -sum(mark.isalpha() for row in rows for mark in row.marks), -len(rows)
+
+
+def _summed(label: str, rows: list[_Row]) -> _Row:
+    return _Row(label, [_count(len(rows), "node")], rows[0].driver, "".join(row.marks for row in rows))
 
 
 def _gather(rows: list[_Row], key: Callable[[_Row], Hashable]) -> list[list[_Row]]:

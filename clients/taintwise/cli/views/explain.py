@@ -10,15 +10,22 @@ from taintwise_simulator.explain.report import Explanation, GroupOutlook, Obstac
 from taintwise_simulator.fit.reasons import Fit
 from taintwise_simulator.overview.wording import some
 
+_MOST_ENTRIES = 10
 
-def render(explanation: Explanation) -> Iterator[RenderableType]:
+
+def render(explanation: Explanation, in_full: bool = False) -> Iterator[RenderableType]:
     state = explanation.verdict if explanation.waiting else "not waiting"
     style = f"bold {VERDICT_STYLES[explanation.verdict]}"
     yield text(f"Pod {explanation.pod}: {state}: {explanation.summary}", style)
     yield from _obstacles(explanation.obstacles, 2)
-    for outlooks in _alike(explanation.groups):
+    entries = _alike(explanation.groups)
+    shown = entries if in_full else entries[:_MOST_ENTRIES]
+    for outlooks in shown:
         yield ""
         yield from _groups(outlooks)
+    if hidden := len(explanation.groups) - sum(map(len, shown)):
+        yield ""
+        yield text(f"{hidden} more groups do no better. See them with --all.", "dim")
     yield from warnings(explanation.warnings)
 
 
