@@ -101,6 +101,7 @@ services:
     ports: ["127.0.0.1:8086:8086", "127.0.0.1:8089:8089"]
     volumes: [*state, *examples]
     read_only: true
+    tmpfs: [/tmp]  # reading a kubeconfig takes a temporary folder
     healthcheck:
       test:
         - CMD

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from functools import partial
 
 from taintwise_protos.autoscaler import (
     expander_pb2,
@@ -36,8 +34,8 @@ class Ports:
         self._view: View | None = None
         self._listeners: list[GrpcListener] = []
         self._offered: dict[str, Offered] = {}  # the TLS listeners, by name
-        self._write_directory: Callable[[], list[str]] = list
-        self._flags: list[str] = []
+        self._provider_at = options.main.address
+        self._flags: list[str] = []  # the autoscaler's, as last written
 
     async def open(self) -> None:
         """The main listener opens last, so that an open port means that everything is ready."""
@@ -77,22 +75,19 @@ class Ports:
 
     def hand_over_again(self) -> None:
         """After a reload, so that the autoscaler's next start finds what holds now."""
+        before = self._flags
         try:
-            before, self._flags = self._flags, self._write_directory()
+            self._hand_over(self._provider_at)
         except InputError as error:
             _log.error("%s", error)
-            return
         if changed := sorted(set(before) ^ set(self._flags)):
             _log.warning("restart the autoscaler with its new flags; these differ: %s", " ".join(changed))
 
     def _hand_over(self, provider: Address) -> None:
+        self._provider_at = provider
         if directory := self._options.directory:
             expander, view = self._offered["expander"], self._offered.get("view")
-            write = partial(
-                directory.write, provider=provider, expander=expander, view=view, cluster=self._cluster
-            )
-            self._write_directory = lambda: write(self._runtime.config)
-            self._flags = self._write_directory()
+            self._flags = directory.write(self._runtime.config, provider, expander, view, self._cluster)
 
     def _certificate(self, name: str, listener: Listener) -> WatchedCertificate:
         assert listener.key_pair

@@ -84,6 +84,14 @@ def test_the_sidecar_comes_first_and_no_port_that_deletes_leaves_the_pod():
     assert all(c["securityContext"]["readOnlyRootFilesystem"] for c in (release.sidecar, release.autoscaler))
 
 
+def test_the_sidecar_can_write_only_its_two_folders():
+    writable = [
+        mount["mountPath"] for mount in Release().sidecar["volumeMounts"] if not mount.get("readOnly")
+    ]
+
+    assert writable == ["/run/taintwise", "/tmp"]
+
+
 def test_the_prometheus_rule_holds_the_rule_file():
     release = Release(
         prometheusRule={"enabled": True, "labels": {"release": "x"}}, podMonitor={"enabled": True}

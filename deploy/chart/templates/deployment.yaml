@@ -107,6 +107,8 @@ spec:
             {{- include "taintwise.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: handover, mountPath: /run/taintwise}
+            # Reading a kubeconfig, such as a management cluster's, takes a temporary folder.
+            - {name: scratch, mountPath: /tmp}
             - {name: config, mountPath: /etc/taintwise/config, readOnly: true}
             {{- if and $engine.enabled $engine.tlsSecret }}
             - {name: engine-tls, mountPath: /etc/taintwise/engine, readOnly: true}
@@ -141,6 +143,8 @@ spec:
       volumes:
         # It outlives a restart of either container, so the certificate that the autoscaler has read stays good.
         - name: handover
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        - name: scratch
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
         - name: config
           configMap: {name: {{ include "taintwise.name" . }}}
