@@ -1,4 +1,6 @@
 import platform
+import signal
+import sys
 
 import click
 
@@ -38,6 +40,7 @@ def main(
     autoscaler_seconds: int,
 ) -> None:
     """Measure the named rows, or all of them. Fails on a wrong answer, and not on a missed target."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the processes it has started end too
     run = Run(rows or ROWS, sizes, seed, repeats, real, event_seconds, autoscaler_seconds)
     click.echo(f"{hardware()}, Python {platform.python_version()}, seed {seed}, median of {repeats}")
     for row in run.rows:

@@ -27,6 +27,8 @@ _FLAGS = (
     *("--leader-elect=false", "--write-status-configmap=false", "--max-bulk-soft-taint-count=0", KEEP_NODES),
     *("--scan-interval=2s", "--frequent-loops-enabled=false", "--kube-api-content-type=application/json"),
     *("--cores-total=0:100000000", "--memory-total=0:1000000000", "--max-inactivity=1h"),
+    # Its scale-down simulation would run into its 30 s limit in every loop, and hide any difference.
+    *("--scale-down-utilization-threshold=0", "--scale-down-gpu-utilization-threshold=0"),
 )
 _LADDER = (50, 100, 200, 500, 1000, 2000, 5000)
 _POLL_SECONDS = 0.25

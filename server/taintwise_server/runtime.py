@@ -15,6 +15,7 @@ from taintwise_server.config.schema import Config
 from taintwise_server.errors import InputError
 from taintwise_server.events import Events
 from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.interpreter import loading_cluster
 from taintwise_server.scaler import Scaler
 from taintwise_server.scaler.arrivals import Arrivals
 from taintwise_server.scaler.brake import Brake
@@ -156,14 +157,15 @@ async def open_runtime(
 ) -> AsyncIterator[Runtime]:
     """Unless `serving`, a real cluster is read once and never written to."""
     async with AsyncExitStack() as stack:
-        source = await origin.connect(watch=serving)
-        stack.push_async_callback(source.close)
-        await source.start()
-        read_only = origin.is_live and (dry_run or not serving)
-        backend = make_backend(config, source, read_only=read_only, once=not serving)
-        runtime = Runtime(config, source, backend, dry_run=dry_run, own_namespace=_own_namespace(origin))
-        stack.push_async_callback(runtime.close)
-        await runtime.start(serving=serving)
+        with loading_cluster():
+            source = await origin.connect(watch=serving)
+            stack.push_async_callback(source.close)
+            await source.start()
+            read_only = origin.is_live and (dry_run or not serving)
+            backend = make_backend(config, source, read_only=read_only, once=not serving)
+            runtime = Runtime(config, source, backend, dry_run=dry_run, own_namespace=_own_namespace(origin))
+            stack.push_async_callback(runtime.close)
+            await runtime.start(serving=serving)
         yield runtime
 
 

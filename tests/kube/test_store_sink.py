@@ -4,7 +4,8 @@ from taintwise_server.kube.store_sink import StoreSink
 from taintwise_server.sources.store import Store
 from taintwise_simulator.objects.codec import from_manifest
 from taintwise_simulator.objects.pod import Pod
-from tests.support.manifests import pod
+from taintwise_simulator.objects.slices import ResourceSlice
+from tests.support.manifests import gpus, pod, resource_slice
 
 
 def stored(*manifests):
@@ -37,3 +38,14 @@ def test_sharing_changes_no_value_of_a_new_or_an_older_copy():
         pod("bare", resources={"requests": {"cpu": "1"}}),
     ]
     assert stored(*manifests) == [from_manifest(Pod, manifest) for manifest in manifests]
+
+
+def test_slices_of_different_nodes_share_all_but_their_own_attributes():
+    manifests = [resource_slice(name, gpus(2, uuid_prefix=name)) for name in ("a", "b")]
+    store = Store()
+    sink = StoreSink(store, ResourceSlice)
+    for manifest in manifests:
+        sink.put(manifest["metadata"]["name"], json.dumps(manifest).encode(), manifest["apiVersion"])
+    first, second = store.of(ResourceSlice).values()
+    assert [first, second] == [from_manifest(ResourceSlice, manifest) for manifest in manifests]
+    assert first.spec.devices[1].attributes["model"] is second.spec.devices[1].attributes["model"]

@@ -33,9 +33,10 @@ class Member:
     assessment: Assessment = Assessment(NodeState.ATYPICAL)
 
     def is_arriving(self, now: datetime) -> bool:
+        if self.leaving or now - (self.node.metadata.creation_timestamp or now) >= STARTUP_ALLOWANCE:
+            return False
         never_ready = not self.node.is_ready and self.startup.cleared.isdisjoint((NODE_PART, EVERY_PART))
-        young = now - (self.node.metadata.creation_timestamp or now) < STARTUP_ALLOWANCE
-        return young and not self.leaving and (never_ready or self.assessment.state is NodeState.STARTING)
+        return never_ready or self.assessment.state is NodeState.STARTING
 
 
 class TrackedGroup:

@@ -25,7 +25,8 @@ from taintwise_server.kube.transport import SilenceError
 _GONE = 410
 _FIRST_PAGE_ITEMS = 100
 _PAGE_BYTES = 4 << 20  # splitting a page into items cannot be interrupted
-_TURN_SECONDS = 0.002
+# Short, because a provider call needs several rounds of the loop, and in each round every kind has a turn.
+_TURN_SECONDS = 0.0005
 
 log = logging.getLogger(__name__)
 

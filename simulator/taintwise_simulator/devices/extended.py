@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from taintwise_simulator.cel.selector import all_match, selectors_of
 from taintwise_simulator.devices.allocator import allocate, with_picks
 from taintwise_simulator.devices.catalog import template_sources
+from taintwise_simulator.devices.likeness import Likenesses
 from taintwise_simulator.devices.order import Order
 from taintwise_simulator.devices.shelf import Holds
-from taintwise_simulator.devices.supply import Likenesses, Supply
+from taintwise_simulator.devices.supply import Supply
 from taintwise_simulator.fit.requests import amounts_of
 from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass, DeviceRequest, ExactRequest
 from taintwise_simulator.objects.node import Node

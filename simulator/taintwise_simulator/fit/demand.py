@@ -1,5 +1,6 @@
 """Reduces a pod to all that decides its fit on one node, so that alike pods are judged once."""
 
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
@@ -25,7 +26,9 @@ class Demand:
     """Compared by identity. `Demands` makes one for all pods that are alike."""
 
     def __init__(self, needs: Needs, ties: Sequence[Pin | Reason], order: Order, demands: "Demands") -> None:
-        self.needs, self.order, self._demands = needs, order, demands
+        self.needs, self.order = needs, order
+        # A cycle would keep the whole snapshot alive until the next full garbage collection.
+        self._demands: Demands = weakref.proxy(demands)
         self.pins = [tie for tie in ties if isinstance(tie, Pin)]
         self.obstacles = [*(tie for tie in ties if isinstance(tie, Reason)), *order.obstacles]
         self._backed = demands.backed_counts(needs)

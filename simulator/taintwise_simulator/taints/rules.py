@@ -40,26 +40,26 @@ class RuleSet:
             self._by_pool[rule.pool].append(rule)
             if (expressions := self._expressions_of(rule)) != ():
                 self._expressions[rule.name] = expressions
-        # The devices that the rules without a pool name. None stands for all.
-        selectors = (rule.spec.device_selector for rule in self._by_pool.get(None, ()))
-        self._named = {selector.device if selector else None for selector in selectors}
+        self._wide = _by_device(self._by_pool.get(None, []))
 
     def may_reach(self, pool: str | None, device: Device) -> bool:
         """A quick look, by names alone. If it is false, no rule is `matching` or `undecided`."""
         return (
-            None in self._named or device.name in self._named or (pool is not None and pool in self._by_pool)
+            bool(self._wide[None])
+            or device.name in self._wide
+            or (pool is not None and pool in self._by_pool)
         )
 
     def matching(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """The rules that taint a device. A future node has no pool that a rule could name."""
-        if not self.may_reach(pool, device):
-            return []
         everywhere = self.naming(driver, None, device)
-        return everywhere if pool is None else everywhere + self.naming(driver, pool, device)
+        if pool is None or pool not in self._by_pool:
+            return everywhere
+        return everywhere + self.naming(driver, pool, device)
 
     def naming(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """Of the rules that taint a device, those that name this pool, or with None those that name none."""
-        rules = self._by_pool.get(pool)
+        rules = self._wide.get(device.name, self._wide[None]) if pool is None else self._by_pool.get(pool)
         return [rule for rule in rules if self._selects(rule, driver, device) is True] if rules else []
 
     def undecided(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
@@ -82,7 +82,9 @@ class RuleSet:
         if not any(added):
             return slice_
         devices = tuple(
-            replace(device, taints=(*device.taints, *(rule.spec.taint for rule in rules)))
+            replace(device, taints=(*device.taints, *[rule.spec.taint for rule in rules]))
+            if rules
+            else device
             for device, rules in zip(spec.devices, added, strict=True)
         )
         return replace(slice_, spec=replace(spec, devices=devices))
@@ -126,4 +128,13 @@ class RuleSet:
         if selector.driver not in (None, driver) or selector.device not in (None, device.name):
             return False
         expressions = self._expressions.get(rule.metadata.name, ())
-        return expressions is not None and all_match(expressions, driver, device)
+        return all_match(expressions, driver, device) if expressions else expressions is not None
+
+
+def _by_device(rules: list[DeviceTaintRule]) -> dict[str | None, list[DeviceTaintRule]]:
+    """The rules that may select a device of each name that they mention, and under None of any other."""
+    names = [rule.spec.device_selector.device if rule.spec.device_selector else None for rule in rules]
+    return {
+        name: [rule for rule, named in zip(rules, names, strict=True) if named in (None, name)]
+        for name in {None, *names}
+    }

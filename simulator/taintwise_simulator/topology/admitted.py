@@ -24,11 +24,10 @@ _JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
 
 def release_own_pods(simulation: Simulation, gang: Gang) -> None:
     """A gang that runs already does not compete with itself."""
-    owner = gang.owner
-    for pods in simulation.cluster.snapshot.pods_by_node.values():
-        for pod in pods:
-            if pod.metadata.namespace == owner.metadata.namespace and _belongs_to(pod, owner):
-                simulation.remove_pod(pod)
+    pods, namespace = simulation.cluster.snapshot.of(Pod).values(), gang.owner.namespace
+    for pod in [pod for pod in pods if pod.metadata.namespace == namespace]:
+        if pod.spec.node_name and not pod.is_finished and _belongs_to(pod, gang.owner):
+            simulation.remove_pod(pod)
 
 
 def reserve_for_others(simulation: Simulation, gang: Gang) -> None:

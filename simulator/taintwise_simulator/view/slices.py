@@ -29,7 +29,8 @@ def show_slice(body: bytes, slice_: ResourceSlice, rules: RuleSet) -> bytes:
         devices: list[Fields] = _DEVICES.decode(spec["devices"])
         for device, before, after in zip(devices, slice_.spec.devices, patched.spec.devices, strict=True):
             if added := after.taints[len(before.taints) :]:
-                device["taints"] = [*(_TAINTS.decode(device.get("taints", b"null")) or ()), *added]
+                own = _TAINTS.decode(device["taints"]) if "taints" in device else None
+                device["taints"] = [*(own or ()), *added]
         spec["devices"] = devices
     return seal(ResourceSlice, fields)
 
