@@ -7,7 +7,7 @@ CONDA_PACKAGES := etcd kubernetes-server=1.34 kubernetes-client=1.34 grpcurl buf
 .PHONY: demo test bench lint tools protos constraints
 
 demo: $(VENV)/installed
-	@PATH="$(abspath $(BIN)):$$PATH" taintwise serve --example --show-template gpu
+	@$(BIN)/python examples/demo.py
 
 test: lint tools
 	$(BIN)/pytest -n 3 --dist loadfile $(PYTEST_ARGS)

@@ -1,6 +1,5 @@
 """How the cluster-api back end finds and describes groups."""
 
-import re
 from functools import partial
 
 import pytest
@@ -11,7 +10,7 @@ from tests.support import manifests
 from tests.support.cluster_api import CAPACITY, GPU, GROUP, INFRA_GROUP, MAX, MIN, ClusterApi
 from tests.support.control_plane import ControlPlane
 from tests.support.live import service_account, until
-from tests.support.programs import ROOT
+from tests.support.manual import blocks
 from tests.support.relay import Relay
 from tests.support.runtimes import ref, refusal, running
 
@@ -156,8 +155,8 @@ async def test_no_group_is_served_from_a_partial_copy(capi, run, control_plane):
 
 
 async def test_the_role_in_the_manual_is_enough(capi, run, control_plane):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/cluster-api.md").read_text(), re.S)
-    [rules] = [block["rules"] for block in map(yaml.safe_load, blocks) if "rules" in block]
+    shown = map(yaml.safe_load, blocks("docs/cluster-api.md", "yaml"))
+    [rules] = [block["rules"] for block in shown if "rules" in block]
     token = service_account(control_plane, "documented", rules)
     kubeconfig = control_plane.write_kubeconfig("documented", {"token": token})
     infrastructure_template(capi, {"capacity": {"cpu": "4"}})

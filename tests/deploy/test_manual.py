@@ -1,7 +1,6 @@
 """The commands of docs/deployment.md, and the rights that the other pages ask for."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -9,15 +8,12 @@ import pytest
 import yaml
 
 from tests.deploy.chart import NAMESPACE, Release, rights
+from tests.support.manual import blocks
 from tests.support.programs import ROOT, program
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
-
-
 def test_the_chart_installs_and_upgrades_as_the_manual_says(control_plane, tmp_path):
-    [install] = blocks("deployment.md", "sh")
+    [install] = blocks("docs/deployment.md", "sh")
     path = os.pathsep.join([str(Path(program("helm")).parent), os.environ["PATH"]])
     env = {"PATH": path, "HOME": str(tmp_path), "KUBECONFIG": str(control_plane.kubeconfig)}
 
@@ -36,7 +32,9 @@ def test_the_chart_installs_and_upgrades_as_the_manual_says(control_plane, tmp_p
 @pytest.mark.parametrize("page", ["cluster-access.md", "safety.md", "cluster-api.md"])
 def test_the_chart_grants_what_a_page_asks_for(page):
     release = Release({"backend": {"kind": "cluster-api"}})
-    [role] = (yaml.safe_load(block) for block in blocks(page, "yaml") if "rbac.authorization" in block)
+    [role] = (
+        yaml.safe_load(block) for block in blocks(f"docs/{page}", "yaml") if "rbac.authorization" in block
+    )
 
     # Pools are only listed, to be reported as unsupported.
     missing = rights(role["rules"]) - release.rights() - release.rights(NAMESPACE)

@@ -9,7 +9,8 @@ from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.pod import Pod
 from tests.support import manifests as m
 from tests.support.live import healed, live_cluster, service_account, stale_kinds, until
-from tests.support.programs import ROOT, eventually
+from tests.support.manual import blocks
+from tests.support.programs import eventually
 
 
 def reading(without=(), verbs=("list", "watch")):
@@ -35,7 +36,7 @@ def grant(plane, name, rules):
 
 
 def test_the_manual_asks_for_exactly_the_rights_that_we_use():
-    role = yaml.safe_load((ROOT / "docs/cluster-access.md").read_text().split("```yaml")[1].split("```")[0])
+    [role] = map(yaml.safe_load, blocks("docs/cluster-access.md", "yaml"))
 
     def rights(rules):
         return {
