@@ -71,7 +71,7 @@ async def test_nodes_without_their_devices_stop_orders_for_a_growing_pause(upstr
         await until(lambda: pause_left(runtime) == 10, "the brake to engage")
         assert f"no usable device of {manifests.DRIVER}" in await refusal(runtime.scaler.increase("gpu", 1))
         await runtime.scaler.increase("other", 1)
-        [event] = await until(lambda: api.list("Event", "kube-system"), "the Event")
+        [event] = await until(lambda: api.our_events("kube-system"), "the Event")
         assert (event["reason"], "group gpu" in event["message"]) == ("SpendingBrakeEngaged", True)
 
         for pause in (20, 30):

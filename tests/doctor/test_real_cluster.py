@@ -99,7 +99,7 @@ def test_a_back_end_that_the_cluster_lacks_and_the_rights_that_it_would_need(
     )
 
     assert "may not patch machinedeployments/scale" in found
-    assert re.search("ERROR the back end.*MachineDeployment", found), found
+    assert "ERROR the back end: the cluster does not serve Cluster API" in found
 
 
 def test_an_autoscaler_of_another_release_than_the_cluster(release, control_plane):

@@ -74,9 +74,7 @@ async def some_ticks():
 
 
 def events(api):
-    return sorted(
-        (e["reason"], e["involvedObject"]["name"], e["message"]) for e in api.list("Event", "default")
-    )
+    return sorted((e["reason"], e["involvedObject"]["name"], e["message"]) for e in api.our_events("default"))
 
 
 async def test_a_node_is_protected_while_the_pod_is_there(control_plane, api):

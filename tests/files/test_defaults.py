@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from taintwise_server.files.objects import load_objects
 from taintwise_simulator.fit.requests import effective_requests
-from taintwise_simulator.objects.codec import from_manifest
+from taintwise_simulator.objects.codec import from_manifest, to_plain
 from tests.support.kube_api import path_of
 from tests.support.manifests import ROOM, claim_template, manifest, workload
 
@@ -113,7 +113,7 @@ def test_a_template_gets_the_defaults_of_its_pods(case):
         ours(gang | {"apiVersion": "kueue.x-k8s.io/v1beta1"}).spec.pod_sets[0].template,
     ]
 
-    assert [template.spec for template in templates] == [ours(pod).spec] * 3
+    assert [to_plain(template.spec) for template in templates] == [to_plain(ours(pod).spec)] * 3
 
 
 def test_a_stated_priority_stays_and_an_unknown_class_gives_none():

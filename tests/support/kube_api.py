@@ -75,6 +75,10 @@ class KubeApi:
     def get(self, kind, name, **where):
         return self.request("GET", path_of(kind, name, **where))
 
+    def our_events(self, namespace):
+        """An API server may record one of its own as it starts."""
+        return [e for e in self.list("Event", namespace) if e["source"].get("component") == "taintwise"]
+
     def list(self, kind, namespace=None, **where):
         return self.request("GET", path_of(kind, "", namespace, **where))["items"]
 
