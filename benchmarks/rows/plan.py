@@ -32,8 +32,11 @@ def check(cluster: Generated, plan: pb.PlanResponse) -> None:
     )
     waiting = [(kind, pod.node_group) for kind, pod in verdicts if pod.verdict == pb.VERDICT_NEEDS_NODES]
     _check_bought(cluster, waiting, {scale_up.node_group: scale_up.nodes for scale_up in plan.scale_ups})
+    # Pods without devices may have filled a node, whose free devices are then out of reach.
+    crowded = {pod.node for kind, pod in verdicts if not kind.seats}
+    roomy = [host for host in cluster.hosts if host.name not in crowded]
     for kind in {kind for kind, _ in waiting if not (kind.apart or kind.mig)}:
-        has_room = any(free[host.name] >= kind.seats and kind.suits(host.group) for host in cluster.hosts)
+        has_room = any(free[host.name] >= kind.seats and kind.suits(host.group) for host in roomy)
         require(not has_room, f"no node is bought for {kind.name} while one has room")
 
 

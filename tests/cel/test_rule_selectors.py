@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.engine import cluster_of, decode
+from tests.support.engine import cluster_of, decode, patched
 from tests.support.manifests import DRIVER, device_class, gpus, resource_slice, rule
 
 SLICE = decode(resource_slice("n", [*gpus(1), {"name": "bare"}]))
@@ -26,5 +26,5 @@ def cel(expression):
 def test_which_devices_a_rule_taints(selector, tainted, warning):
     rules = cluster_of(device_class(), device_class("nics", "nic.example.com"), rule("r", **selector)).rules
 
-    assert [device.name for device in rules.patch(SLICE).spec.devices if device.taints] == tainted
+    assert [device.name for device in patched(SLICE, rules).spec.devices if device.taints] == tainted
     assert [warning in found.message for found in rules.warnings] == ([True] if warning else [])

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from taintwise_simulator.cluster import Cluster, NodeGroup
-from taintwise_simulator.objects.codec import convert, from_manifest
+from taintwise_simulator.objects.codec import convert, from_json, from_manifest, to_json
 from taintwise_simulator.objects.kinds import KIND_NAMED
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import ResourceSlice
@@ -12,6 +12,7 @@ from taintwise_simulator.settings import Settings
 from taintwise_simulator.templates.anonymise import anonymise
 from taintwise_simulator.templates.blueprint import Blueprint
 from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.view.slices import show_slice
 
 NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
 
@@ -39,3 +40,8 @@ def cluster_of(*manifests, groups=(), settings=None, server_version=None, now=NO
     """`groups` are NodeGroups, and `settings` is written as in the configuration file."""
     snapshot = Snapshot(server_version=server_version).with_objects(map(decode, manifests))
     return Cluster(snapshot, {group.id: group for group in groups}, convert(settings or {}, Settings), now)
+
+
+def patched(slice_, rules):
+    """As the view shows it."""
+    return from_json(ResourceSlice, show_slice(to_json(slice_), slice_, rules))

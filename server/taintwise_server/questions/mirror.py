@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import Enum
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from google.protobuf import message_factory, struct_pb2
 from google.protobuf.message import Message
@@ -26,13 +26,17 @@ class UnknownValueError(ValueError):
     """The other side is of a later release."""
 
 
+# What has been written for each tuple of one answer, by its id. Alike pods share their reasons.
+_Written: TypeAlias = dict[int, list[Any]]
+
+
 class _Codec(NamedTuple):
-    write: Callable[[Any], Any]
+    write: Callable[[Any, _Written], Any]
     read: Callable[[Any], Any]
 
 
 def to_message(report: Report, descriptor: Any) -> Any:
-    return _report_codec(type(report), descriptor).write(report)
+    return _report_codec(type(report), descriptor).write(report, {})
 
 
 def from_message(message: Message, type_: type[Mirrored]) -> Mirrored:
@@ -51,9 +55,9 @@ def _report_codec(type_: type, descriptor: Any) -> _Codec:
         if wire.has_presence and isinstance(field.type, inspect.UnionType):
             may_be_absent.add(field.name)
 
-    def write(report: Report) -> Message:
-        values = {name: getattr(report, name) for name in codecs}
-        return message_type(**{n: codecs[n].write(value) for n, value in values.items() if value is not None})
+    def write(report: Report, written: _Written) -> Message:
+        values = [(name, value) for name in codecs if (value := getattr(report, name)) is not None]
+        return message_type(**{name: codecs[name].write(value, written) for name, value in values})
 
     def read(message: Message) -> object:
         absent = {name for name in may_be_absent if not message.HasField(name)}
@@ -67,19 +71,29 @@ def _codec(type_: inspect.Type, wire: Any) -> _Codec:
         case inspect.UnionType(types=[present, inspect.NoneType()] | [inspect.NoneType(), present]):
             return _codec(present, wire)
         case inspect.VarTupleType():
-            item = _codec(type_.item_type, wire)
-            return _Codec(
-                lambda items: [item.write(i) for i in items], lambda items: tuple(map(item.read, items))
-            )
+            return _tuple_codec(_codec(type_.item_type, wire))
         case inspect.StructType():
             return _report_codec(type_.cls, wire.message_type)
         case inspect.EnumType():
             return _enum_codec(type_.cls, wire.enum_type)
         case inspect.DictType():
-            return _Codec(_write_manifest, _read_manifest)
+            return _plain_codec(_write_manifest, _read_manifest)
         case inspect.DateTimeType():
-            return _Codec(_write_time, lambda time: time.ToDatetime(UTC))
-    return _Codec(lambda scalar: scalar, lambda scalar: scalar)
+            return _plain_codec(_write_time, lambda time: time.ToDatetime(UTC))
+    return _Codec(lambda scalar, _: scalar, lambda scalar: scalar)
+
+
+def _plain_codec(write: Callable[[Any], Any], read: Callable[[Any], Any]) -> _Codec:
+    return _Codec(lambda value, _: write(value), read)
+
+
+def _tuple_codec(item: _Codec) -> _Codec:
+    def write(items: tuple[Any, ...], written: _Written) -> list[Any]:
+        if id(items) not in written:
+            written[id(items)] = [item.write(each, written) for each in items]
+        return written[id(items)]
+
+    return _Codec(write, lambda items: tuple(map(item.read, items)))
 
 
 def _enum_codec(enum: type[Enum], descriptor: Any) -> _Codec:
@@ -94,7 +108,7 @@ def _enum_codec(enum: type[Enum], descriptor: Any) -> _Codec:
             raise UnknownValueError(f"{descriptor.name} {number} is unknown to this release of taintwise")
         return members[number]
 
-    return _Codec(numbers.__getitem__, read)
+    return _plain_codec(numbers.__getitem__, read)
 
 
 def _write_time(time: datetime) -> Timestamp:

@@ -30,7 +30,7 @@ class Store:
 
     def of(self, model: type[Object]) -> Mapping[str, Object]:
         """A live view, by key."""
-        return cast(Mapping[str, Object], self._objects[model])
+        return cast("Mapping[str, Object]", self._objects[model])
 
     def body(self, model: type[KubeObject], key: str) -> bytes:
         """The whole JSON of an object of a kind in KEPT_WHOLE."""

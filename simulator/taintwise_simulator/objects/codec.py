@@ -110,7 +110,7 @@ def _encode_scalar(value: object) -> str:
 
 
 def _encode_by_value(value: object) -> str:
-    return str(value.value) if isinstance(value, Quantity) else _encode_scalar(value)
+    return value.exact if isinstance(value, Quantity) else _encode_scalar(value)
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=_encode_scalar)

@@ -21,21 +21,22 @@ _SUFFIXES: dict[str, Fraction] = {
 class Quantity:
     """Compares by value, and remembers how it was written."""
 
-    __slots__ = ("milli", "text", "value")
+    __slots__ = ("exact", "milli", "text", "value")
 
     def __init__(self, value: Fraction | int, text: str | None = None) -> None:
         self.value = Fraction(value)
+        self.exact = str(self.value)  # compares, hashes and encodes far faster than a Fraction
         self.milli = math.ceil(self.value * 1000)
         self.text = _spell(self.value) if text is None else text
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quantity) and self.value == other.value
+        return isinstance(other, Quantity) and self.exact == other.exact
 
     def __lt__(self, other: "Quantity") -> bool:
         return self.value < other.value
 
     def __hash__(self) -> int:
-        return hash(self.value)
+        return hash(self.exact)
 
     def __str__(self) -> str:
         return self.text

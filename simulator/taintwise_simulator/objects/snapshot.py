@@ -23,7 +23,7 @@ class Snapshot:
 
     def of(self, model: type[Object]) -> Mapping[str, Object]:
         """By `namespace/name`, or by name for a kind without namespaces."""
-        return cast(Mapping[str, Object], self.objects.get(model, {}))
+        return cast("Mapping[str, Object]", self.objects.get(model, {}))
 
     def with_objects(self, added: Iterable[KubeObject]) -> "Snapshot":
         """A snapshot in which these objects join, or replace, those of the same name."""

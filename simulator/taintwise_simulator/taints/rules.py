@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.cel.selector import Selector, all_match, selectors_of
 from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.rules import DeviceTaintRule
-from taintwise_simulator.objects.slices import Device, ResourceSlice
+from taintwise_simulator.objects.slices import Device
 from taintwise_simulator.objects.snapshot import Version
+from taintwise_simulator.objects.taint import Taint
 
 # Up to this release the scheduler takes a rule without a selector to select every device.
 _LAST_VERSION_SELECTING_ALL = (1, 37, 0)
@@ -41,6 +40,11 @@ class RuleSet:
             if (expressions := self._expressions_of(rule)) != ():
                 self._expressions[rule.name] = expressions
         self._wide = _by_device(self._by_pool.get(None, []))
+        self._wide_reads_devices = any(rule.name in self._expressions for rule in self._by_pool.get(None, ()))
+        self._wide_taints: dict[tuple[str, str | None], tuple[Taint, ...]] = {}
+
+    def names_pool(self, pool: str) -> bool:
+        return pool in self._by_pool
 
     def may_reach(self, pool: str | None, device: Device) -> bool:
         """A quick look, by names alone. If it is false, no rule is `matching` or `undecided`."""
@@ -57,6 +61,15 @@ class RuleSet:
             return everywhere
         return everywhere + self.naming(driver, pool, device)
 
+    def taints_for(self, driver: str, pool: str, device: Device) -> tuple[Taint, ...]:
+        """Those of the `matching` rules. Most devices get the same ones, which are worked out once."""
+        if self._wide_reads_devices or pool in self._by_pool:
+            return tuple([rule.spec.taint for rule in self.matching(driver, pool, device)])
+        key = (driver, device.name if device.name in self._wide else None)
+        if key not in self._wide_taints:
+            self._wide_taints[key] = tuple([rule.spec.taint for rule in self.naming(driver, None, device)])
+        return self._wide_taints[key]
+
     def naming(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
         """Of the rules that taint a device, those that name this pool, or with None those that name none."""
         rules = self._wide.get(device.name, self._wide[None]) if pool is None else self._by_pool.get(pool)
@@ -72,22 +85,6 @@ class RuleSet:
             for rule in self._by_pool.get(name, ())
             if isinstance(result := self._selects(rule, driver, device), CelFailure) and not result.certain
         ]
-
-    def patch(self, slice_: ResourceSlice) -> ResourceSlice:
-        """The slice as the scheduler sees it: the very same object if no rule reaches it."""
-        spec = slice_.spec
-        if None not in self._by_pool and spec.pool.name not in self._by_pool:
-            return slice_
-        added = [self.matching(spec.driver, spec.pool.name, device) for device in spec.devices]
-        if not any(added):
-            return slice_
-        devices = tuple(
-            replace(device, taints=(*device.taints, *[rule.spec.taint for rule in rules]))
-            if rules
-            else device
-            for device, rules in zip(spec.devices, added, strict=True)
-        )
-        return replace(slice_, spec=replace(spec, devices=devices))
 
     @property
     def warnings(self) -> list[RuleWarning]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -17,7 +17,8 @@ TaintSet: TypeAlias = frozenset[tuple[str, str, str]]
 Shape: TypeAlias = Counter[tuple[int, TaintSet]]
 
 
-def taint_set(taints: Iterable[Taint]) -> TaintSet:
+@lru_cache(maxsize=1024)
+def taint_set(taints: tuple[Taint, ...]) -> TaintSet:
     return frozenset([(taint.key, taint.value, taint.effect) for taint in taints])
 
 
@@ -33,7 +34,7 @@ class Inventory:
     def count(self, driver: str) -> int:
         return sum(len(slice_.spec.devices) for slice_ in self.slices if slice_.spec.driver == driver)
 
-    def shape(self, taints_of: Callable[[ResourceSlice, Device], Iterable[Taint]]) -> Shape:
+    def shape(self, taints_of: Callable[[ResourceSlice, Device], tuple[Taint, ...]]) -> Shape:
         """Leaves out the names and the order of devices."""
         shape: Shape = Counter(
             (description, taint_set(taints_of(slice_, device)))

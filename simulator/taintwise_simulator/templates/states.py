@@ -50,13 +50,12 @@ def unfit_as_model(node: Node) -> Iterator[str]:
 
 
 def _node_taints(node: Node) -> TaintSet:
-    return taint_set(taint for taint in node.spec.taints if not autoscaler_strips(taint.key))
+    return taint_set(tuple(taint for taint in node.spec.taints if not autoscaler_strips(taint.key)))
 
 
 def _device_differences(inventory: Inventory, template: Template, rules: RuleSet) -> list[str]:
     def taints_of(slice_: ResourceSlice, device: Device) -> tuple[Taint, ...]:
-        matching = rules.matching(slice_.spec.driver, slice_.spec.pool.name, device)
-        return (*device.taints, *[rule.spec.taint for rule in matching]) if matching else device.taints
+        return device.taints + rules.taints_for(slice_.spec.driver, slice_.spec.pool.name, device)
 
     if inventory.incomplete_drivers:
         return [f"a pool of {driver} is incomplete" for driver in sorted(inventory.incomplete_drivers)]

@@ -33,7 +33,7 @@ class Template:
     @cached_property
     def shape(self) -> Shape:
         return Inventory(self.machine.slices).shape(
-            lambda _, device: (taint for taint in device.taints if taint != HELD_TAINT)
+            lambda _, device: tuple(taint for taint in device.taints if taint != HELD_TAINT)
         )
 
 

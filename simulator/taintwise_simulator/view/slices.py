@@ -23,12 +23,13 @@ _TAINTS = msgspec.json.Decoder(list[msgspec.Raw] | None)
 def show_slice(body: bytes, slice_: ResourceSlice, rules: RuleSet) -> bytes:
     """`slice_` is `body`, decoded."""
     fields = fields_of(body)
-    patched = rules.patch(slice_)
-    if patched is not slice_:
+    driver, pool = slice_.spec.driver, slice_.spec.pool.name
+    additions = [rules.taints_for(driver, pool, device) for device in slice_.spec.devices]
+    if any(additions):
         spec = fields["spec"] = fields_of(fields["spec"])
         devices: list[Fields] = _DEVICES.decode(spec["devices"])
-        for device, before, after in zip(devices, slice_.spec.devices, patched.spec.devices, strict=True):
-            if added := after.taints[len(before.taints) :]:
+        for device, added in zip(devices, additions, strict=True):
+            if added:
                 own = _TAINTS.decode(device["taints"]) if "taints" in device else None
                 device["taints"] = [*(own or ()), *added]
         spec["devices"] = devices
