@@ -19,7 +19,8 @@ _READ_BYTES = 1 << 20
 
 class ViewWatch:
     def __init__(self, server: ViewServer, path: str) -> None:
-        self._response = server.open(f"{path}?watch=true&sendInitialEvents=false")
+        # It is quiet for as long as the other rows take.
+        self._response = server.open(f"{path}?watch=true&sendInitialEvents=false", timeout=None)
         self._arrivals: Arrivals | None = None
         self._reader = threading.Thread(target=self._read)
 

@@ -22,10 +22,12 @@ class ViewServer(Server):
         ]
         super().__init__(directory, "--autoscaler-dir", self.handover, *listeners, *flags, **options)
 
-    def open(self, path, method="GET"):
+    def open(self, path, method="GET", timeout=60):
         """The response, with redirects not followed."""
         context = ssl.create_default_context(cafile=self.handover / "tls.crt")
-        connection = http.client.HTTPSConnection("127.0.0.1", self.view_port, context=context, timeout=60)
+        connection = http.client.HTTPSConnection(
+            "127.0.0.1", self.view_port, context=context, timeout=timeout
+        )
         connection.request(method, path, headers={"Connection": "close"})
         return connection.getresponse()
 
