@@ -87,7 +87,7 @@ async def test_a_full_queue_refuses_at_once_and_recovers(rig):
 
 async def test_decoding_and_encoding_leave_the_event_loop_alone(rig, monkeypatch):
     threads = {}
-    for name in ("from_message", "to_message", "lay_over"):
+    for name in ("from_message", "to_bytes", "lay_over"):
 
         def spy(*arguments, name=name, real=getattr(engine, name)):  # noqa: B008
             threads[name] = threading.current_thread()

@@ -98,7 +98,7 @@ def test_the_manual_lists_exactly_the_metrics(server):
 
 
 async def test_a_census_shares_the_event_loop_and_follows_changes(monkeypatch):
-    monkeypatch.setattr("taintwise_server.operations.metrics.census._TURN_SECONDS", 0)
+    monkeypatch.setattr("taintwise_server.turns._TURN_SECONDS", 0)
     names = [f"n{index}" for index in range(50)]
     objects = [o for name in names for o in (m.node(name, group="gpu"), m.resource_slice(name, m.gpus(2)))]
     source = EmbeddedCluster((decode(manifest), to_json(manifest)) for manifest in objects)

@@ -21,12 +21,11 @@ from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.freshness import Freshness
 from taintwise_server.kube.resources import Resource
 from taintwise_server.kube.transport import SilenceError
+from taintwise_server.turns import share_loop
 
 _GONE = 410
 _FIRST_PAGE_ITEMS = 100
-_PAGE_BYTES = 4 << 20  # splitting a page into items cannot be interrupted
-# Short, because a provider call needs several rounds of the loop, and in each round every kind has a turn.
-_TURN_SECONDS = 0.0005
+_PAGE_BYTES = 2 << 20  # splitting a page into items cannot be interrupted
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +72,6 @@ class Reflector:
         self._known: dict[str, str] = {}  # the resourceVersion of each object that the sink has
         self._selector = {"labelSelector": target.label_selector} if target.label_selector else {}
         self._pause = self._tuning.first_pause
-        self._turn_ends = 0.0
 
     async def run(self) -> None:
         """Until cancelled. Failures show in `freshness`."""
@@ -131,10 +129,10 @@ class Reflector:
                     version = page.metadata.resource_version
                     for body in page.items or ():
                         vanished.discard(self._put(wire.ITEM.read(body).metadata, body, resource))
-                        await self._share_loop()
+                        await share_loop()
         for key in vanished:
             self._remove(key)
-            await self._share_loop()
+            await share_loop()
         self.resource_version = version
         return resource
 
@@ -220,7 +218,7 @@ class Reflector:
             elif event.type != "BOOKMARK":
                 self._put(identity, event.object, resource)
             self.resource_version = identity.resource_version
-            await self._share_loop()
+            await share_loop()
         self.freshness.heard()
 
     def _put(self, identity: wire.Identity, body: msgspec.Raw, resource: Resource) -> str:
@@ -239,8 +237,3 @@ class Reflector:
                 self._sink.remove(key)
             except Exception:
                 log.exception("handling the removal of %s %s failed", self._target.kind, key)
-
-    async def _share_loop(self) -> None:
-        if time.monotonic() >= self._turn_ends:
-            await asyncio.sleep(0)
-            self._turn_ends = time.monotonic() + _TURN_SECONDS

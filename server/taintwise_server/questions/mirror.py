@@ -1,10 +1,7 @@
-"""Converts questions and answers to the Engine API's messages and back, pairing their fields by name.
-
-Messages are built one at a time, so that a large answer never holds the interpreter's lock for long.
-"""
+"""Converts questions and answers to the Engine API's messages and back, pairing their fields by name."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from enum import Enum
 from functools import cache
@@ -14,12 +11,14 @@ from google.protobuf import message_factory, struct_pb2
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 from msgspec import inspect
+from msgspec.structs import asdict, replace
 
 from taintwise_simulator.objects.meta import Report
 
 Mirrored = TypeVar("Mirrored", bound=Report)
 # A Struct's numbers are doubles.
 _LARGEST_EXACT = 2**53
+_ITEMS_AT_ONCE = 200
 
 
 class UnknownValueError(ValueError):
@@ -39,21 +38,46 @@ def to_message(report: Report, descriptor: Any) -> Any:
     return _report_codec(type(report), descriptor).write(report, {})
 
 
+def to_bytes(report: Report, descriptor: Any) -> bytes:
+    """Encodes long lists in parts, because protobuf holds the interpreter's lock for a whole message."""
+    return b"".join(_parts(report, descriptor))
+
+
+def _parts(report: Report, descriptor: Any) -> Iterator[bytes]:
+    """Encoded messages that follow one another read as one, with their lists joined."""
+    message_type = message_factory.GetMessageClass(descriptor)
+    long = {n: v for n, v in asdict(report).items() if isinstance(v, tuple) and len(v) > _ITEMS_AT_ONCE}
+    yield to_message(replace(report, **dict.fromkeys(long, ())), descriptor).SerializeToString()
+    for name, items in long.items():
+        values = _field_codecs(type(report), descriptor)[name].write(items, {})
+        for start in range(0, len(values), _ITEMS_AT_ONCE):
+            yield message_type(**{name: values[start : start + _ITEMS_AT_ONCE]}).SerializeToString()
+
+
 def from_message(message: Message, type_: type[Mirrored]) -> Mirrored:
     report: Mirrored = _report_codec(type_, message.DESCRIPTOR).read(message)
     return report
 
 
+def _field_types(type_: type) -> dict[str, inspect.Type]:
+    info = inspect.type_info(type_)
+    assert isinstance(info, inspect.StructType)
+    return {field.name: field.type for field in info.fields}
+
+
+@cache
+def _field_codecs(type_: type, descriptor: Any) -> dict[str, _Codec]:
+    return {name: _codec(kind, descriptor.fields_by_name[name]) for name, kind in _field_types(type_).items()}
+
+
 @cache
 def _report_codec(type_: type, descriptor: Any) -> _Codec:
-    message_type, info = message_factory.GetMessageClass(descriptor), inspect.type_info(type_)
-    assert isinstance(info, inspect.StructType)
-    codecs, may_be_absent = {}, set()
-    for field in info.fields:
-        wire = descriptor.fields_by_name[field.name]
-        codecs[field.name] = _codec(field.type, wire)
-        if wire.has_presence and isinstance(field.type, inspect.UnionType):
-            may_be_absent.add(field.name)
+    message_type, codecs = message_factory.GetMessageClass(descriptor), _field_codecs(type_, descriptor)
+    may_be_absent = {
+        name
+        for name, kind in _field_types(type_).items()
+        if descriptor.fields_by_name[name].has_presence and isinstance(kind, inspect.UnionType)
+    }
 
     def write(report: Report, written: _Written) -> Message:
         values = [(name, value) for name in codecs if (value := getattr(report, name)) is not None]

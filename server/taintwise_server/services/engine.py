@@ -15,7 +15,7 @@ from taintwise_protos.taintwise.v1 import engine_pb2
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.files.objects import LoadedObject
 from taintwise_server.questions.catalog import QUESTIONS
-from taintwise_server.questions.mirror import from_message, to_message
+from taintwise_server.questions.mirror import from_message, to_bytes
 from taintwise_server.questions.question import Question, refusing
 from taintwise_server.questions.what_if import Manifests, lay_over
 from taintwise_server.runtime import Runtime
@@ -109,7 +109,7 @@ def _decode(
 
 def _encode(report: Report, descriptor: Any) -> bytes:
     try:
-        return bytes(to_message(report, descriptor).SerializeToString())
+        return to_bytes(report, descriptor)
     except ValueError as error:
         raise Refused(
             Grounds.INVALID_ARGUMENT, f"an object holds a value that the API cannot carry: {error}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from taintwise_server.runtime import Runtime
+from taintwise_server.turns import share_loop
 from taintwise_server.view.feed import Feed
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
@@ -20,8 +21,6 @@ from taintwise_simulator.view.ordering import UNALTERED, Showing
 from taintwise_simulator.view.slices import show_slice, show_template_slice, template_slices
 
 _Job: TypeAlias = tuple[Callable[[str], None], str]
-# How long we hold the event loop before the provider's calls get their turn.
-_TURN_SECONDS = 0.005
 _log = logging.getLogger(__name__)
 
 
@@ -82,15 +81,12 @@ class Publisher:
         asyncio.get_running_loop().call_later(when - time.monotonic(), self._queue, publish, key)
 
     async def _work_off(self) -> None:
-        turn_ends = time.monotonic() + _TURN_SECONDS
         for publish, key in self._take_due():
             try:
                 publish(key)
             except Exception:
                 _log.exception("cannot update %s in the view; it stays as it was", key)
-            if time.monotonic() > turn_ends:
-                await asyncio.sleep(0)
-                turn_ends = time.monotonic() + _TURN_SECONDS
+            await share_loop()
 
     def _take_due(self) -> Iterator[_Job]:
         """Later jobs wait for the next round, so a busy cluster cannot keep us from starting."""

@@ -1,20 +1,18 @@
 """Counts each group's nodes and devices, in turns short enough that the provider's calls hardly wait."""
 
-import asyncio
-import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from taintwise_server.fleet.fleet import Fleet
 from taintwise_server.fleet.group import Member, TrackedGroup
+from taintwise_server.turns import share_loop
 from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.states import NodeState, unfit_as_model
 
 USABLE, TAINTED, UNAVAILABLE = _DEVICE_STATES = ("usable", "tainted", "unavailable")
-_TURN_SECONDS = 0.001
 
 
 @dataclass
@@ -40,19 +38,18 @@ class Census:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._known: dict[str, _NodeDevices] = {}
-        self._turn_ends = 0.0
 
     async def take(self) -> Counts:
         counts, seen = Counts(), {}
         for group_id in list(self._fleet.groups):
-            await self._share_loop()
+            await share_loop()
             if (group := self._fleet.tracked(group_id)) is None:
                 continue
             _add_template(counts, group)
             for name, member in list(group.members.items()):
                 seen[name] = self._devices_of(name)
                 _add_node(counts, group_id, member, seen[name])
-                await self._share_loop()
+                await share_loop()
         self._known = seen
         return counts
 
@@ -62,11 +59,6 @@ class Census:
         if known and known.inventory is inventory and known.rules is rules:
             return known
         return _count_devices(inventory, rules)
-
-    async def _share_loop(self) -> None:
-        if time.monotonic() >= self._turn_ends:
-            await asyncio.sleep(0)
-            self._turn_ends = time.monotonic() + _TURN_SECONDS
 
 
 def _count_devices(inventory: Inventory, rules: RuleSet) -> _NodeDevices:
