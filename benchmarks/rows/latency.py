@@ -8,11 +8,13 @@ from functools import partial
 from itertools import count
 from typing import TypeVar
 
+import grpc
+
 from benchmarks.figures import Measure, Sample
 from benchmarks.rows import plan
 from benchmarks.rows.provider import check_owner, node_call, stub
 from benchmarks.stage import PATIENCE, Stage
-from taintwise_protos.taintwise.v1.engine_pb2 import PlanRequest
+from taintwise_protos.taintwise.v1.engine_pb2 import PlanResponse
 
 Answer = TypeVar("Answer")
 DURING_PLAN = Measure("Provider calls during a plan, 99th percentile", "ms", at_most=50)
@@ -22,8 +24,10 @@ _SECONDS_BETWEEN_CALLS = 0.005
 
 def sample(stage: Stage) -> Sample:
     stage.catch_up()
-    percentile, answer = _probe(stage, lambda: stage.engine.Plan(PlanRequest(), timeout=PATIENCE))
-    plan.check(stage.cluster, answer)
+    # Decoded afterwards, or it would hold up our own probes.
+    ask: grpc.UnaryUnaryMultiCallable[bytes, bytes] = stage.channel.unary_unary("/taintwise.v1.Engine/Plan")
+    percentile, answer = _probe(stage, lambda: ask(b"", timeout=PATIENCE))
+    plan.check(stage.cluster, PlanResponse.FromString(answer))
     taken = {DURING_PLAN: percentile}
     if not stage.is_real:
         taken[DURING_RELIST] = _probe(stage, lambda: _relist(stage))[0]

@@ -7,6 +7,8 @@ from functools import lru_cache
 
 # gRPC accepts one call in every few rounds of the loop, so a round must be short.
 _TURN_SECONDS = 0.001
+_IDLE_ROUND_SECONDS = 0.00005
+_MOST_ROUNDS_YIELDED = 12
 
 
 @dataclass
@@ -25,5 +27,14 @@ async def share_loop() -> None:
     turns = _turns_on(asyncio.get_running_loop())
     if time.monotonic() >= turns.current_ends:
         async with turns.line:
-            await asyncio.sleep(0)
+            await _let_others_finish()
         turns.current_ends = time.monotonic() + _TURN_SECONDS
+
+
+async def _let_others_finish() -> None:
+    """A call takes about ten rounds, which should not each wait for a turn of ours."""
+    for _ in range(_MOST_ROUNDS_YIELDED):
+        began = time.monotonic()
+        await asyncio.sleep(0)
+        if time.monotonic() - began < _IDLE_ROUND_SECONDS:
+            return
