@@ -1,4 +1,6 @@
 import json
+import sys
+import weakref
 
 from taintwise_server.kube.store_sink import StoreSink
 from taintwise_server.sources.store import Store
@@ -28,6 +30,31 @@ def test_pods_of_one_controller_share_their_equal_parts():
     )
     assert second.spec.containers is first.spec.containers
     assert second.metadata.labels is first.metadata.labels
+
+
+def test_a_pod_that_starts_later_shares_its_status_with_a_running_sibling():
+    running = {"status": {"containerStatuses": [{"name": "main", "allocatedResources": {"cpu": "1"}}]}}
+
+    first, _, second = stored(
+        replica("a", "web") | running, replica("b", "web"), replica("b", "web") | running
+    )
+
+    assert second.status.container_statuses is first.status.container_statuses != ()
+
+
+def test_nothing_keeps_a_pod_whose_family_has_gone():
+    store = Store()
+    sink = StoreSink(store, Pod)
+    for name, owner in ("a", "web"), ("a", "adopter"), ("b", "db"):
+        sink.put(f"default/{name}", json.dumps(replica(name, owner)).encode(), "v1")
+    gone, unheld = store.of(Pod)["default/a"], Pod()
+    snapshot = weakref.ref(store.snapshot())
+
+    sink.remove("default/a")
+
+    assert snapshot() is None
+    assert sys.getrefcount(gone) == sys.getrefcount(unheld)
+    assert list(store.snapshot().of(Pod)) == ["default/b"]
 
 
 def test_sharing_changes_no_value_of_a_new_or_an_older_copy():

@@ -1,5 +1,6 @@
 """Lets objects share their equal parts. Siblings differ in little more than their names and ids."""
 
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -8,26 +9,45 @@ from msgspec.structs import force_setattr
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.slices import ResourceSlice
 
-_FAMILIES_REMEMBERED = 1000
-
 Object = TypeVar("Object", bound=KubeObject)
 
 
+@dataclass(slots=True)
+class _Family:
+    model: KubeObject  # its first member as last seen, kept even when that has gone
+    members: int = 0
+
+
 class Siblings:
-    """The latest object of each recent family."""
+    """An object of each family that has members."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, KubeObject] = {}
+        self._families: dict[str, _Family] = {}
         self._previous: KubeObject | None = None
 
     def share(self, fresh: Object, older_copy: Object | None) -> None:
         """Changes which objects `fresh` is made of, never its value. Nobody else may hold it yet."""
-        family = _family_of(fresh)
-        if alike := older_copy or self._latest.get(family) or self._previous:
+        name = _family_of(fresh)
+        family = self._families.get(name)
+        if alike := older_copy or (family and family.model) or self._previous:
             _share_fields(fresh, alike)
-        if len(self._latest) >= _FAMILIES_REMEMBERED:
-            self._latest.clear()
-        self._latest[family] = self._previous = fresh
+        if family is None:
+            family = self._families[name] = _Family(fresh)
+        elif older_copy is family.model:
+            family.model = fresh
+        elif older_copy and name:  # for what the older copy lacked, such as a running pod's status
+            _share_fields(fresh, family.model)
+        family.members += 1
+        self._previous = fresh
+        if older_copy:
+            self.forget(older_copy)
+
+    def forget(self, obj: KubeObject) -> None:
+        name = _family_of(obj)
+        if family := self._families.get(name):
+            family.members -= 1
+            if not family.members:
+                del self._families[name]
 
 
 def _family_of(obj: KubeObject) -> str:

@@ -30,6 +30,8 @@ class StoreSink:
 
     def remove(self, key: str) -> None:
         self.undecodable.pop(key, None)
+        if gone := self._store.of(self._model).get(key):
+            self._siblings.forget(gone)
         self._store.remove(self._model, key)
 
     def _report(self, key: str, problem: str) -> None:

@@ -64,7 +64,11 @@ class Store:
         return self._snapshot
 
     def _announce(self, model: type[KubeObject], old: KubeObject | None, new: KubeObject | None) -> None:
-        self._changed.add(model)
+        if model not in self._changed:
+            self._changed.add(model)
+            # Or the last snapshot would keep replaced objects alive until the next question.
+            current = {kind: kept for kind, kept in self._snapshot.objects.items() if kind is not model}
+            self._snapshot = Snapshot(current, self._snapshot.server_version)
         for listener in self._listeners[model]:
             try:
                 listener(old, new)
