@@ -107,7 +107,9 @@ class ControlPlane:
         return done.stdout
 
     def _run(self, name, *flags):
-        self.processes[name] = Process([program(name), *flags], self.directory / f"{name}.log").start()
+        # Collecting less often saves about a third of the time that an API server needs to start.
+        log, env = self.directory / f"{name}.log", {"GOGC": "500"}
+        self.processes[name] = Process([program(name), *flags], log, env).start()
 
     def _run_client(self, name, *flags):
         if name not in self.processes:
