@@ -32,7 +32,7 @@ async def share_loop() -> None:
 
 
 async def _let_others_finish() -> None:
-    """A call takes about ten rounds, which should not each wait for a turn of ours."""
+    """A call takes several rounds, which should not each wait for a turn of ours."""
     for _ in range(_MOST_ROUNDS_YIELDED):
         began = time.monotonic()
         await asyncio.sleep(0)

@@ -65,7 +65,7 @@ def _count_devices(inventory: Inventory, rules: RuleSet) -> _NodeDevices:
     counted = _NodeDevices(inventory, rules, Counter(), Counter())
     for spec in (slice_.spec for slice_ in inventory.slices):
         for device in spec.devices:
-            ruled = (rule.spec.taint for rule in rules.matching(spec.driver, spec.pool.name, device))
+            ruled = rules.taints_for(spec.driver, spec.pool.name, device)
             keys = {t.key for t in (*device.taints, *ruled) if t.effect in (NO_SCHEDULE, NO_EXECUTE)}
             counted.devices[spec.driver, bool(keys)] += 1
             for key in keys:
