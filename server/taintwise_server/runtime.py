@@ -74,7 +74,7 @@ class Runtime:
             self.fleet.backend_changed(group_id)
         self.fleet.node_groups()  # The first call should not have to wait for this.
         self._log_faults()
-        self.tasks.spawn(self.fleet.run())
+        self.tasks.start(self.fleet.controller)
         if serving:
             await self.review()
             self.tasks.spawn(self._keep_reviewing())

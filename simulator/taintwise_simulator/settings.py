@@ -18,6 +18,7 @@ class Settings(Setting, frozen=True):
     bypassed_scheduler_names: tuple[str, ...] = ()
     expendable_pods_priority_cutoff: int = -10
     new_pod_scale_up_delay: Duration = Duration("0s")
+    max_node_provision_time: Duration = Duration("15m")
     autoscaler_version: str = "1.36"
     drain: DrainSettings = DrainSettings()
 

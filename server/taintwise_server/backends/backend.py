@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from enum import Enum, auto
 from typing import Protocol
 
 from taintwise_server.config.schema import Config, GroupOptions
 from taintwise_server.errors import Grounds, Refused
+from taintwise_server.tasks import Tasks
 from taintwise_simulator.templates.machine import Machine
 
 # In `Backend.faults`, the subject that stands for all of it.
@@ -76,6 +78,12 @@ class PassedOn(Refused):
         self.status = status
 
 
+def longest_write(config: Config) -> timedelta:
+    """A change that has not been sent by then is refused, and one that has is answered as unknown."""
+    # Behind `grpc`: the fresh reading, the question who owns a stray Node, and the write itself.
+    return timedelta(seconds=5) + 3 * config.backend.timeout.span
+
+
 class Backend(Protocol):
     """Reads give the last known state at once. Writes raise Refused.
 
@@ -85,6 +93,7 @@ class Backend(Protocol):
 
     # False: a write that is still under way and its repetition could both take effect.
     writes_are_conditional: bool
+    tasks: Tasks
 
     async def start(self, on_change: Callable[[str], None]) -> None:
         """Returns after one attempt to read the groups. `on_change` gets the id of each that changes."""

@@ -1,11 +1,9 @@
 """Joins the cluster's nodes with the back end's groups.
 
-Changes only mark what they touch. A read settles its own group first, so it is never out of date, and `run`
-settles the rest, one group at a time.
+Changes only mark what they touch. A read settles its own group first, so it is never out of date, and the
+controller settles the rest, one group at a time.
 """
 
-import asyncio
-import contextlib
 import logging
 from collections.abc import Callable, Mapping
 
@@ -13,6 +11,7 @@ from msgspec.structs import replace
 
 from taintwise_server.backends.backend import Backend, BackendGroup, Instance, InstanceState
 from taintwise_server.clock import Clock
+from taintwise_server.controller import Controller, Resync
 from taintwise_server.fleet.group import TrackedGroup
 from taintwise_server.fleet.index import NodeIndex
 from taintwise_server.fleet.membership import Membership
@@ -28,6 +27,7 @@ from taintwise_simulator.templates.states import Assessment, NodeState
 from taintwise_simulator.templates.template import Template
 
 _TICK_SECONDS = 1
+_CHANGES = ""  # the controller's key for finding the groups to settle; the other keys are their ids
 _log = logging.getLogger(__name__)
 
 
@@ -47,7 +47,9 @@ class Fleet:
         self._unread: set[str] = set()  # groups that changed in the back end
         self._unfiled: set[str] = set()  # nodes that changed
         self._unsettled: set[str] = set()  # groups that must be judged again
-        self._wake = asyncio.Event()
+        self.controller = Controller(
+            "groups", self._reconcile, resync=Resync(_TICK_SECONDS, lambda: [_CHANGES])
+        )
         self.index = NodeIndex(store, self._touch_node)
         self.policy = LivePolicy(store, classifier)
         self.policy.subscribe(self._policy_changed)
@@ -56,12 +58,13 @@ class Fleet:
 
     def backend_changed(self, group_id: str) -> None:
         self._unread.add(group_id)
-        self._wake.set()
+        self.controller.enqueue(_CHANGES)
 
     @property
     def membership(self) -> Membership:
         while self._unread:
-            self._read_group(self._unread.pop())
+            group_id = self._unread.pop()
+            self._try(group_id, self._read_group, group_id)
         return self._membership
 
     @property
@@ -71,7 +74,7 @@ class Fleet:
     def tracked(self, group_id: str) -> TrackedGroup | None:
         self._file_nodes()
         if group_id in self._unsettled:
-            self._settle(group_id)
+            self._try(group_id, self._settle, group_id)
         return self._tracked.get(group_id)
 
     def template(self, group_id: str) -> Template | None:
@@ -92,21 +95,26 @@ class Fleet:
         settled = ((backend, self.tracked(id_)) for id_, backend in sorted(self.groups.items()))
         return {backend.id: group.describe(backend, now) for backend, group in settled if group}
 
-    async def run(self) -> None:
-        while True:
-            self._wake.clear()
-            self.notice_time()
-            self._file_nodes()
-            for group_id in list(self._unsettled):
-                try:
-                    self.tracked(group_id)
-                except Exception:
-                    _log.exception("cannot judge group %s; the others go on", group_id)
-                await asyncio.sleep(0)
-            with contextlib.suppress(TimeoutError):
-                # Not wait_for: in Python 3.11 it can swallow a cancellation.
-                async with asyncio.timeout(_TICK_SECONDS):
-                    await self._wake.wait()
+    async def _reconcile(self, key: str) -> None:
+        failed = key in self.controller.faults
+        if key != _CHANGES:
+            if failed:
+                self._unread.add(key)
+            self.tracked(key)
+            return
+        if failed:
+            self._unfiled.update(self._store.of(Node))
+        self.notice_time()
+        self._file_nodes()
+        for group_id in self._unsettled:
+            self.controller.enqueue(group_id)
+
+    def _try(self, key: str, step: Callable[[str], None], subject: str) -> None:
+        """One group's failure must not fail a read of the others."""
+        try:
+            step(subject)
+        except Exception as error:
+            self.controller.retry(key, error)
 
     def notice_time(self) -> None:
         now = self._clock()
@@ -115,7 +123,7 @@ class Fleet:
 
     def _touch_node(self, name: str) -> None:
         self._unfiled.add(name)
-        self._wake.set()
+        self.controller.enqueue(_CHANGES)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old and new and _is_heartbeat(old, new):
@@ -146,7 +154,7 @@ class Fleet:
 
     def _unsettle_all(self) -> None:
         self._unsettled.update(self._tracked)
-        self._wake.set()
+        self.controller.enqueue(_CHANGES)
 
     def _read_group(self, group_id: str) -> None:
         group = self._backend.group(group_id)
@@ -168,7 +176,7 @@ class Fleet:
     def _file_nodes(self) -> None:
         membership = self.membership
         while self._unfiled:
-            self._file_node(self._unfiled.pop(), membership)
+            self._try(_CHANGES, lambda name: self._file_node(name, membership), self._unfiled.pop())
 
     def _file_node(self, name: str, membership: Membership) -> None:
         node = self._store.of(Node).get(name)

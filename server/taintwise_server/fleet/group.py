@@ -1,9 +1,12 @@
 """One group's template and the states of its nodes. Only what a change touches is judged again."""
 
+import dataclasses
 import heapq
 from collections.abc import Container
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
 
 from taintwise_server.backends.backend import BackendGroup, InstanceState
 from taintwise_server.fleet.index import NodeIndex
@@ -57,8 +60,24 @@ class TrackedGroup:
 
     @property
     def memory(self) -> GroupMemory:
+        """As it is stored."""
+        history = self.history or History()
+        # A lasting taint is seen anew every minute, which is not worth a write.
+        seen = {key: at.replace(minute=0, second=0, microsecond=0) for key, at in history.taints_seen.items()}
         cleared = {member.node.metadata.uid: member.startup.cleared for member in self.members.values()}
-        return GroupMemory(self.history or History(), cleared)
+        return GroupMemory(replace(history, taints_seen=seen), cleared)
+
+    def adopt(self, memory: GroupMemory) -> None:
+        """Takes what another replica, or an earlier run, has stored."""
+        ours, theirs = self.history or History(), memory.history
+        # While a new configuration rolls out, the two replicas declare different machines.
+        same_machines = self._declared is None or theirs.declaration == ours.declaration
+        if same_machines and (theirs.learned or theirs.learn_after):
+            self.history = theirs
+        for member in self.members.values():
+            cleared = member.startup.cleared | memory.cleared.get(member.node.metadata.uid, frozenset())
+            member.startup = dataclasses.replace(member.startup, cleared=cleared)
+        self.touch_all()
 
     def declare(self, machine: Machine | None, now: datetime) -> None:
         if self.history is None or machine != self._declared_machine:

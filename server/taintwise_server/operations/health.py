@@ -10,10 +10,11 @@ from taintwise_server.operations.journal import Happening, Journal
 from taintwise_server.operations.watched import Watched
 from taintwise_server.runtime import Runtime
 from taintwise_server.sources.source import ClusterSource
+from taintwise_server.tasks import TaskFault
 from taintwise_server.view.server import View
 from taintwise_simulator.objects.meta import Report
 
-AREAS = ("cluster", "backend", "brake", "state", "configuration", "certificate")
+AREAS = ("cluster", "backend", "brake", "state", "configuration", "certificate", "controller")
 _POLL_SECONDS = 0.25
 
 
@@ -21,6 +22,7 @@ class State(StrEnum):
     STARTING = "STARTING"
     READY = "READY"
     STALE = "STALE"
+    DEGRADED = "DEGRADED"
     STOPPING = "STOPPING"
 
 
@@ -62,7 +64,9 @@ class Health:
             return State.STOPPING
         if not self.started:
             return State.STARTING
-        return State.STALE if self.is_stale else State.READY
+        if self.is_stale:
+            return State.STALE
+        return State.DEGRADED if any(fault.crashed for fault in self._task_faults()) else State.READY
 
     def report(self) -> HealthReport:
         self._note_dropped_viewers()
@@ -74,6 +78,7 @@ class Health:
         if self.source:
             yield from (Fault("cluster", fault.kind, fault.message) for fault in self.source.faults())
         yield from (Fault(files.area, files.subject, files.fault) for files in self.files if files.fault)
+        yield from (Fault("controller", fault.name, fault.message) for fault in self._task_faults())
         if runtime := self.runtime:
             yield from (Fault("backend", group, why) for group, why in runtime.group_faults.items())
             yield from (Fault("state", runtime.state_namespace, why) for why in runtime.state.faults)
@@ -89,6 +94,11 @@ class Health:
                 await set_serving(told := serving)
             self._note_dropped_viewers()
             await asyncio.sleep(_POLL_SECONDS)
+
+    def _task_faults(self) -> Iterator[TaskFault]:
+        for owner in (self.runtime, self.runtime and self.runtime.backend):
+            if owner:
+                yield from owner.tasks.faults()
 
     def _note_dropped_viewers(self) -> None:
         for kind, audience in self.view.audiences.items() if self.view else ():

@@ -1,7 +1,7 @@
 """An in-memory cluster, loaded from files. It has no scheduler and no controllers."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -31,6 +31,9 @@ class EmbeddedCluster:
 
     def faults(self) -> list[SourceFault]:
         return []
+
+    def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
+        return {}
 
     async def create(self, manifest: Manifest) -> Manifest:
         stamps = {"uid": str(uuid.uuid4()), "creationTimestamp": system_clock().isoformat(timespec="seconds")}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
@@ -77,6 +77,9 @@ class LiveCluster:
             if (unnamed := len(undecodable) - _OBJECTS_NAMED) > 0:
                 faults.append(SourceFault(name, f"cannot decode {unnamed} more; the log names them", False))
         return faults
+
+    def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
+        return self._sinks[KIND_OF[model].name].undecodable
 
     def freshness(self) -> dict[str, float]:
         """By kind, the seconds since we last knew it current. An idle kind reaches `watch_length`."""

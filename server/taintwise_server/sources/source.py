@@ -1,5 +1,6 @@
 """What the rest of the server needs from a cluster, real or embedded."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from taintwise_server.sources.store import Store
@@ -25,6 +26,9 @@ class ClusterSource(Protocol):
 
     def faults(self) -> list[SourceFault]:
         """What is wrong right now. Cheap, and without I/O."""
+
+    def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
+        """By key, why an object could not be decoded. The store has its last good copy, if any."""
 
     async def create(self, manifest: Manifest) -> Manifest:
         """Takes any kind, Events too, and returns the object as created. Status 409 if it exists."""

@@ -1,22 +1,16 @@
 """Carries each group's history, brake and open change between memory and the cluster."""
 
 import asyncio
-import dataclasses
 import time
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from taintwise_server.fleet.fleet import Fleet
-from taintwise_server.fleet.group import TrackedGroup
 from taintwise_server.scaler.brake import Brake
 from taintwise_server.scaler.ledger import Ledger
 from taintwise_server.sources.embedded import EmbeddedCluster
 from taintwise_server.sources.source import ClusterSource
 from taintwise_server.state.record import BrakeState, GroupRecord
 from taintwise_server.tasks import Tasks
-from taintwise_simulator.templates.learning import History
-from taintwise_simulator.templates.memory import GroupMemory
 
 if TYPE_CHECKING:
     from taintwise_server.state.shelf import Shelf
@@ -78,14 +72,9 @@ class Keeper:
         tracked = self._fleet.tracked(group_id)
         if tracked is None:
             return None
-        memory, brake = tracked.memory, self._brake.states.get(group_id)
-        # A lasting taint is seen anew every minute, which is not worth a write.
-        seen = {
-            name: at.replace(minute=0, second=0, microsecond=0)
-            for name, at in memory.history.taints_seen.items()
-        }
+        brake = self._brake.states.get(group_id)
         return GroupRecord(
-            replace(memory, history=replace(memory.history, taints_seen=seen)),
+            tracked.memory,
             brake if brake and brake.failures else None,
             self._ledger.open.get(group_id),
         )
@@ -98,17 +87,5 @@ class Keeper:
         if record.open_change:
             self._ledger.open[group_id] = record.open_change
         if tracked := self._fleet.tracked(group_id):
-            _take_over(tracked, record.memory, declared=self._fleet.groups[group_id].declared is not None)
+            tracked.adopt(record.memory)
             self._fleet.backend_changed(group_id)
-
-
-def _take_over(tracked: TrackedGroup, memory: GroupMemory, *, declared: bool) -> None:
-    ours, theirs = tracked.history or History(), memory.history
-    # While a new configuration rolls out, the two replicas declare different machines.
-    same_machines = not declared or theirs.declaration == ours.declaration
-    if same_machines and (theirs.learned or theirs.learn_after):
-        tracked.history = theirs
-    for member in tracked.members.values():
-        cleared = member.startup.cleared | memory.cleared.get(member.node.metadata.uid, frozenset())
-        member.startup = dataclasses.replace(member.startup, cleared=cleared)
-    tracked.touch_all()

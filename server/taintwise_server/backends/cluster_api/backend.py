@@ -39,7 +39,7 @@ class ClusterApiBackend:
         self._mirror = self._groups.mirror
         self._offer_reads: dict[TemplateName, tuple[float, asyncio.Task[None]]] = {}
         self._is_open = False
-        self._tasks = Tasks()
+        self.tasks = Tasks()
 
     async def start(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change
@@ -52,16 +52,16 @@ class ClusterApiBackend:
         namespaces = {term.namespace for term in self._config.discovery}
         watched = sorted(namespaces) if namespaces and "" not in namespaces else [""]
         await self._mirror.open(
-            self._api, self._config.api_group, watched, None if self._once else self._tasks
+            self._api, self._config.api_group, watched, None if self._once else self.tasks
         )
         if reads := self._read_offers():
             await asyncio.wait(reads, timeout=_FIRST_READ_SECONDS)
         self._change_all()
         if not self._once:
-            self._tasks.spawn(self._keep_up())
+            self.tasks.spawn(self._keep_up())
 
     async def close(self) -> None:
-        await self._tasks.close()
+        await self.tasks.close()
         if self._is_open:
             await self._api.close()
 
@@ -183,7 +183,7 @@ class ClusterApiBackend:
             pause = _OFFER_SECONDS if name in known and known[name].capacity else _EMPTY_OFFER_SECONDS
             last = self._offer_reads.get(name)
             if last is None or (last[1].done() and now - last[0] >= pause):
-                self._offer_reads[name] = (now, self._tasks.spawn(self._read_offer(name)))
+                self._offer_reads[name] = (now, self.tasks.spawn(self._read_offer(name)))
         return [task for _, task in self._offer_reads.values()]
 
     async def _read_offer(self, name: TemplateName) -> None:

@@ -31,8 +31,8 @@ class GrpcBackend:
     def __init__(self, config: Config, store: Store, *, once: bool = False) -> None:
         self._upstream, self._entries, self._once = Upstream(config.backend), Entries(config), once
         self._interval = config.backend.poll_interval.seconds
-        self._tasks, self._wake = Tasks(), asyncio.Event()
-        self.questions = Questions(self._upstream, self._interval, self._tasks)
+        self.tasks, self._wake = Tasks(), asyncio.Event()
+        self.questions = Questions(self._upstream, self._interval, self.tasks)
         self.gpu_label: pb.GPULabelResponse | None = None  # None: not known yet
         self.gpu_types: pb.GetAvailableGPUTypesResponse | None = None
         self._on_change: Callable[[str], None] = lambda _: None
@@ -49,10 +49,10 @@ class GrpcBackend:
         if self._once and self._fault:
             raise ClusterError(self._fault)
         if not self._once:
-            self._tasks.spawn(self._keep_polling())
+            self.tasks.spawn(self._keep_polling())
 
     async def close(self) -> None:
-        await self._tasks.close()
+        await self.tasks.close()
         await self._upstream.close()
 
     def reconfigure(self, config: Config) -> None:
@@ -161,7 +161,7 @@ class GrpcBackend:
         self._set_fault("")
         for group_id, group in self._groups.items():
             if group_id not in self._polls or self._polls[group_id].done():
-                self._polls[group_id] = self._tasks.spawn(group.poll())
+                self._polls[group_id] = self.tasks.spawn(group.poll())
         return None
 
     async def _refresh(self) -> None:

@@ -50,7 +50,7 @@ class SimulatedBackend:
         self._deleting: set[str] = set()
         self._lives: dict[str, asyncio.Task[None]] = {}
         self._groups: dict[str, BackendGroup] = {}
-        self._tasks = Tasks()
+        self.tasks = Tasks()
         self._configure(config)
 
     def _configure(self, config: Config) -> None:
@@ -69,7 +69,7 @@ class SimulatedBackend:
             await self._create_initial(entry)
 
     async def close(self) -> None:
-        await self._tasks.close()
+        await self.tasks.close()
 
     def reconfigure(self, config: Config) -> None:
         before = set(self._entries)
@@ -79,7 +79,7 @@ class SimulatedBackend:
                 for name in self._waiting(group_id):
                     self._withdraw(group_id, name)
             elif group_id not in before and not self._read_only:
-                self._tasks.spawn(self._create_initial(self._entries[group_id]))
+                self.tasks.spawn(self._create_initial(self._entries[group_id]))
             self._changed(group_id)
 
     def faults(self) -> Mapping[str, str]:
@@ -103,7 +103,7 @@ class SimulatedBackend:
             # Never reused, so that a rule naming an old node's pool misses the new one.
             name = identity.node_name(group_id, secrets.token_hex(4))
             self._orders[group_id][name] = _Order()
-            self._lives[name] = self._tasks.spawn(self._boot(group_id, name))
+            self._lives[name] = self.tasks.spawn(self._boot(group_id, name))
         self._changed(group_id)
 
     async def cancel(self, group_id: str, count: int, call: Call) -> None:
@@ -179,7 +179,7 @@ class SimulatedBackend:
         if life := self._lives.pop(node.name, None):
             life.cancel()
         if ours and not self._read_only:
-            self._tasks.spawn(housekeeping.remove_objects(self._source, node.name))
+            self.tasks.spawn(housekeeping.remove_objects(self._source, node.name))
 
     def _machine(self, group_id: str, name: str) -> SimulatedMachine:
         declared = self._declared[group_id]
@@ -208,7 +208,7 @@ class SimulatedBackend:
     def _withdraw(self, group_id: str, name: str) -> None:
         self._lives.pop(name).cancel()
         if self._orders[group_id].pop(name).error:
-            self._tasks.spawn(housekeeping.remove_objects(self._source, name))
+            self.tasks.spawn(housekeeping.remove_objects(self._source, name))
         self._changed(group_id)
 
     async def _delete_node(self, group_id: str, name: str) -> None:
@@ -226,7 +226,7 @@ class SimulatedBackend:
         for name, node in self._nodes[group_id].items():
             if STARTING_ANNOTATION in node.metadata.annotations and self._declared[group_id]:
                 age = now - (node.metadata.creation_timestamp or now)
-                self._lives[name] = self._tasks.spawn(self._machine(group_id, name).finish_starting(age))
+                self._lives[name] = self.tasks.spawn(self._machine(group_id, name).finish_starting(age))
 
     async def _create_initial(self, entry: GroupConfig) -> None:
         nodes = list(self._nodes[entry.id].values())
