@@ -102,6 +102,26 @@ def test_consumable_capacity(policy, amount, copies):
     assert simulation.count_copies(decode(pod("p", claim="one-gpu")), "n") == copies
 
 
+@pytest.mark.parametrize(
+    ("cluster", "copies"),
+    [
+        ({"server_version": (1, 36, 2)}, 2),
+        ({"server_version": (1, 37, 0)}, 6),
+        ({"server_version": (1, 36, 2), "settings": {"autoscalerVersion": "1.37"}}, 2),
+        ({}, 2),
+        ({"settings": {"autoscalerVersion": "1.37"}}, 6),
+    ],
+)
+def test_a_range_steps_in_thousandths_from_kubernetes_1_37(cluster, copies):
+    policy = {"default": "100m", "validRange": {"min": "100m", "step": "100m"}}
+    capacity = {"cores": {"value": "2", "requestPolicy": policy}}
+    slice_ = resource_slice("n", [{"name": "gpu", "allowMultipleAllocations": True, "capacity": capacity}])
+    template = claim_template(capacity={"requests": {"cores": "250m"}})
+    simulation = simulate(node("n"), device_class(), template, slice_, **cluster)
+
+    assert simulation.count_copies(decode(pod("p", claim="one-gpu")), "n") == copies
+
+
 @pytest.mark.parametrize(("amount", "expected"), [("20Gi", "FITS"), ("21Gi", ["DEVICE_CAPACITY"])])
 def test_existing_shares_count(amount, expected):
     held = allocated("o", "gpu-0", shareID="1", consumedCapacity={"memory": "60Gi"})

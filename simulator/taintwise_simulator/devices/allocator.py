@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from taintwise_simulator.devices.candidates import Shortlist
+from taintwise_simulator.devices.capacity import FRACTIONAL_STEPS_SINCE
 from taintwise_simulator.devices.order import MAX_RESULTS, Order, too_many
 from taintwise_simulator.devices.search import Choice, Search, Stopped
 from taintwise_simulator.devices.shelf import Hold, Holds, Shelf
@@ -29,25 +30,30 @@ class Outcome(NamedTuple):
 class Allocator:
     """Searches once for all nodes whose devices, and their use, are alike."""
 
-    def __init__(self) -> None:
+    def __init__(self, release: tuple[int, ...]) -> None:
+        """`release` is that of Kubernetes."""
+        self._fractional_steps = release >= FRACTIONAL_STEPS_SINCE
         self._outcomes: dict[Hashable, Outcome] = {}
 
     def allocate(self, order: Order, supply: Supply, holds: tuple[Holds, ...]) -> Outcome:
         key = (order, supply.likeness(order.reads), holds)
         outcome = self._outcomes.get(key)
         if outcome is None:
-            outcome = self._outcomes[key] = allocate(order, supply, holds)
+            outcome = self._outcomes[key] = allocate(order, supply, holds, self._fractional_steps)
         return outcome
 
 
-def allocate(order: Order, supply: Supply, holds: Sequence[Holds]) -> Outcome:
+def allocate(order: Order, supply: Supply, holds: Sequence[Holds], fractional_steps: bool) -> Outcome:
     """`holds` has an entry for each of the supply's stocks."""
     if order.obstacles:
         return Outcome(reasons=order.obstacles)
     verdicts = {ask: supply.verdicts(ask.selectors, order.reads) for ask in order.asks}
     selects_nothing = all(each.count(False) == len(each) for each in verdicts.values())
     shelf = Shelf(supply, [()] * len(holds) if selects_nothing else holds)
-    requests = [[Shortlist(ask, supply, shelf, verdicts[ask]) for ask in asks] for asks in order.requests]
+    requests = [
+        [Shortlist(ask, supply, shelf, verdicts[ask], fractional_steps) for ask in asks]
+        for asks in order.requests
+    ]
     try:
         _check_sets(requests)
         chosen = Search(requests, shelf).run()

@@ -40,10 +40,17 @@ _IN_USE = _Loss(Code.DEVICES_IN_USE)
 class Shortlist:
     """Made before the search starts, from the shelf as it is then."""
 
-    def __init__(self, ask: Ask, supply: Supply, shelf: Shelf, verdicts: list[bool | CelFailure]) -> None:
+    def __init__(
+        self,
+        ask: Ask,
+        supply: Supply,
+        shelf: Shelf,
+        verdicts: list[bool | CelFailure],
+        fractional_steps: bool,
+    ) -> None:
         """`verdicts` are those of the ask's selectors, for each of the supply's items."""
         self.ask, self._supply, self._shelf = ask, supply, shelf
-        self._devices = len(verdicts)
+        self._devices, self._fractional_steps = len(verdicts), fractional_steps
         self.candidates: list[Candidate] = []
         self._losses: Counter[_Loss] = Counter()
         self._matching = 0
@@ -81,7 +88,7 @@ class Shortlist:
         if selected is not True:
             return
         self._matching += 1
-        share = share_of(ask.written, device)
+        share = share_of(ask.written, device, fractional_steps=self._fractional_steps)
         if isinstance(share, str):
             self._losses[_Loss(Code.DEVICE_CAPACITY, resource=share)] += 1
         elif short := self._shelf.short_capacity(stock, device, share):

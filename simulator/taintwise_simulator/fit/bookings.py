@@ -32,7 +32,8 @@ class Bookings:
         self._snapshot = cluster.snapshot
         self.demands = Demands(cluster.snapshot)
         self.ledger = Ledger(cluster.snapshot.of(ResourceClaim))
-        self._allocator = Allocator()
+        # Files have no version, and an autoscaler has its cluster's.
+        self._allocator = Allocator(cluster.snapshot.server_version or cluster.settings.autoscaler_release)
         self._latest: dict[str, tuple[Prepared, list[Pin | Reason]]] = {}  # by pod, with its claims' ties
 
     def prepare(self, pod: Pod, as_copy: bool = False) -> Prepared:
