@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.kube_api import ApiError, KubeApi
-from tests.support.programs import Process, free_port, is_listening, program
+from tests.support.programs import Process, free_port, is_listening, kubernetes_release, program
 
 FEATURE_GATES = ",".join(
     f"{gate}=true"
@@ -21,10 +21,21 @@ CONTROLLERS = (
 )
 
 
+def _feature_gates():
+    rules = ",DRADeviceTaintRules=true" if kubernetes_release() >= (1, 35) else ""
+    return f"--feature-gates={FEATURE_GATES}{rules}"
+
+
+def _runtime_config():
+    """The versions that DeviceTaintRules need. From 1.37 they are in v1."""
+    versions = ["v1alpha3", *["v1beta2"] * (kubernetes_release() == (1, 36))]
+    return ",".join(f"resource.k8s.io/{version}=true" for version in versions)
+
+
 class ControlPlane:
     """Starts etcd and the API server. The scheduler and the controllers start when a test asks for them."""
 
-    def __init__(self, directory, runtime_config="resource.k8s.io/v1alpha3=true"):
+    def __init__(self, directory, runtime_config=None):
         self.directory = directory
         self.port, self.etcd_port = free_port(), free_port()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -32,7 +43,7 @@ class ControlPlane:
         self.ca_file = directory / "certs" / "apiserver.crt"
         self.token = secrets.token_hex(16)
         self.processes = {}
-        self._runtime_config = runtime_config
+        self._runtime_config = runtime_config or _runtime_config()
 
     def __enter__(self):
         try:
@@ -115,7 +126,7 @@ class ControlPlane:
         if name not in self.processes:
             self._run(
                 name,
-                *(f"--kubeconfig={self.kubeconfig}", f"--feature-gates={FEATURE_GATES}"),
+                *(f"--kubeconfig={self.kubeconfig}", _feature_gates()),
                 *("--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"),
                 *flags,
             )
@@ -152,7 +163,7 @@ class ControlPlane:
             ),
             "--service-account-issuer=https://127.0.0.1",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-            *(f"--runtime-config={self._runtime_config}", f"--feature-gates={FEATURE_GATES}"),
+            *(f"--runtime-config={self._runtime_config}", _feature_gates()),
         )
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
         self.processes["kube-apiserver"].wait_until(self.ca_file.exists, "the API server's certificate")

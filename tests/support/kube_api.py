@@ -1,21 +1,28 @@
 """A small synchronous client, independent of the one under test."""
 
 import json
+import os
 import ssl
 import urllib.error
 import urllib.request
 
+from tests.support.programs import kubernetes_release
+
 _CLUSTER_SCOPED = {
     *("Node", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole", "ClusterRoleBinding"),
     *("ResourceSlice", "DeviceClass", "DeviceTaintRule", "NodeReadinessRule", "CustomResourceDefinition"),
-    *("Topology", "ResourceFlavor", "StorageClass"),
+    *("Topology", "ResourceFlavor", "StorageClass", "CSINode", "CSIDriver"),
 }
+# Without the variable, tests that need no control plane must not look for one.
+_RELEASE = kubernetes_release() if os.environ.get("KUBERNETES_BIN_DIR") else (1, 34)
+_RULE_VERSION = "v1alpha3" if _RELEASE < (1, 36) else "v1beta2" if _RELEASE < (1, 37) else "v1"
 API_VERSIONS = {
     **dict.fromkeys(
         ["ResourceSlice", "ResourceClaim", "ResourceClaimTemplate", "DeviceClass"], "resource.k8s.io/v1"
     ),
     **dict.fromkeys(["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"], "apps/v1"),
-    "DeviceTaintRule": "resource.k8s.io/v1alpha3",
+    "DeviceTaintRule": f"resource.k8s.io/{_RULE_VERSION}",
+    **dict.fromkeys(["CSINode", "CSIDriver"], "storage.k8s.io/v1"),
     "NodeReadinessRule": "readiness.node.x-k8s.io/v1alpha1",
     "Job": "batch/v1",
     "Lease": "coordination.k8s.io/v1",

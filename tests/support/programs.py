@@ -1,6 +1,8 @@
 """Finds and runs the real programs that the tests need."""
 
+import functools
 import os
+import re
 import shutil
 import signal
 import socket
@@ -13,22 +15,34 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TAINTWISE = str(Path(sys.executable).with_name("taintwise"))
+_CONTROL_PLANE = ("kube-apiserver", "kube-scheduler", "kube-controller-manager")
 _CONDA_PACKAGES = {
     "kubectl": "kubernetes-client",
     "helm": "kubernetes-helm",
-    **dict.fromkeys(["kube-apiserver", "kube-scheduler", "kube-controller-manager"], "kubernetes-server"),
+    **dict.fromkeys(_CONTROL_PLANE, "kubernetes-server"),
 }
 _handed_out = set()
 
 
 def program(name):
     """The program's path. Without it the test is skipped, or in CI fails."""
+    if name in _CONTROL_PLANE and (directory := os.environ.get("KUBERNETES_BIN_DIR")):
+        # Falling back on another copy would test a release that nobody asked for.
+        path = shutil.which(name, path=directory)
+        return os.path.abspath(path) if path else pytest.fail(f"KUBERNETES_BIN_DIR has no executable {name}")
     path = shutil.which(name, path=os.pathsep.join([str(ROOT / ".tools/bin"), os.environ.get("PATH", "")]))
     if path is None:
         package = _CONDA_PACKAGES.get(name, name)
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up(f"{name} is missing: install micromamba and run `make tools`, or conda-forge's {package}")
     return path
+
+
+@functools.cache
+def kubernetes_release():
+    """Of the tests' control plane, such as (1, 34)."""
+    printed = subprocess.check_output([program("kube-apiserver"), "--version"], text=True, timeout=120)
+    return tuple(map(int, re.search(r"v(\d+)\.(\d+)", printed).groups()))
 
 
 def free_port():
