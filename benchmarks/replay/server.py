@@ -20,7 +20,7 @@ _STORAGE = "storage.k8s.io/v1"
 # Beside the kinds that the engine reads: those that the autoscaler lists, and those that are written.
 _OTHER_KINDS = (
     *(("v1", kind, f"{kind.lower()}s", True) for kind in ("ConfigMap", "Event", "Service")),
-    *((_STORAGE, kind, f"{kind.lower()}s", False) for kind in ("CSINode", "CSIDriver", "VolumeAttachment")),
+    (_STORAGE, "VolumeAttachment", "volumeattachments", False),
     (_STORAGE, "StorageClass", "storageclasses", False),
     (_STORAGE, "CSIStorageCapacity", "csistoragecapacities", True),
 )

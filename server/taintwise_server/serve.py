@@ -82,4 +82,4 @@ def _start_writers(runtime: Runtime) -> None:
         and runtime.config.backend.kind == "simulated"
         and isinstance(runtime.source, LiveCluster)
     ):
-        runtime.tasks.spawn(SimulatedKubelet(runtime.source).run())
+        runtime.tasks.start(SimulatedKubelet(runtime.source, runtime.clock).controller)

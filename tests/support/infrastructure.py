@@ -8,10 +8,16 @@ from tests.support import manifests
 from tests.support.kube_api import ApiError
 
 
+def csi_node(name):
+    """Autoscaler 1.37 fails its loop on a Node without one."""
+    return manifests.manifest("CSINode", name, spec={"drivers": []})
+
+
 def boot(api, name, provider_id, *, pool="gpu", devices=8):
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     slices = [manifests.resource_slice(name, manifests.gpus(devices))] if devices else []
-    for manifest in (*slices, manifests.node(name, labels={"pool": pool}, since=now, providerID=provider_id)):
+    node = manifests.node(name, labels={"pool": pool}, since=now, providerID=provider_id)
+    for manifest in (*slices, csi_node(name), node):
         try:
             api.create(manifest)
         except ApiError as error:
@@ -20,7 +26,11 @@ def boot(api, name, provider_id, *, pool="gpu", devices=8):
 
 
 def shut_down(api, name):
-    for kind, object_name in (("Node", name), ("ResourceSlice", f"{name}-{manifests.DRIVER}")):
+    for kind, object_name in (
+        ("Node", name),
+        ("CSINode", name),
+        ("ResourceSlice", f"{name}-{manifests.DRIVER}"),
+    ):
         with suppress(ApiError):
             api.delete(kind, object_name)
 

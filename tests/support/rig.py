@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from tests.support import manifests
 from tests.support.autoscaler import HURRY, KEEP_NODES, Autoscaler, autoscaler_release
 from tests.support.control_plane import ControlPlane
+from tests.support.infrastructure import csi_node
 from tests.support.programs import eventually, free_port
 from tests.support.server import Server
 
@@ -32,7 +33,9 @@ class Rig(ExitStack):
         self.plane.start_controllers()
         self.api.create(manifests.device_class(), manifests.claim_template())
         # The autoscaler wants a ready node before it does anything. No test pod can use this one.
-        self.api.create(manifests.node("control", taints=[manifests.taint("control-plane")]))
+        self.api.create(
+            csi_node("control"), manifests.node("control", taints=[manifests.taint("control-plane")])
+        )
         return self
 
     def serve(self, *groups, view=True, flags=(), **config):

@@ -45,7 +45,8 @@
 {{- define "taintwise.simulatedRules" }}
 - {apiGroups: [""], resources: [nodes], verbs: [create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
-- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [nodes/status, pods/status], verbs: [patch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [create, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [create, patch, delete]}
 {{- end }}
 

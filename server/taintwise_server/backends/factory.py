@@ -2,20 +2,23 @@
 
 from taintwise_server.backends.backend import Backend
 from taintwise_server.backends.simulated.backend import SimulatedBackend
+from taintwise_server.clock import Clock, system_clock
 from taintwise_server.config.schema import Config
 from taintwise_server.errors import InputError
 from taintwise_server.sources.embedded import EmbeddedCluster
 from taintwise_server.sources.source import ClusterSource
 
 
-def make_backend(config: Config, source: ClusterSource, *, read_only: bool, once: bool = False) -> Backend:
+def make_backend(
+    config: Config, source: ClusterSource, *, read_only: bool, once: bool = False, clock: Clock = system_clock
+) -> Backend:
     """`read_only`: it does no housekeeping. `once`: it reads its groups one time, or raises ClusterError."""
     if config.backend.kind == "grpc":
         from taintwise_server.backends.grpc.backend import GrpcBackend
 
         return GrpcBackend(config, source.store, once=once)
     if config.backend.kind == "simulated":
-        return SimulatedBackend(config, source, read_only=read_only)
+        return SimulatedBackend(config, source, read_only=read_only, clock=clock)
     if config.backend.kubeconfig or not isinstance(source, EmbeddedCluster):
         from taintwise_server.backends.cluster_api.backend import ClusterApiBackend
 

@@ -58,12 +58,30 @@ class GroupOptions(Setting, frozen=True):
     ignore_daemon_sets_utilization: bool | None = None
 
 
+class BootTaint(Setting, frozen=True):
+    key: str
+    value: str = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
+
+
+class SimulatedCsiDriver(Setting, frozen=True):
+    name: str
+    topology: dict[str, str] = {}  # the labels that it gives each Node
+
+
 class SimulatedMachines(Setting, frozen=True):
     initial_size: Size = 0
     boot_time: Duration = Duration("4s")
     startup_time: Duration = Duration("0s")
     driver_time: Duration = Duration("0s")
     absent_drivers: tuple[str, ...] = ()
+    plugin_time: Duration = Duration("0s")
+    absent_resources: tuple[str, ...] = ()
+    label_time: Duration = Duration("0s")
+    late_labels: tuple[str, ...] = ()
+    boot_taints: tuple[BootTaint, ...] = ()
+    never_joins: bool = False
+    csi_drivers: tuple[SimulatedCsiDriver, ...] = ()
 
 
 class GroupConfig(Setting, frozen=True):

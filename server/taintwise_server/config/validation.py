@@ -2,6 +2,7 @@
 
 from taintwise_server.config.backend_checks import check_backend
 from taintwise_server.config.schema import Config, GroupConfig
+from taintwise_server.config.simulated_checks import check_boot
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
 from taintwise_simulator.objects.names import DNS_LABEL, QUALIFIED_NAME
 from taintwise_simulator.objects.node import Node
@@ -89,8 +90,5 @@ def _check_simulated_group(group: GroupConfig, machine: Machine | None) -> None:
     if machine:
         with within("node"):
             check_complete(machine)
-    for driver in group.simulated.absent_drivers:
-        if machine is None or driver not in machine.drivers:
-            raise FieldError(
-                "simulated.absentDrivers", driver, "no such driver; name one from resourceSlices"
-            )
+    with within("simulated"):
+        check_boot(group.simulated, machine or Machine(Node()))

@@ -7,6 +7,7 @@ from taintwise_server.config.schema import Config
 from taintwise_server.errors import ClusterError
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.sources.live import ESSENTIAL
+from taintwise_simulator.doctor.csi import NEEDS_CSI_NODES
 from taintwise_simulator.doctor.facts import Access, Right
 from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.meta import Manifest
@@ -35,6 +36,16 @@ def _backend_rights(config: Config) -> Iterator[Right]:
     if backend.kind == "simulated":
         for group, resource in (("", "nodes"), ("resource.k8s.io", "resourceslices")):
             yield from _rights("create patch delete", group, resource, loss, essential=True)
+        yield from _rights(
+            "create delete",
+            "storage.k8s.io",
+            "csinodes",
+            "simulated nodes lack the CSINodes that autoscaler 1.37 needs",
+            essential=config.autoscaler_release >= NEEDS_CSI_NODES,
+        )
+        if any(group.simulated.plugin_time.span for group in config.node_groups):
+            loss = "simulated nodes never get their extended resources"
+            yield from _rights("patch", "", "nodes/status", loss, essential=True)
     # A management cluster has credentials of its own, and shows its refusals as the back end's faults.
     elif backend.kind == "cluster-api" and not backend.kubeconfig:
         namespaces = {term.namespace for term in backend.discovery}

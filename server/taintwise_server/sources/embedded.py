@@ -46,7 +46,9 @@ class EmbeddedCluster:
             self.store.put(obj, to_json(manifest))
         return manifest
 
-    async def patch(self, model: type[KubeObject], key: str, merge_patch: Manifest) -> None:
+    async def patch(
+        self, model: type[KubeObject], key: str, merge_patch: Manifest, subresource: str = ""
+    ) -> None:
         obj = self.store.of(model).get(key)
         if obj is None:
             raise ClusterError(f"{model.__name__} {key} does not exist", HTTPStatus.NOT_FOUND)

@@ -98,9 +98,12 @@ class LiveCluster:
                 self._created_as.pop(written_as, None)
             raise
 
-    async def patch(self, model: type[KubeObject], key: str, merge_patch: Manifest) -> None:
+    async def patch(
+        self, model: type[KubeObject], key: str, merge_patch: Manifest, subresource: str = ""
+    ) -> None:
         resource = await self._resource_of(model)
-        await self.api.request("PATCH", resource.path(key), in_layout_of(resource, merge_patch))
+        path = f"{resource.path(key)}/{subresource}" if subresource else resource.path(key)
+        await self.api.request("PATCH", path, in_layout_of(resource, merge_patch))
 
     async def delete(self, model: type[KubeObject], key: str) -> None:
         try:

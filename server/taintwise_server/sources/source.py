@@ -33,7 +33,9 @@ class ClusterSource(Protocol):
     async def create(self, manifest: Manifest) -> Manifest:
         """Takes any kind, Events too, and returns the object as created. Status 409 if it exists."""
 
-    async def patch(self, model: type[KubeObject], key: str, merge_patch: Manifest) -> None:
+    async def patch(
+        self, model: type[KubeObject], key: str, merge_patch: Manifest, subresource: str = ""
+    ) -> None:
         """A JSON merge patch. With `metadata.resourceVersion` in it, status 409 if the object has changed."""
 
     async def delete(self, model: type[KubeObject], key: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.doctor import autoscaler
 from taintwise_simulator.doctor.access import check_api_versions, check_rights
+from taintwise_simulator.doctor.csi import check_csi
 from taintwise_simulator.doctor.deployment import Autoscaler
 from taintwise_simulator.doctor.facts import Facts
 from taintwise_simulator.doctor.groups import check_groups
@@ -55,5 +56,6 @@ def _findings(cluster: Cluster, facts: Facts, autoscalers: Sequence[Autoscaler])
     yield from check_api_versions(facts)
     yield from check_provider_ids(cluster, facts)
     yield from check_groups(cluster, facts)
+    yield from check_csi(cluster, facts, autoscalers)
     yield from check_rules(cluster)
     yield from check_starting(cluster, facts)

@@ -82,6 +82,11 @@ def unshared_taints(autoscaler: Autoscaler, classifier: TaintClassifier) -> Iter
                 yield _finding(Severity.WARNING, f"--{name}", message, fix)
 
 
+def is_on(autoscaler: Autoscaler, name: str, *, default: bool) -> bool:
+    written = autoscaler.last(name)
+    return default if written is None else _normal(written) == "true"
+
+
 def _values(autoscaler: Autoscaler, name: str) -> list[str]:
     """Those that take effect."""
     values = autoscaler.flags.get(name, [])

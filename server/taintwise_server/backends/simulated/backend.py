@@ -14,16 +14,18 @@ from msgspec.structs import replace
 from taintwise_server.backends.backend import BackendGroup, Call, Instance, InstanceError, InstanceState
 from taintwise_server.backends.entries import if_complete
 from taintwise_server.backends.simulated import housekeeping, identity
+from taintwise_server.backends.simulated.csi_nodes import CsiNodes
 from taintwise_server.backends.simulated.machines import (
     STARTING_ANNOTATION,
     SimulatedMachine,
 )
-from taintwise_server.clock import system_clock
+from taintwise_server.clock import Clock, system_clock
 from taintwise_server.config.schema import Config, GroupConfig
 from taintwise_server.config.validation import declared_machine
 from taintwise_server.errors import ClusterError, Grounds, Refused
 from taintwise_server.sources.source import ClusterSource
 from taintwise_server.tasks import Tasks
+from taintwise_simulator.objects.csi import CSINode
 from taintwise_simulator.objects.names import LABEL_VALUE
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.templates.machine import Machine
@@ -42,7 +44,10 @@ class _Order:
 class SimulatedBackend:
     writes_are_conditional = True  # an order does not outlive this process
 
-    def __init__(self, config: Config, source: ClusterSource, *, read_only: bool = False) -> None:
+    def __init__(
+        self, config: Config, source: ClusterSource, *, read_only: bool = False, clock: Clock = system_clock
+    ) -> None:
+        self._clock, self._csi_nodes = clock, CsiNodes(source)
         self._source, self._store, self._read_only = source, source.store, read_only
         self._on_change: Callable[[str], None] = lambda _: None
         self._nodes: dict[str, dict[str, Node]] = defaultdict(dict)
@@ -63,9 +68,9 @@ class SimulatedBackend:
         self._store.subscribe(Node, self._node_changed)
         if self._read_only:
             return
-        await housekeeping.remove_orphans(self._source)
+        await housekeeping.remove_orphans(self._source, self._csi_nodes)
         for entry in self._entries.values():
-            self._resume_starting(entry.id)
+            await self._resume(entry.id)
             await self._create_initial(entry)
 
     async def close(self) -> None:
@@ -116,6 +121,8 @@ class SimulatedBackend:
 
     async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
         for instance in instances:
+            self._check_made_here(instance.node_name)
+        for instance in instances:
             order = self._orders[group_id].get(instance.node_name)
             if order and order.registering:
                 raise Refused(
@@ -125,6 +132,21 @@ class SimulatedBackend:
                 self._withdraw(group_id, instance.node_name)
             else:
                 await self._delete_node(group_id, instance.node_name)
+
+    def _check_made_here(self, name: str) -> None:
+        """Only the embedded cluster, which has no version, is sure to have no machine behind a Node."""
+        node = self._store.of(Node).get(name)
+        if node and not identity.is_simulated(node) and self._store.server_version is not None:
+            found = (
+                f"its providerID is {node.spec.provider_id}"
+                if node.spec.provider_id
+                else "it has no providerID"
+            )
+            message = (
+                f"the simulated back end did not make Node {name} ({found}), so it does not delete it; "
+                "set backend.kind to what runs that machine"
+            )
+            raise Refused(Grounds.FAILED_PRECONDITION, message)
 
     def _waiting(self, group_id: str) -> list[str]:
         return [name for name, order in self._orders[group_id].items() if not order.registering]
@@ -179,21 +201,26 @@ class SimulatedBackend:
         if life := self._lives.pop(node.name, None):
             life.cancel()
         if ours and not self._read_only:
-            self.tasks.spawn(housekeeping.remove_objects(self._source, node.name))
+            self.tasks.spawn(housekeeping.remove_objects(self._source, self._csi_nodes, node.name))
 
     def _machine(self, group_id: str, name: str) -> SimulatedMachine:
         declared = self._declared[group_id]
         assert declared is not None
         timing = self._entries[group_id].simulated
-        return SimulatedMachine(self._source, group_id, declared.named(name), timing, self._classifier)
+        return SimulatedMachine(
+            self._source, self._csi_nodes, group_id, declared.named(name), timing, self._classifier
+        )
 
     async def _boot(self, group_id: str, name: str) -> None:
         machine, order = self._machine(group_id, name), self._orders[group_id][name]
-        await asyncio.sleep(self._entries[group_id].simulated.boot_time.seconds)
+        boot = self._entries[group_id].simulated
+        if boot.never_joins:
+            return
+        await asyncio.sleep(boot.boot_time.seconds)
         order.registering = True
         while True:
             try:
-                await machine.register()
+                await machine.register(self._clock())
                 break
             except ClusterError as error:
                 _log.warning("simulated node %s cannot register: %s", name, error)
@@ -208,7 +235,7 @@ class SimulatedBackend:
     def _withdraw(self, group_id: str, name: str) -> None:
         self._lives.pop(name).cancel()
         if self._orders[group_id].pop(name).error:
-            self.tasks.spawn(housekeeping.remove_objects(self._source, name))
+            self.tasks.spawn(housekeeping.remove_objects(self._source, self._csi_nodes, name))
         self._changed(group_id)
 
     async def _delete_node(self, group_id: str, name: str) -> None:
@@ -221,16 +248,24 @@ class SimulatedBackend:
         finally:
             self._changed(group_id)
 
-    def _resume_starting(self, group_id: str) -> None:
-        now = system_clock()
-        for name, node in self._nodes[group_id].items():
+    async def _resume(self, group_id: str) -> None:
+        """Takes up the nodes of an earlier run, which may have made no CSINodes."""
+        now = self._clock()
+        ours = [node for node in self._nodes[group_id].values() if identity.is_simulated(node)]
+        for node in ours:
             if STARTING_ANNOTATION in node.metadata.annotations and self._declared[group_id]:
                 age = now - (node.metadata.creation_timestamp or now)
-                self._lives[name] = self.tasks.spawn(self._machine(group_id, name).finish_starting(age))
+                starting = self._machine(group_id, node.name).finish_starting(age)
+                self._lives[node.name] = self.tasks.spawn(starting)
+        for node in ours:
+            if node.name not in self._store.of(CSINode):
+                await self._csi_nodes.create(node.name, self._entries[group_id].simulated.csi_drivers)
 
     async def _create_initial(self, entry: GroupConfig) -> None:
         nodes = list(self._nodes[entry.id].values())
-        await housekeeping.create_initial(self._store, entry, nodes, partial(self._machine, entry.id))
+        await housekeeping.create_initial(
+            self._store, entry, nodes, partial(self._machine, entry.id), self._clock()
+        )
 
 
 def _labelled(entry: GroupConfig) -> Machine | None:

@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.templates.template import group_hash
 
+SIMULATED_LABEL = "taintwise.dev/simulated"
 _SCHEME = "taintwise://"
 
 

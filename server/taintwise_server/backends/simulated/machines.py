@@ -2,28 +2,30 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from datetime import datetime, timedelta
 from http import HTTPStatus
 
 import msgspec
 from msgspec.structs import replace
 
-from taintwise_server.backends.simulated.identity import provider_id
-from taintwise_server.clock import system_clock
+from taintwise_server.backends.simulated.csi_nodes import CsiNodes
+from taintwise_server.backends.simulated.identity import SIMULATED_LABEL, provider_id
 from taintwise_server.config.schema import SimulatedMachines
+from taintwise_server.config.simulated_checks import plugin_resources
 from taintwise_server.errors import ClusterError
 from taintwise_server.sources.source import ClusterSource
-from taintwise_simulator.objects.codec import to_manifest
+from taintwise_simulator.objects.codec import to_manifest, to_plain
 from taintwise_simulator.objects.meta import Condition, Manifest
 from taintwise_simulator.objects.node import Node, NodeSpec, NodeStatus
+from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.taints.classifier import TaintClass, TaintClassifier
 from taintwise_simulator.templates.machine import Machine, PlacedTaint
 
 # Present until a machine has finished starting, so that a restart of ours can pick up where it was.
 STARTING_ANNOTATION = "taintwise.dev/simulated-starting"
-SIMULATED_LABEL = "taintwise.dev/simulated"
 _RETRY_SECONDS = 0.5
 _log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class SimulatedMachine:
     def __init__(
         self,
         source: ClusterSource,
+        csi_nodes: CsiNodes,
         group_id: str,
         declared: Machine,
         timing: SimulatedMachines,
@@ -39,11 +42,10 @@ class SimulatedMachine:
     ) -> None:
         """`declared` already has the machine's own name."""
         self._source, self._group_id, self._timing = source, group_id, timing
-        self._name = declared.node.name
-        self._declared = Machine(
-            declared.node, tuple(s for s in declared.slices if s.spec.driver not in timing.absent_drivers)
-        )
-        self._startup_keys = {
+        self._csi_nodes, self._name = csi_nodes, declared.node.name
+        self._declared = _as_built(declared, timing)
+        self._late_resources = plugin_resources(self._declared) if timing.plugin_time.span else set()
+        self._startup_keys = {taint.key for taint in timing.boot_taints} | {
             taint.key
             for *_, taint in declared.taints()
             if classifier.classify(taint.key) is TaintClass.STARTUP
@@ -51,7 +53,9 @@ class SimulatedMachine:
 
     @property
     def starts_at_once(self) -> bool:
-        return not (self._timing.driver_time.span or (self._timing.startup_time.span and self._startup_keys))
+        timing = self._timing
+        is_tainted = timing.startup_time.span and self._startup_keys
+        return not (timing.driver_time.span or is_tainted or self._late_resources or timing.late_labels)
 
     @property
     def is_in_store(self) -> bool:
@@ -60,17 +64,18 @@ class SimulatedMachine:
             s.name in store.of(ResourceSlice) for s in self._declared.slices
         )
 
-    async def register(self) -> None:
+    async def register(self, now: datetime) -> None:
         if self.starts_at_once:
-            await self.register_started(system_clock())
+            await self.register_started(now)
             return
-        await self._create(
-            self._node_manifest(self._as_born().node, system_clock(), {STARTING_ANNOTATION: "true"})
-        )
+        node = _without(self._as_born().node, self._late_resources, self._timing.late_labels)
+        await self._csi_nodes.create(self._name, self._timing.csi_drivers)
+        await self._create(self._node_manifest(node, now, {STARTING_ANNOTATION: "true"}))
 
     async def register_started(self, ready_since: datetime) -> None:
         started = self._declared.keep_taints(self._lasts)
         await self._publish(started.slices)
+        await self._csi_nodes.create(self._name, self._timing.csi_drivers)
         await self._create(self._node_manifest(started.node, ready_since, {}))
 
     async def finish_starting(self, age: timedelta) -> None:
@@ -80,8 +85,12 @@ class SimulatedMachine:
             (startup, self._lift_node_taints),
             (driver, lambda: self._publish(self._as_born().slices)),
             (driver + startup, self._lift_device_taints),
-            (driver + startup, self._mark_started),
         ]
+        if self._late_resources:
+            steps.append((self._timing.plugin_time.span, self._report_resources))
+        if self._timing.late_labels:
+            steps.append((self._timing.label_time.span, self._add_labels))
+        steps.append((max(due for due, _ in steps), self._mark_started))
         for due, step in sorted(steps, key=lambda entry: entry[0]):
             await asyncio.sleep((due - age).total_seconds())
             age = max(age, due)
@@ -103,7 +112,7 @@ class SimulatedMachine:
             Node(
                 metadata,
                 NodeSpec(provider_id(self._group_id, self._name), taints=node.spec.taints),
-                NodeStatus(node.status.capacity or node.allocatable, node.allocatable, (ready,)),
+                NodeStatus(_capacity(node), node.allocatable, (ready,)),
             )
         )
 
@@ -131,6 +140,18 @@ class SimulatedMachine:
             if slice_ and sum(self._lift(device) for device in slice_["spec"].get("devices") or ()):
                 await self._write_back(ResourceSlice, slice_, {"devices": slice_["spec"]["devices"]})
 
+    async def _report_resources(self) -> None:
+        node = self._declared.node
+        status = {
+            field: {name: to_plain(amount) for name, amount in room.items() if name in self._late_resources}
+            for field, room in (("capacity", _capacity(node)), ("allocatable", node.allocatable))
+        }
+        await self._source.patch(Node, self._name, {"status": status}, "status")
+
+    async def _add_labels(self) -> None:
+        labels = {key: self._declared.node.labels[key] for key in self._timing.late_labels}
+        await self._source.patch(Node, self._name, {"metadata": {"labels": labels}})
+
     async def _mark_started(self) -> None:
         await self._source.patch(Node, self._name, {"metadata": {"annotations": {STARTING_ANNOTATION: None}}})
 
@@ -157,3 +178,28 @@ class SimulatedMachine:
                 if error.status != HTTPStatus.CONFLICT:
                     _log.warning("simulated node %s cannot finish starting yet: %s", self._name, error)
                 await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _as_built(declared: Machine, boot: SimulatedMachines) -> Machine:
+    """With all that its declaration does not tell."""
+    node = _without(declared.node, boot.absent_resources, ())
+    topology = {key: value for driver in boot.csi_drivers for key, value in driver.topology.items()}
+    taints = (*node.spec.taints, *(Taint(t.key, t.value, t.effect) for t in boot.boot_taints))
+    metadata = replace(node.metadata, labels=node.labels | topology)
+    return Machine(
+        replace(node, metadata=metadata, spec=replace(node.spec, taints=taints)),
+        tuple(s for s in declared.slices if s.spec.driver not in boot.absent_drivers),
+    )
+
+
+def _without(node: Node, resources: Container[str], labels: Container[str]) -> Node:
+    def rest(room: dict[str, Quantity]) -> dict[str, Quantity]:
+        return {name: amount for name, amount in room.items() if name not in resources}
+
+    kept = {key: value for key, value in node.labels.items() if key not in labels}
+    status = replace(node.status, capacity=rest(_capacity(node)), allocatable=rest(node.allocatable))
+    return replace(node, metadata=replace(node.metadata, labels=kept), status=status)
+
+
+def _capacity(node: Node) -> dict[str, Quantity]:
+    return node.status.capacity or node.allocatable
