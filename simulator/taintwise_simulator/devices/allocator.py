@@ -43,7 +43,7 @@ class Allocator:
         return outcome
 
 
-def allocate(order: Order, supply: Supply, holds: Sequence[Holds], fractional_steps: bool) -> Outcome:
+def allocate(order: Order, supply: Supply, holds: Sequence[Holds], fractional_steps: bool = False) -> Outcome:
     """`holds` has an entry for each of the supply's stocks."""
     if order.obstacles:
         return Outcome(reasons=order.obstacles)
