@@ -3,6 +3,7 @@
 import re
 
 from taintwise_simulator.drain_settings import DrainSettings
+from taintwise_simulator.limit_settings import Limits
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import Setting
@@ -21,6 +22,8 @@ class Settings(Setting, frozen=True):
     max_node_provision_time: Duration = Duration("15m")
     autoscaler_version: str = "1.36"
     drain: DrainSettings = DrainSettings()
+    order_ahead: bool = False
+    limits: Limits = Limits()
 
     @property
     def autoscaler_release(self) -> tuple[int, int]:

@@ -29,6 +29,13 @@ EVERYTHING = {
     "bypassedSchedulerNames": ["a", "b"],
     "expendablePodsPriorityCutoff": -2_000_000_000,
     "newPodScaleUpDelay": "1m30s",
+    "limits": {
+        "maxNodesTotal": 20,
+        "maxNodesPerScaleup": 5,
+        "coresTotal": "8:640",
+        "memoryTotal": 30_000_000,
+        "gpuTotal": ["h100:0:64", "a100:0:0"],
+    },
     "drain": {
         **dict.fromkeys(SKIPS, False),
         "minReplicaCount": 2,
@@ -40,6 +47,7 @@ DEFAULTS_SPELT_OUT = {
     "bypassedSchedulerNames": [],
     "expendablePodsPriorityCutoff": -10,
     "newPodScaleUpDelay": "0s",
+    "limits": {"maxNodesTotal": 0, "coresTotal": 0, "gpuTotal": []},
     "drain": {**dict.fromkeys(SKIPS, True), "minReplicaCount": 0, "blockingSystemPodDisruptionTimeout": "1h"},
 }
 SETTINGS = {

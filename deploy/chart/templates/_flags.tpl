@@ -53,4 +53,19 @@ that file, so they are worked out again here, and tests/deploy compares the two.
 - {{ printf "--%s=%s" (index . 0) $value | quote }}
 {{- end }}
 {{- end }}
+{{- $limits := $config.limits | default dict }}
+{{- range list
+  (list "max-nodes-total" $limits.maxNodesTotal "")
+  (list "max-nodes-per-scaleup" $limits.maxNodesPerScaleup "")
+  (list "cores-total" $limits.coresTotal "0:")
+  (list "memory-total" $limits.memoryTotal "0:")
+}}
+{{- $value := index . 1 }}
+{{- if $value }}
+- {{ printf "--%s=%s" (index . 0) (kindIs "string" $value | ternary $value (print (index . 2) (toJson $value))) | quote }}
+{{- end }}
+{{- end }}
+{{- range $limits.gpuTotal }}
+- {{ printf "--gpu-total=%s" . | quote }}
+{{- end }}
 {{- end }}

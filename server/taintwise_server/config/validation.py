@@ -34,6 +34,8 @@ def validate(config: Config) -> None:
         _check_taint_settings(config.taints)
     with within("drain"):
         config.drain.validate()
+    with within("limits"):
+        config.limits.validate()
     config.check_scheduler_names()
     ids = set()
     for index, group in enumerate(config.node_groups):

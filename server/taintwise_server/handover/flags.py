@@ -21,7 +21,14 @@ class Wiring:
 
 
 def autoscaler_flags(settings: Settings, wiring: Wiring) -> list[str]:
-    return [*_connection(wiring), *_devices(settings), *_taints(settings), *_shared_settings(settings)]
+    limits = (f"--{name}={value}" for name, value in settings.limits.flags())
+    return [
+        *_connection(wiring),
+        *_devices(settings),
+        *_taints(settings),
+        *_shared_settings(settings),
+        *limits,
+    ]
 
 
 def _connection(wiring: Wiring) -> Iterator[str]:

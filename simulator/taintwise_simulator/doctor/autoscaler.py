@@ -9,7 +9,9 @@ from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.doctor.deployment import Autoscaler
 from taintwise_simulator.doctor.facts import Facts
 from taintwise_simulator.doctor.flags import compare_flags, harmful_flags, unshared_taints
+from taintwise_simulator.doctor.limits import check_limits
 from taintwise_simulator.doctor.report import Check, Finding, Severity
+from taintwise_simulator.limit_settings import KEY_OF_FLAG
 
 CHECKS = (Check.AUTOSCALER_FLAGS, Check.AUTOSCALER_VERSION, Check.EXPANDER_ORDER)
 # The first release that reads resource.k8s.io/v1, and the first that heeds device taints.
@@ -23,10 +25,13 @@ def check_autoscaler(autoscaler: Autoscaler, cluster: Cluster, facts: Facts) -> 
     wanted = [
         f for f in facts.wanted_flags(settings, autoscaler.has_view) if facts.has_config or not f.is_default
     ]
-    yield from compare_flags(autoscaler, [flag for flag in wanted if flag.name != "expander"])
+    yield from compare_flags(
+        autoscaler, [flag for flag in wanted if flag.name not in ("expander", *KEY_OF_FLAG)]
+    )
     yield from harmful_flags(autoscaler)
     if facts.has_config:
         yield from unshared_taints(autoscaler, settings.taints)
+        yield from check_limits(autoscaler, settings)
     yield from _set_up(autoscaler, facts)
     yield from _version(autoscaler, cluster, facts)
     yield from _expanders(autoscaler, next(flag.value for flag in wanted if flag.name == "expander"))

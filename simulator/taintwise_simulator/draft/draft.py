@@ -7,9 +7,12 @@ from msgspec import NODEFAULT
 from msgspec.structs import fields
 
 from taintwise_simulator.cluster import Cluster
+from taintwise_simulator.doctor.deployment import find_autoscalers
+from taintwise_simulator.doctor.limits import limits_of
 from taintwise_simulator.draft.grouping import Flock, flocks
 from taintwise_simulator.draft.model import declaration, learn_blueprint
 from taintwise_simulator.draft.report import Draft, Note
+from taintwise_simulator.limit_settings import GPUS, KEY_OF_FLAG
 from taintwise_simulator.objects.codec import to_plain
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import Manifest, Setting
@@ -25,6 +28,10 @@ _BACKEND_NOTE = (
     "Decide: `simulated` only makes up Nodes, for trials. For real machines write {kind: cluster-api} or "
     "{kind: grpc, address: HOST:PORT}. Each id below must then be that back end's: put only the back end in "
     "a file, and run `taintwise init --config FILE` to get them."
+)
+_ORDER_AHEAD_NOTE = (
+    "An empty group gets all of its nodes in one order. Decide: `limits` must hold each cluster-wide limit "
+    "of your autoscaler, such as --max-nodes-total. `taintwise doctor` compares them."
 )
 
 
@@ -62,8 +69,24 @@ class _Drafter:
         warnings = [f"left out, since {why}: {some(names)}" for why, names in left_out.items()]
         if not entries:
             warnings.append("there is no node to draft a group from; name a cluster with --kubeconfig or -f")
-        config = defaults | self._given | {"nodeGroups": list(entries.values())}
+        config = defaults | self._given | self._ordering_ahead() | {"nodeGroups": list(entries.values())}
         return Draft(config, tuple(self._notes), tuple(warnings))
+
+    def _ordering_ahead(self) -> Manifest:
+        """It is safe only within the autoscaler's limits, so those that can be found come with it."""
+        if "orderAhead" not in self._given:
+            self._notes.append(Note("", "orderAhead", _ORDER_AHEAD_NOTE))
+        autoscalers = find_autoscalers(self._cluster.snapshot)
+        found: Manifest = {}
+        for limit, value in limits_of(autoscalers[0]).items() if len(autoscalers) == 1 else ():
+            if limit.flag == GPUS:
+                found.setdefault(KEY_OF_FLAG[GPUS], []).append(value)
+            else:
+                found[KEY_OF_FLAG[limit.flag]] = value if ":" in value else limit.most
+        given = self._given.get("limits", {})
+        if found.keys() - given.keys():
+            self._notes.append(Note("", "limits", f"From the flags of {autoscalers[0]}."))
+        return {"orderAhead": True} | ({"limits": found | given} if found else {})
 
     def _entry(self, flock: Flock, given: Manifest) -> Manifest:
         entry = {"id": flock.id, **given}
