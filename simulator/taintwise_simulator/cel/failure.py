@@ -7,3 +7,10 @@ class CelFailure(NamedTuple):
     message: str
     # Whether Kubernetes fails too. Its CEL accepts more than our library, so a compile error proves nothing.
     certain: bool
+
+
+def over_cost_limit(what: str) -> CelFailure:
+    return CelFailure(f"{what} would exceed the cost limit; simplify the expression", certain=False)
+
+
+TOO_COSTLY = over_cost_limit("evaluating it")

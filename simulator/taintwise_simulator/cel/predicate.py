@@ -20,7 +20,9 @@ class Predicate:
         """`value` is made of dicts, lists and scalars. Never raises; a compile error is a failure too."""
         if isinstance(self._program, CelFailure):
             return self._program
-        return self._program.run({self._variable: value})
+        variables = {self._variable: value}
+        cost = self._program.cost(variables)
+        return cost if isinstance(cost, CelFailure) else self._program.run(variables)
 
 
 @lru_cache(maxsize=1024)

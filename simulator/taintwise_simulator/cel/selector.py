@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from taintwise_simulator.cel.failure import CelFailure
+from taintwise_simulator.cel.budget import CostBudget
+from taintwise_simulator.cel.failure import CelFailure, over_cost_limit
 from taintwise_simulator.objects.claims import DeviceSelector
 from taintwise_simulator.objects.slices import Device, DeviceAttribute
 
@@ -28,6 +29,8 @@ _PLAIN_ACCESS = re.compile(
 )
 _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
 _REMEMBERED = 50_000
+_LONGEST_MESSAGE = 500  # it can quote a value that the expression has built
+_OVER_BUDGET = over_cost_limit("evaluating this and other costly selectors on every device")
 
 
 class Selector:
@@ -36,15 +39,20 @@ class Selector:
         self.reads = _reads(expression)
         self._results: dict[Hashable, bool | CelFailure] = {}
 
-    def matches(self, driver: str, device: Device) -> bool | CelFailure:
+    def matches(self, driver: str, device: Device, budget: CostBudget | None = None) -> bool | CelFailure:
         attributes, capacity = readable(device.attributes, self.reads), readable(device.capacity, self.reads)
         amounts = tuple((name, amount.value.text) for name, amount in capacity)
         key = (driver, device.allow_multiple_allocations, attributes, amounts)
         result = self._results.get(key)
         if result is None:
+            budget = budget or CostBudget()
+            if refusal := budget.refused.get(self.expression):
+                return refusal
+            result = self._evaluate(driver, device, budget)
             if len(self._results) >= _REMEMBERED:
                 self._results.clear()
-            result = self._results[key] = self._evaluate(driver, device)
+            if result is not _OVER_BUDGET:
+                self._results[key] = result
         return result
 
     @property
@@ -62,7 +70,7 @@ class Selector:
         # Typed fields catch a misspelt one, but only a map can be passed to `cel.bind`.
         return compile_program(self.expression, {"device": "dyn"} if self._takes_whole_device else _FIELDS)
 
-    def _evaluate(self, driver: str, device: Device) -> bool | CelFailure:
+    def _evaluate(self, driver: str, device: Device, budget: CostBudget) -> bool | CelFailure:
         if isinstance(self._program, CelFailure):
             return self._program
         try:
@@ -71,11 +79,20 @@ class Selector:
             return CelFailure(str(error), certain=True)
         dotted = {f"device.{name}": value for name, value in fields.items()}
         added: set[str] = set()
+        spent = 0
         while True:
+            cost = self._program.cost({"device": fields})
+            if isinstance(cost, CelFailure):
+                return budget.refuse(self.expression, cost)
+            if not budget.spend(self.expression, cost, spent):
+                return budget.refuse(self.expression, _OVER_BUDGET)
+            spent += cost
             result = self._program.run({"device": fields} if self._takes_whole_device else dotted)
-            missing = _MISSING_KEY.fullmatch(result.message) if isinstance(result, CelFailure) else None
-            if missing is None or missing[1] in added:
+            if not isinstance(result, CelFailure):
                 return result
+            missing = _MISSING_KEY.fullmatch(result.message)
+            if missing is None or missing[1] in added:
+                return result._replace(message=result.message[:_LONGEST_MESSAGE])
             # In Kubernetes an unknown domain is an empty map. A key that is missing twice was no domain.
             added.add(missing[1])
             fields["attributes"].setdefault(missing[1], {})
@@ -91,10 +108,12 @@ def selectors_of(written: Iterable[DeviceSelector]) -> tuple[Selector, ...]:
     return tuple(selector_for(selector.cel.expression if selector.cel else "") for selector in written)
 
 
-def all_match(selectors: Iterable[Selector], driver: str, device: Device) -> bool | CelFailure:
+def all_match(
+    selectors: Iterable[Selector], driver: str, device: Device, budget: CostBudget | None = None
+) -> bool | CelFailure:
     """Stops at the first selector that is false or fails."""
     for selector in selectors:
-        if (result := selector.matches(driver, device)) is not True:
+        if (result := selector.matches(driver, device, budget)) is not True:
             return result
     return True
 

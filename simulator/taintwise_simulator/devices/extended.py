@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.selector import all_match, selectors_of
 from taintwise_simulator.devices.allocator import allocate, with_picks
 from taintwise_simulator.devices.catalog import template_sources
@@ -79,7 +80,8 @@ def without_stand_in_resources(node: Node, template: Template, classes: Mapping[
 
 def _has_devices(resource: str, template: Template, classes: Mapping[str, DeviceClass]) -> bool:
     selectors = selectors_of(classes[backing_classes(classes)[resource]].spec.selectors)
-    return any(all_match(selectors, driver, device) is True for driver, device in template.machine.devices())
+    devices, budget = template.machine.devices(), CostBudget()
+    return any(all_match(selectors, driver, device, budget) is True for driver, device in devices)
 
 
 def _usable_devices(resource: str, template: Template, classes: Mapping[str, DeviceClass]) -> int | None:

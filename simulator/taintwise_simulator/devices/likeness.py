@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from itertools import count
 from operator import attrgetter
 
+from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.cel.selector import Reads, Selector, all_match
 from taintwise_simulator.devices.stock import Stock
@@ -20,6 +21,7 @@ class Likenesses:
 
     def __init__(self) -> None:
         self._fresh = count()
+        self._budget = CostBudget()
         self._numbers: dict[Hashable, int] = {}
         self._layouts: dict[Hashable, deque[tuple[object, int]]] = defaultdict(
             lambda: deque(maxlen=_LAYOUTS_COMPARED)
@@ -41,7 +43,7 @@ class Likenesses:
         for spec, number in zip(stock.specs, self._as_read(stock, reads)[1], strict=True):
             known = self._verdicts.get((selectors, number))
             if known is None:
-                known = [all_match(selectors, spec.driver, device) for device in spec.devices]
+                known = [all_match(selectors, spec.driver, device, self._budget) for device in spec.devices]
                 self._verdicts[selectors, number] = known
             verdicts += known
         return verdicts

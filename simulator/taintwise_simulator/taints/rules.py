@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.cel.selector import Selector, all_match, selectors_of
 from taintwise_simulator.objects.claims import DeviceClass
@@ -32,6 +33,7 @@ class RuleSet:
             server_version is not None and server_version <= _LAST_VERSION_SELECTING_ALL
         )
         self._classes = classes
+        self._budget = CostBudget()
         self._by_pool: dict[str | None, list[DeviceTaintRule]] = defaultdict(list)
         # By rule name, for the rules of 1.33 and 1.34 that have CEL. None if the rule's class is missing.
         self._expressions: dict[str, tuple[Selector, ...] | None] = {}
@@ -125,7 +127,9 @@ class RuleSet:
         if selector.driver not in (None, driver) or selector.device not in (None, device.name):
             return False
         expressions = self._expressions.get(rule.metadata.name, ())
-        return all_match(expressions, driver, device) if expressions else expressions is not None
+        return (
+            all_match(expressions, driver, device, self._budget) if expressions else expressions is not None
+        )
 
 
 def _by_device(rules: list[DeviceTaintRule]) -> dict[str | None, list[DeviceTaintRule]]:
