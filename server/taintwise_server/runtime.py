@@ -2,24 +2,27 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TypeVar
 
-from taintwise_server.backends.backend import Backend
+from taintwise_server.backends.backend import WHOLE_BACKEND, Backend
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.clock import Clock, system_clock
 from taintwise_server.config.schema import Config
+from taintwise_server.controller import Controller, Resync
 from taintwise_server.errors import InputError
 from taintwise_server.events import Events
 from taintwise_server.fleet.fleet import Fleet
 from taintwise_server.interpreter import loading_cluster
+from taintwise_server.leadership import Leadership
 from taintwise_server.scaler import Scaler
 from taintwise_server.scaler.arrivals import Arrivals
 from taintwise_server.scaler.brake import Brake
-from taintwise_server.scaler.ledger import Ledger
+from taintwise_server.scaler.guards import DeletionGuard
+from taintwise_server.scaler.operations import Parts
+from taintwise_server.scaler.pending import PendingResizes
 from taintwise_server.sources.origin import ClusterOrigin
 from taintwise_server.sources.source import ClusterSource
 from taintwise_server.state.keeper import Keeper
@@ -27,8 +30,6 @@ from taintwise_server.tasks import Tasks
 from taintwise_simulator.cluster import Cluster
 
 Answer = TypeVar("Answer")
-# Several of the autoscaler's loops, which come every 10 s by default.
-_CALLER_PATIENCE_SECONDS = 60
 _REVIEW_SECONDS = 1
 _FALLBACK_NAMESPACE = "kube-system"
 _log = logging.getLogger(__name__)
@@ -53,19 +54,22 @@ class Runtime:
             clock,
             dry_run,
         )
-        self.fleet = Fleet(source.store, backend, config.taints, clock)
-        self.tasks = Tasks()
+        self._pending = PendingResizes(backend, source.store, clock, config.backend.max_lag.span)
+        self.fleet = Fleet(source.store, self._pending, config.taints, clock)
+        self._pending.on_change = self.fleet.backend_changed
+        self.tasks, self.leadership = Tasks(), Leadership()
         self.state_namespace = config.state_namespace or own_namespace
         self.events = Events(source, self.state_namespace, lambda: self.may_write, self.tasks, clock)
-        self.brake, ledger = Brake(config.brake, self.events, clock), Ledger(clock)
-        self.state = Keeper(self.fleet, self.brake, ledger, self.tasks)
-        ledger.save = self.state.save_now
-        self.scaler = Scaler(self.fleet, backend, source, self.brake, ledger, dry_run=dry_run)
+        self.brake = Brake(config.brake, self.events, clock)
+        self.state = Keeper(self.fleet, self.brake, self._pending, self.leadership, self.tasks)
+        guard = DeletionGuard(self.fleet, source, lambda: self.config)
+        parts = Parts(self.fleet, backend, self._pending, guard, self.brake)
+        self.scaler = Scaler(parts, source, self.state.save_now, self.tasks, clock, dry_run=dry_run)
         self._arrivals = Arrivals(self.fleet, self.brake, self.events, clock)
         self._logged_faults: dict[str, str] = {}
         # One worker: more would only take the interpreter from the event loop more often.
         self._worker = ThreadPoolExecutor(1, "engine")
-        self._last_refresh: float | None = None
+        self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
 
     async def start(self, *, serving: bool = True) -> None:
         await self.state.open(self.source, self.state_namespace, watch=serving)
@@ -77,7 +81,7 @@ class Runtime:
         self.tasks.start(self.fleet.controller)
         if serving:
             await self.review()
-            self.tasks.spawn(self._keep_reviewing())
+            self.tasks.start(self._reviews)
 
     async def close(self) -> None:
         await self.tasks.close()
@@ -105,20 +109,21 @@ class Runtime:
 
     async def review(self) -> None:
         """Judges new machines, and stores what has changed. It runs every second."""
-        for group_id in list(self.fleet.groups):
-            try:
-                if group := self.fleet.groups.get(group_id):
-                    self._arrivals.review(group)
-                    self.state.review(group_id, may_write=self.may_write)
-            except Exception:
-                _log.exception("cannot review group %s; the others go on", group_id)
-            await asyncio.sleep(0)
-        self._log_faults()
+        for subject in self._subjects():
+            self._reviews.enqueue(subject)
+        await self._reviews.process_queued()
 
-    async def _keep_reviewing(self) -> None:
-        while True:
-            await asyncio.sleep(_REVIEW_SECONDS)
-            await self.review()
+    def _subjects(self) -> list[str]:
+        return [*{*self.fleet.groups, *self._pending.group_ids()}, WHOLE_BACKEND]
+
+    async def _review(self, subject: str) -> None:
+        if subject == WHOLE_BACKEND:
+            self._log_faults()
+            return
+        self._pending.notice_time(subject)
+        if group := self.fleet.groups.get(subject):
+            self._arrivals.review(group)
+            self.state.review(subject, may_write=self.may_write)
 
     def _log_faults(self) -> None:
         before, self._logged_faults = self._logged_faults, self.group_faults
@@ -135,20 +140,9 @@ class Runtime:
         """Answers in the worker thread, so that the provider's calls do not wait."""
         return await asyncio.get_running_loop().run_in_executor(self._worker, question, self.cluster())
 
-    def note_refresh(self) -> None:
-        self._last_refresh = time.monotonic()
-
-    @property
-    def autoscaler_is_calling(self) -> bool:
-        """Only the leader calls, so this picks the one replica that may write."""
-        return (
-            self._last_refresh is not None
-            and time.monotonic() - self._last_refresh < _CALLER_PATIENCE_SECONDS
-        )
-
     @property
     def may_write(self) -> bool:
-        return self.autoscaler_is_calling and not self.dry_run
+        return self.leadership.is_leader and not self.dry_run
 
 
 @asynccontextmanager

@@ -127,6 +127,11 @@ async def test_an_unanswered_write_and_its_repetition_take_effect_once(capi, run
         intercept(runtime, "/scale", lose)
         assert "may or may not" in await refusal(change())
         assert capi.marked() == ([] if order else ["b"])
+        if order:
+            assert runtime.scaler.group(GPU).target_size == 3
+            assert "no known outcome" in await refusal(change())
+            runtime.clock.skip(minutes=2)
+            await until(lambda: runtime.scaler.group(GPU).target_size == 2, "its time to run out")
         await change()
         with pytest.raises(ClusterError, match="409"):
             await delayed[0]()

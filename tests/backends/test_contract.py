@@ -10,6 +10,8 @@ import pytest
 from taintwise_server.errors import InputError
 from taintwise_server.scaler import NodeRef
 from taintwise_server.sources.source import SourceFault
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
 from tests.support import manifests
 from tests.support.cluster_api import GPU
 from tests.support.infrastructure import mark_drained, occupy
@@ -22,11 +24,14 @@ from tests.support.runtimes import config_of, ref, refusal, running, seen, state
 def cloud(request, control_plane, api):
     """A group with the nodes gpu-0 and gpu-1. New machines get no Node."""
     entry = {"id": "gpu", "resourceSlices": manifests.group()["resourceSlices"]}
-    cloud = SimpleNamespace(id="gpu", act=lambda: None, backend={"kind": request.param})
+    cloud = SimpleNamespace(
+        id="gpu", act=lambda: None, fail_launches=lambda _: asyncio.sleep(0), backend={"kind": request.param}
+    )
     if request.param == "simulated":
         entry = manifests.group(simulated={"bootTime": "1h"})
         for name in ("gpu-0", "gpu-1"):
-            api.create(manifests.node(name, group="gpu"), manifests.resource_slice(name, manifests.gpus(8)))
+            node = manifests.node(name, group="gpu", providerID=f"taintwise://gpu/{name}")
+            api.create(node, manifests.resource_slice(name, manifests.gpus(8)))
     elif request.param == "cluster-api":
         capi = request.getfixturevalue("capi")
         capi.running("gpu-0", "gpu-1")
@@ -34,12 +39,19 @@ def cloud(request, control_plane, api):
     else:
         upstream = request.getfixturevalue("upstream")
         upstream.add("gpu-0"), upstream.add("gpu-1")
-        cloud.backend = upstream.config()
+        cloud.backend, cloud.fail_launches = upstream.config(), partial(fail_launches, upstream)
     cloud.entry = entry | {"id": cloud.id, "minSize": 1, "maxSize": 5}
     cloud.config = {"backend": cloud.backend, "nodeGroups": [cloud.entry]}
     cloud.run = partial(running, control_plane.kubeconfig, **cloud.config)
     cloud.nodes = lambda: sorted(node["metadata"]["name"] for node in api.list("Node"))
     return cloud
+
+
+async def fail_launches(upstream, runtime):
+    """Where the cloud picks the victims, only an order that has failed can be withdrawn."""
+    assert "is launching" in await refusal(runtime.scaler.decrease_target("gpu", -2))
+    for instance in upstream.instances["gpu"][2:]:
+        instance.status.errorInfo.errorCode = "NoCapacity"
 
 
 async def settles(runtime, cloud, *expected):
@@ -60,6 +72,7 @@ async def test_orders_show_at_once_and_can_be_taken_back_without_losing_a_node(c
         await scaler.delete(cloud.id, [unregistered(pending.id)])
         await settles(runtime, cloud, "RUNNING", "RUNNING", "CREATING", "CREATING")
         assert "removes none of them" in await refusal(scaler.decrease_target(cloud.id, -3))
+        await cloud.fail_launches(runtime)
         await scaler.decrease_target(cloud.id, -2)
         await settles(runtime, cloud, "RUNNING", "RUNNING")
     assert cloud.nodes() == ["gpu-0", "gpu-1"]
@@ -99,15 +112,17 @@ async def test_nothing_is_deleted_on_the_word_of_a_faulty_copy(cloud, api):
     async with cloud.run() as runtime:
         delete = partial(runtime.scaler.delete, cloud.id, [ref(runtime, "gpu-1")])
         await seen(runtime, mark_drained(api, "gpu-1"))
-        for fault in [
-            SourceFault("Pod", "the watch is down", stale=True),
-            SourceFault("Node", "cannot decode Node gpu-1: bad", stale=False),
-        ]:
-            runtime.source.faults = lambda fault=fault: [fault]
-            assert fault.message in await refusal(delete())
+        runtime.source.faults = lambda: [SourceFault("Pod", "the watch is down", stale=True)]
+        assert "the watch is down" in await refusal(delete())
+        runtime.source.faults = list
+
+        # The last of more than any message names.
+        undecodable = {Node: {name: f"cannot decode Node {name}" for name in [*range(20), "gpu-1"]}}
+        runtime.source.undecodable = lambda model: undecodable.get(model, {})
+        assert "cannot decode Node gpu-1" in await refusal(delete())
 
         # A pod that we cannot read may run anywhere, but not on a node that has been drained.
-        runtime.source.faults = lambda: [SourceFault("Pod", "cannot decode Pod a/b: bad", stale=False)]
+        undecodable = {Pod: {"a/b": "cannot decode Pod a/b"}}
         assert "Pod a/b" in await refusal(runtime.scaler.delete(cloud.id, [ref(runtime, "gpu-0")]))
         await delete()
         await settles(runtime, cloud, "RUNNING")

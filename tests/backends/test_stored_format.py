@@ -9,7 +9,7 @@ import pytest
 
 from taintwise_server.config.validation import declared_machine
 from taintwise_server.state.config_maps import UnusableStateError, from_config_map, to_config_map
-from taintwise_server.state.record import BrakeState, GroupRecord, OpenChange
+from taintwise_server.state.record import BrakeState, GroupRecord, Resize
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.anonymise import anonymise
 from taintwise_simulator.templates.blueprint import Blueprint, HeldDevice
@@ -61,7 +61,7 @@ RECORD = GroupRecord(
         {"uid-1": frozenset({"", DRIVER}), "uid-2": frozenset({"*"}), "uid-3": frozenset()},
     ),
     BrakeState(3, 1, THEN, THEN, "node-2 is not ready"),
-    OpenChange(2, 4, THEN),
+    (Resize(THEN.isoformat(), 2, 4, THEN),),
 )
 
 

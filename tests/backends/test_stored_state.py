@@ -99,7 +99,7 @@ async def test_a_standby_that_takes_over_keeps_what_the_leader_knew(api, run):
     async with run() as standby:
         assert (devices(standby), len(standby.source.store.of(Node))) == (8, 0)
         api.patch("ConfigMap", NAME, {"data": late["data"]}, **WHERE)
-        standby.note_refresh()
+        standby.leadership.note_call()
         await store(standby)
         await until(lambda: devices(standby) == 16, "the standby to follow")
         await store(standby)

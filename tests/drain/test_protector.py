@@ -50,7 +50,7 @@ async def protecting(plane, rules=(KEEP,), calling=True, dry_run=False):
         runtime = Runtime(config, source, make_backend(config, source, read_only=True), dry_run=dry_run)
         await runtime.start()
         if calling:
-            runtime.note_refresh()
+            runtime.leadership.note_call()
         runtime.tasks.spawn(protection.Protector(runtime).run())
         try:
             yield runtime
@@ -139,7 +139,7 @@ async def test_it_writes_only_when_it_may(control_plane, api, quiet):
         await some_ticks()
         assert (annotations(api, "a"), annotations(api, "b"), events(api)) == ({}, OURS, [])
         runtime.dry_run = False
-        runtime.note_refresh()
+        runtime.leadership.note_call()
         await becomes(api, "a", OURS)
         await becomes(api, "b", {})
 

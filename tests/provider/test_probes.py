@@ -15,6 +15,6 @@ async def test_only_the_autoscalers_refresh_makes_a_replica_the_writer():
             await ProviderService(runtime).Refresh(
                 RefreshRequest(), SimpleNamespace(invocation_metadata=metadata.copy)
             )
-            is_writer.append(runtime.autoscaler_is_calling)
+            is_writer.append(runtime.leadership.is_leader)
 
     assert is_writer == [False, True]

@@ -41,6 +41,13 @@ def occupy(api, node_name):
 
 
 def mark_drained(api, node_name):
+    """Evicts the pod of `occupy`, as the autoscaler would."""
+    with suppress(ApiError):
+        api.delete("Pod", f"on-{node_name}")
+    return taint_for_deletion(api, node_name)
+
+
+def taint_for_deletion(api, node_name):
     return api.patch(
         "Node", node_name, {"spec": {"taints": [manifests.taint("ToBeDeletedByClusterAutoscaler")]}}
     )

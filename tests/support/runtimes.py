@@ -46,7 +46,7 @@ async def running(kubeconfig, *, calling=False, dry_run=False, **keys):
         try:
             await runtime.start()
             if calling:
-                runtime.note_refresh()
+                runtime.leadership.note_call()
             yield runtime
         finally:
             await runtime.close()

@@ -9,6 +9,7 @@ from typing import Protocol
 from taintwise_server.config.schema import Config, GroupOptions
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.tasks import Tasks
+from taintwise_simulator.objects.node import Node
 from taintwise_simulator.templates.machine import Machine
 
 # In `Backend.faults`, the subject that stands for all of it.
@@ -51,14 +52,20 @@ class BackendGroup:
     options: GroupOptions = GroupOptions()
     fault: str = ""  # why this is only its last known state, and it may not be changed
     hold: str = ""  # why none of its machines can be singled out for removal
+    missing: tuple[Instance, ...] = ()  # no longer listed, though they may still exist
     original: bytes = b""
+
+    @property
+    def staying(self) -> list[Instance]:
+        return [instance for instance in self.instances if instance.state is not InstanceState.DELETING]
 
 
 @dataclass(frozen=True)
 class Call:
     """The call that a write serves."""
 
-    # Raises Refused if the write is no longer wanted or safe. Call it just before the point of no return.
+    # Raises Refused if the write is no longer wanted or safe. It has just passed; a back end that waits for
+    # anything before the point of no return calls it again.
     confirm: Callable[[], None]
     request: bytes = b""  # as the autoscaler sent it
 
@@ -77,22 +84,33 @@ class PassedOn(Refused):
         super().__init__(Grounds.__members__.get(status, Grounds.UNAVAILABLE), message)
         self.status = status
 
+    @property
+    def is_vague(self) -> bool:
+        """Go's gRPC gives this status to any plain error, a timeout of the provider's own cloud included."""
+        return self.status == "UNKNOWN"
+
 
 def longest_write(config: Config) -> timedelta:
-    """A change that has not been sent by then is refused, and one that has is answered as unknown."""
-    # Behind `grpc`: the fresh reading, the question who owns a stray Node, and the write itself.
-    return timedelta(seconds=5) + 3 * config.backend.timeout.span
+    """How long a change may take once it has its group's lock."""
+    # Storing it, and behind `grpc`: a refresh, the fresh reading, who owns unmatched Nodes, and the write.
+    return timedelta(seconds=5) + 4 * config.backend.timeout.span
 
 
-class Backend(Protocol):
+class GroupReader(Protocol):
+    def group(self, group_id: str) -> BackendGroup | None: ...
+
+
+class Backend(GroupReader, Protocol):
     """Reads give the last known state at once. Writes raise Refused.
 
-    The caller has checked bounds and ownership, and sends one write at a time for each group. When a write
-    returns, `group` shows its effect.
+    The caller has checked bounds and ownership, and sends one write at a time for each group.
     """
 
-    # False: a write that is still under way and its repetition could both take effect.
+    # True: every replica's reads show a write once it has returned, and repeating one does no harm.
     writes_are_conditional: bool
+    # True: a lower target lets the cloud choose which machines go.
+    picks_victims: bool
+    longest_call: timedelta
     tasks: Tasks
 
     async def start(self, on_change: Callable[[str], None]) -> None:
@@ -108,12 +126,16 @@ class Backend(Protocol):
 
     def group_ids(self) -> Collection[str]: ...
 
-    def group(self, group_id: str) -> BackendGroup | None: ...
+    async def refresh(self, group_id: str, *, bypass_cache: bool) -> None:
+        """Reads the group afresh. `bypass_cache`: as afresh as can be, even at the price of cloud calls."""
+
+    async def owner_of(self, node: Node) -> str | None:
+        """For a Node that matches no instance: its group, or "" if it is in none, or None if unknown."""
 
     async def increase(self, group_id: str, count: int, call: Call) -> None: ...
 
     async def cancel(self, group_id: str, count: int, call: Call) -> None:
-        """Lowers the target by withdrawing orders. It never removes a machine that has a Node."""
+        """Lowers the target by withdrawing orders."""
 
     async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
         """Removes exactly these machines, and lowers the target by as many."""

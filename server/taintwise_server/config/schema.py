@@ -34,7 +34,8 @@ class BackendConfig(Setting, frozen=True):
     key: str = ""
     cacert: str = ""
     timeout: Duration = Duration("5s")
-    poll_interval: Duration = Duration("5s")
+    poll_interval: Duration = Duration("10s")
+    max_lag: Duration = Duration("2m")
 
 
 class BrakeConfig(Setting, frozen=True):

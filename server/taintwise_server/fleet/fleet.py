@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from taintwise_server.backends.backend import Backend, BackendGroup, Instance, InstanceState
+from taintwise_server.backends.backend import BackendGroup, GroupReader, Instance, InstanceState
 from taintwise_server.clock import Clock
 from taintwise_server.controller import Controller, Resync
 from taintwise_server.fleet.group import TrackedGroup
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 class Fleet:
-    def __init__(self, store: Store, backend: Backend, classifier: TaintClassifier, clock: Clock) -> None:
+    def __init__(self, store: Store, backend: GroupReader, classifier: TaintClassifier, clock: Clock) -> None:
         """The store must be complete."""
         self.node_listeners: list[Callable[[str], None]] = []  # hear of a node whose state or group changed
         self.template_listeners: list[Callable[[str], None]] = []  # hear of a group whose template changed

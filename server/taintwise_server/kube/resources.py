@@ -36,3 +36,8 @@ def _segment(name: str) -> str:
     if name in ("", ".", ".."):
         raise ClusterError(f"{name!r} is not the name of an object", 400)
     return quote(name, safe="")
+
+
+def is_older(version: str, than: str) -> bool:
+    """Compares two resourceVersions of one object."""
+    return version.isdecimal() and than.isdecimal() and int(version) < int(than)

@@ -1,18 +1,28 @@
-"""The checks before a machine is deleted. Each raises Refused.
+"""The checks before a group shrinks. Each raises Refused.
 
 The autoscaler drains the nodes that it scales down. But a machine whose id it finds on no Node, it deletes
-with no drain at all.
+with no drain at all, and a lower target size lets the cloud pick any machine.
 """
 
-from collections.abc import Iterable, Iterator
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
-from taintwise_server.backends.backend import Instance, InstanceState
+from taintwise_server.backends.backend import BackendGroup, Instance, InstanceState
 from taintwise_server.backends.provider_ids import NodeFinder, ending
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.scaler.unmatched import HOW_TO_EXCLUDE, UnmatchedNodes
 from taintwise_server.sources.source import ClusterSource
-from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.node import TO_BE_DELETED_TAINT, Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.settings import Settings
+
+# The autoscaler asks as soon as the last pod has gone, which our watch may show a moment later.
+_WATCH_DELAY_SECONDS, _POLL_SECONDS = 1, 0.02
 
 
 class NodeRef(NamedTuple):
@@ -23,35 +33,99 @@ class NodeRef(NamedTuple):
 
 
 class DeletionGuard:
-    def __init__(self, fleet: Fleet, source: ClusterSource) -> None:
-        self._fleet, self._source = fleet, source
+    def __init__(self, fleet: Fleet, source: ClusterSource, settings: Callable[[], Settings]) -> None:
+        self._fleet, self._source, self._settings = fleet, source, settings
         self._finder = NodeFinder(source.store)
 
-    def deletable(self, group_id: str, ref: NodeRef) -> Instance:
+    def find(self, group_id: str, ref: NodeRef) -> Instance:
         found = self._fleet.membership.instance_of(*ref)
         if found is None or found[0] != group_id:
             raise Refused(
                 Grounds.INVALID_ARGUMENT, f"{ref.name or ref.provider_id!r} is not in group {group_id}"
             )
-        instance = found[1]
-        if instance.state is not InstanceState.DELETING:
-            node = self._fleet.node_of(instance)
-            self._check_identity(ref, instance, node)
-            self._check_legible(node)
-            self._check_drained(instance, node)
-        return instance
+        if found[1].state is not InstanceState.DELETING:
+            self._check_identity(ref, found[1])
+        return found[1]
 
-    def recheck(self, group_id: str, refs: Iterable[NodeRef]) -> None:
-        """A machine that has gone meanwhile is no objection."""
-        for ref in refs:
-            if self._fleet.membership.instance_of(*ref):
-                self.deletable(group_id, ref)
+    async def wait_for_drains(self, refs: Sequence[NodeRef]) -> None:
+        def draining() -> bool:
+            nodes = filter(None, (self._finder.nodes.get(ref.name) for ref in refs))
+            return any(_is_tainted(node) and self.undrained_pods(node) for node in nodes)
 
-    def _check_identity(self, ref: NodeRef, instance: Instance, node: Node | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WATCH_DELAY_SECONDS):
+                while draining():
+                    await asyncio.sleep(_POLL_SECONDS)
+
+    def undrained_pods(self, node: Node) -> list[Pod]:
+        pods = [p for p in self._fleet.index.workload_pods_on(node.name) if not p.metadata.deletion_timestamp]
+        # The autoscaler evicts all but the expendable ones, and waits until they have gone.
+        return [p for p in pods if not self._settings().is_expendable(p)] if _is_tainted(node) else pods
+
+    def check_unused(self, instance: Instance) -> None:
+        node = self._fleet.node_of(instance)
+        self._check_legible(node)
+        if node and (use := self._use_of(node)):
+            raise _unsafe(f"Node {node.name} {use}")
+        for other in self._namesakes(instance):
+            if use := self._use_of(other):
+                raise _mismatch(instance, other, use)
+
+    def check_unmatched(self, group: BackendGroup, instance: Instance, unmatched: UnmatchedNodes) -> None:
+        """For a machine that has no Node: any Node of the group that has no machine may be its."""
+        for node in unmatched:
+            use = self._use_of(node)
+            if unmatched.is_in(group, node) and (use or node.is_ready):
+                raise _unsafe(
+                    f"providerID mismatch: Node {node.name} with {node.spec.provider_id!r} is in group "
+                    f"{group.id} but is none of its instances, so it may be {instance.id!r}"
+                )
+            if use and unmatched.may_be_in(group, node):
+                raise _mismatch(instance, node, f"{use}; the back end cannot place it, so {HOW_TO_EXCLUDE}")
+
+    def check_keeps_nodes(self, group: BackendGroup, size: int) -> None:
+        self._check_all_decoded(Node)
+        tracked = self._fleet.tracked(group.id)
+        nodes = sum(not member.leaving for member in tracked.members.values()) if tracked else 0
+        if size < nodes:
+            raise _unsafe(f"group {group.id} has {nodes} nodes, and lowering its target removes none of them")
+        for instance in group.staying:
+            if self._fleet.node_of(instance) is None:
+                self.check_unused(instance)
+
+    def check_only_orders_go(
+        self, group: BackendGroup, count: int, unmatched: UnmatchedNodes, steady_from: datetime | None
+    ) -> None:
+        """For a back end whose size is only a number: no machine may be left over for it to remove."""
+        unborn = [
+            i for i in group.staying if i.state is InstanceState.CREATING and not self._fleet.node_of(i)
+        ]
+        if launching := [instance for instance in unborn if not instance.error]:
+            raise _unsafe(
+                f"machine {launching[0].id} of group {group.id} is launching, and a lower target could "
+                "remove any other; delete it by name instead"
+            )
+        unlisted = {instance.node_name or instance.id for instance in group.missing}
+        for node in unmatched:
+            if any(test(group, node) for test in (unmatched.is_in, unmatched.may_be_in, unmatched.resembles)):
+                unlisted.add(node.name)
+        size, listed = group.target_size - count, len(group.staying) - len(unborn)
+        if size < listed + len(unlisted):
+            others = f" and may have {len(unlisted)} more, such as {min(unlisted)}" if unlisted else ""
+            raise _unsafe(
+                f"group {group.id} lists {listed} machines{others}, so a target of {size} could remove one"
+            )
+        if count > len(unborn) and steady_from:
+            raise _unsafe(
+                f"group {group.id} may be launching machines that it does not list yet; unless a launch "
+                f"fails, its target is not lowered before {steady_from:%H:%M:%S} UTC"
+            )
+
+    def _check_identity(self, ref: NodeRef, instance: Instance) -> None:
         if rival := self._fleet.membership.rival_of(instance):
             both = " and ".join(machine.handle or machine.id for machine in (instance, rival))
             raise _unsafe(f"providerID mismatch: machines {both} both claim to be {ref.name or instance.id}")
-        node = node or self._finder.nodes.get(ref.name)
+        node = self._fleet.node_of(instance) or self._finder.nodes.get(ref.name)
         if node and (
             ref.provider_id not in ("", node.spec.provider_id)
             or ref.name not in ("", node.name, ref.provider_id)
@@ -63,48 +137,54 @@ class DeletionGuard:
 
     def _check_legible(self, node: Node | None) -> None:
         """A Node that we could not decode may be this machine's, and such a Pod may run on it."""
-        for fault in self._source.faults():
-            if node is None:
-                matters = fault.kind == "Node"
-            else:
-                undrained = fault.kind in ("Node", "Pod") and _is_in_service(node)
-                matters = undrained or (fault.kind == "Node" and f"Node {node.name}:" in fault.message)
-            if matters:
-                raise _unsafe(f"we cannot tell whether the machine is in use: {fault.message}")
+        if node is None or not _is_tainted(node):
+            self._check_all_decoded(Node)
+        if node and not _is_tainted(node):
+            self._check_all_decoded(Pod)
+        if node and (why := self._source.undecodable(Node).get(node.name)):
+            raise _illegible(why)
 
-    def _check_drained(self, instance: Instance, node: Node | None) -> None:
-        if node and (use := self._use_of(node)):
-            raise _unsafe(f"Node {node.name} {use}")
-        for other in self._lookalikes(instance):
-            if use := self._use_of(other):
-                raise _unsafe(
-                    f"providerID mismatch: machine {instance.id!r} may be Node {other.name} "
-                    f"with {other.spec.provider_id!r}, which {use}"
-                )
+    def _check_all_decoded(self, model: type[KubeObject]) -> None:
+        if undecodable := self._source.undecodable(model):
+            raise _illegible(next(iter(undecodable.values())))
 
-    def _lookalikes(self, instance: Instance) -> Iterator[Node]:
-        """The Nodes that could be this machine's, and are no other's."""
-        named = self._finder.nodes.get(ending(instance.id))
-        for node in (*self._finder.ending_alike(instance.id), *([named] if named else ())):
+    def _namesakes(self, instance: Instance) -> Iterator[Node]:
+        """The Nodes that could be this machine's by their ids or names, and are no other's."""
+        has_node = self._fleet.node_of(instance) is not None
+        names = {ending(instance.id), ending(instance.handle)} - {""}
+        named = () if has_node else (n for n in self._finder.nodes.values() if names & _names_of(n))
+        for node in (*self._finder.ending_alike(instance.id), *named):
             owner = self._fleet.membership.instance_of(node.spec.provider_id, node.name)
-            if owner[1] == instance if owner else self._fleet.node_of(instance) is None:
+            if owner[1] == instance if owner else not has_node:
                 yield node
 
     def _use_of(self, node: Node) -> str:
-        pods = self._fleet.index.workload_pods_on(node.name)
-        running = [pod for pod in pods if not pod.metadata.deletion_timestamp]
-        if not (running and _is_in_service(node)):
+        pods = self.undrained_pods(node)
+        if not pods:
             return ""
-        return (
-            f"is ready, was not drained by the autoscaler, and runs {len(running)} pods, "
-            f"such as {running[0].key}"
-        )
+        state = "is ready" if node.is_ready else "is not ready"
+        return f"{state}, was not drained by the autoscaler, and runs {len(pods)} pods, such as {pods[0].key}"
 
 
-def _is_in_service(node: Node) -> bool:
-    """Unlike `is_ready`, this holds under disk pressure too: the pods still run."""
-    ready = node.ready_condition
-    return ready is not None and ready.status == "True" and not node.is_being_deleted
+def _is_tainted(node: Node) -> bool:
+    return any(taint.key == TO_BE_DELETED_TAINT for taint in node.spec.taints)
+
+
+def _names_of(node: Node) -> set[str]:
+    """Its own, its host's, and the Machine's that Cluster API has noted on it."""
+    noted = (name for key, name in node.metadata.annotations.items() if key.endswith("/machine"))
+    return {node.name, node.name.partition(".")[0], *noted}
+
+
+def _mismatch(instance: Instance, node: Node, use: str) -> Refused:
+    return _unsafe(
+        f"providerID mismatch: machine {instance.handle or instance.id!r} may be Node {node.name} "
+        f"with {node.spec.provider_id!r}, which {use}"
+    )
+
+
+def _illegible(why: str) -> Refused:
+    return _unsafe(f"we cannot tell whether a machine is in use: {why}")
 
 
 def _unsafe(message: str) -> Refused:

@@ -1,178 +1,216 @@
-"""Every change of size passes through here, and is checked in full before any of it is carried out."""
+"""The one path for changing a group's size: lock, read afresh, check, record, send once, and remember."""
 
 import asyncio
 import logging
+import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from taintwise_server.backends.backend import Backend, BackendGroup, Call, InstanceState
+from taintwise_server.backends.backend import BackendGroup, Call, OutcomeUnknown, PassedOn
+from taintwise_server.clock import Clock
 from taintwise_server.errors import Grounds, Refused
-from taintwise_server.fleet.fleet import Fleet
-from taintwise_server.scaler.brake import Brake
-from taintwise_server.scaler.guards import DeletionGuard, NodeRef
-from taintwise_server.scaler.ledger import Ledger
+from taintwise_server.scaler.guards import NodeRef
+from taintwise_server.scaler.operations import Decrease, Deletion, Headroom, Operation, Order, Parts
+from taintwise_server.scaler.placeholders import group_of_placeholder, placeholders
+from taintwise_server.scaler.unmatched import UnmatchedNodes
 from taintwise_server.sources.source import ClusterSource
+from taintwise_server.state.record import Outcome, Resize
+from taintwise_server.tasks import Tasks
 
+_ATTEMPTS = 3
 _log = logging.getLogger(__name__)
 
 
-class _Change(NamedTuple):
-    delta: int
-    write: Callable[[Call], Awaitable[None]]
-    verbs: tuple[str, str]  # for the log: what we would do, and what we did
-    what: str
-    recheck: Callable[[], object] = lambda: None
+@dataclass
+class _Request:
+    group_id: str
+    operation: Operation
+    original: bytes
+    caller_waits: bool = True
+
+
+class _OvertakenError(Refused):
+    def __init__(self, group_id: str) -> None:
+        super().__init__(Grounds.UNAVAILABLE, f"another replica is changing group {group_id}")
 
 
 class Scaler:
     def __init__(
         self,
-        fleet: Fleet,
-        backend: Backend,
+        parts: Parts,
         source: ClusterSource,
-        brake: Brake,
-        ledger: Ledger,
+        save: Callable[[str], Awaitable[bool]],
+        tasks: Tasks,
+        clock: Clock,
         *,
         dry_run: bool = False,
     ) -> None:
-        self._fleet, self._backend, self._source = fleet, backend, source
-        self._brake, self._ledger, self._dry_run = brake, ledger, dry_run
-        self._guard = DeletionGuard(fleet, source)
+        """`save` stores a group's resizes, and returns False if another replica has written first."""
+        self.headroom: Headroom = lambda _: None
+        self._parts, self._pending, self._source, self._save = parts, parts.pending, source, save
+        self._tasks, self._clock, self._dry_run = tasks, clock, dry_run
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._under_way: dict[str, int] = {}
+        self._ordering: set[str] = set()
 
     def group(self, group_id: str) -> BackendGroup:
-        group = self._fleet.groups.get(group_id)
-        if group is None:
-            raise Refused(Grounds.NOT_FOUND, f"there is no node group {group_id!r}")
-        return group
+        return _known(group_id, self._parts.fleet.groups.get(group_id))
 
     def fault(self, group: BackendGroup) -> str:
         """Why the group may not be changed at all, if so."""
-        return group.fault or ("" if group.id in self._under_way else self._ledger.doubt(group))
-
-    async def increase(self, group_id: str, delta: int, request: bytes = b"") -> None:
-        def order(group: BackendGroup) -> _Change:
-            if delta <= 0:
-                raise Refused(Grounds.INVALID_ARGUMENT, f"an increase must be positive, not {delta}")
-            self._brake.check(group_id)
-            return _Change(
-                delta,
-                lambda call: self._backend.increase(group_id, delta, call),
-                ("order", "ordered"),
-                f"{delta}, for a target of {group.target_size + delta}",
-            )
-
-        # Whoever sends this has not seen the earlier order in the target, so it is for the same pods.
-        if self._under_way.get(group_id, 0) > 0:
-            raise Refused(Grounds.UNAVAILABLE, f"an earlier order for group {group_id} is still under way")
-        await self._change(group_id, order, request)
-
-    async def decrease_target(self, group_id: str, delta: int, request: bytes = b"") -> None:
-        def withdraw(group: BackendGroup) -> _Change:
-            if delta >= 0:
-                raise Refused(Grounds.INVALID_ARGUMENT, f"a decrease must be negative, not {delta}")
-            size = group.target_size + delta
-            _check_bounds(group, delta)
-            self._check_keeps_nodes(group_id, size)
-            return _Change(
-                delta,
-                lambda call: self._backend.cancel(group_id, -delta, call),
-                ("withdraw", "withdrew"),
-                f"{-delta}, for a target of {size}",
-                lambda: self._check_keeps_nodes(group_id, size),
-            )
-
-        await self._change(group_id, withdraw, request)
-
-    async def delete(self, group_id: str, refs: Sequence[NodeRef], request: bytes = b"") -> None:
-        def remove(_: BackendGroup) -> _Change:
-            named = dict.fromkeys(self._guard.deletable(group_id, ref) for ref in refs)
-            instances = [i for i in named if i.state is not InstanceState.DELETING]
-            return _Change(
-                -len(instances),
-                lambda call: self._backend.delete(group_id, instances, call),
-                ("delete", "deleted"),
-                ", ".join(i.node_name or i.id for i in instances),
-                lambda: self._guard.recheck(group_id, refs),
-            )
-
-        await self._change(group_id, remove, request)
+        return group.fault or self._pending.doubt(group.id)
 
     def check_fresh(self) -> None:
         for fault in self._source.faults():
             if fault.stale:
                 raise Refused(Grounds.UNAVAILABLE, f"our copy of the cluster is out of date: {fault.message}")
 
-    async def _change(self, group_id: str, plan: Callable[[BackendGroup], _Change], request: bytes) -> None:
-        self.group(group_id)
-        caller_waits = True
+    async def increase(self, group_id: str, delta: int, request: bytes = b"", *, up_to: int = 0) -> None:
+        """Orders `delta` machines or none, and more toward `up_to` as far as bounds and limits allow."""
+        seen = self.group(group_id)
+        if delta <= 0:
+            raise Refused(Grounds.INVALID_ARGUMENT, f"an increase must be positive, not {delta}")
+        # Whoever sends this has not seen the earlier order in the target, so it is for the same pods.
+        if group_id in self._ordering:
+            raise Refused(Grounds.UNAVAILABLE, f"an earlier order for group {group_id} is still under way")
+        self._ordering.add(group_id)
+        await self._run(_Request(group_id, Order(self._parts, seen, delta, up_to, self.headroom), request))
 
-        def check_wanted() -> None:
-            # By now it has put a drained node back in service, or turned to another group.
-            if not caller_waits:
-                raise Refused(Grounds.UNAVAILABLE, "the caller gave up before the change was made")
-            self.check_fresh()
+    async def decrease_target(self, group_id: str, delta: int, request: bytes = b"") -> None:
+        seen = self.group(group_id)
+        if delta >= 0:
+            raise Refused(Grounds.INVALID_ARGUMENT, f"a decrease must be negative, not {delta}")
+        await self._run(_Request(group_id, Decrease(self._parts, seen, -delta, self._unmatched()), request))
 
-        async def alone() -> None:
-            async with self._locks[group_id]:
-                check_wanted()
-                group = self.group(group_id)
-                if fault := self.fault(group):
-                    raise Refused(Grounds.UNAVAILABLE, f"group {group_id} cannot be changed: {fault}")
-                change = plan(group)
+    async def delete(self, group_id: str, refs: Sequence[NodeRef], request: bytes = b"") -> None:
+        """Deleting a placeholder withdraws an order. If that is refused, the real machines still go."""
+        group = self.group(group_id)
+        real = [ref for ref in refs if group_of_placeholder(ref.provider_id) != group_id]
+        orders = {ref.provider_id for ref in refs} - {ref.provider_id for ref in real}
+        refusal = None
+        if orders:
+            try:
+                await self._withdraw(group, orders)
+            except Refused as error:
+                refusal = error
+        if real or not orders:
+            await self._parts.guard.wait_for_drains(real)
+            await self._run(_Request(group_id, Deletion(self._parts, real, self._unmatched()), request))
+        if refusal:
+            raise refusal
 
-                def confirm() -> None:
-                    check_wanted()
-                    change.recheck()
+    async def _withdraw(self, group: BackendGroup, placeholder_ids: set[str]) -> None:
+        if filled := placeholder_ids - {instance.id for instance in placeholders(group)}:
+            raise Refused(Grounds.INVALID_ARGUMENT, f"{min(filled)!r} is no longer in group {group.id}")
+        await self.decrease_target(group.id, -len(placeholder_ids))
 
-                if change.delta:
-                    await self._carry_out(group, change, Call(confirm, request))
+    def _unmatched(self) -> UnmatchedNodes:
+        return UnmatchedNodes(self._parts.fleet, self._parts.backend, self._source.store)
 
-        # A caller that gives up must not leave a change half made.
-        work = asyncio.create_task(alone())
+    async def _run(self, request: _Request) -> None:
+        """A caller that gives up must not leave a change half made."""
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+        async def work() -> None:
+            try:
+                async with self._locks[request.group_id]:
+                    await self._try_until_not_overtaken(request)
+                done.set_result(None)
+            except Exception as error:
+                if request.caller_waits:
+                    done.set_exception(error)
+                else:
+                    _log.warning("a change that its caller no longer waited for ended with: %s", error)
+            finally:
+                done.cancel()
+                if isinstance(request.operation, Order):
+                    self._ordering.discard(request.group_id)
+
+        self._tasks.spawn(work())
         try:
-            await asyncio.shield(work)
-        except asyncio.CancelledError:
-            caller_waits = False
-            work.add_done_callback(_log_unheard_refusal)
-            raise
-
-    async def _carry_out(self, group: BackendGroup, change: _Change, call: Call) -> None:
-        _check_bounds(group, change.delta)
-        if change.delta < 0 and group.hold:
-            raise Refused(Grounds.FAILED_PRECONDITION, f"group {group.id} cannot shrink: {group.hold}")
-        if self._dry_run:
-            _log.info("group %s: dry run, would %s %s", group.id, change.verbs[0], change.what)
-            return
-        self._under_way[group.id] = change.delta
-        try:
-            unrecorded = self._backend.writes_are_conditional
-            async with nullcontext() if unrecorded else self._ledger.entry(group, change.delta):
-                await change.write(call)
+            await asyncio.shield(done)
         finally:
-            del self._under_way[group.id]
-        _log.info("group %s: %s %s", group.id, change.verbs[1], change.what)
+            request.caller_waits = False
 
-    def _check_keeps_nodes(self, group_id: str, size: int) -> None:
-        staying = [i for i in self.group(group_id).instances if i.state is not InstanceState.DELETING]
-        registered = sum(self._fleet.node_of(instance) is not None for instance in staying)
-        if size < registered:
-            message = f"group {group_id} has {registered} nodes, and lowering its target removes none of them"
-            raise Refused(Grounds.FAILED_PRECONDITION, message)
+    async def _try_until_not_overtaken(self, request: _Request) -> None:
+        """What the other replica has stored may be no resize at all. The checks decide."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                return await self._try(request)
+            except _OvertakenError:
+                if not attempts_left:
+                    raise
+        return None
+
+    async def _try(self, request: _Request) -> None:
+        group_id, operation = request.group_id, request.operation
+        self._check_wanted(request)
+        await self._parts.backend.refresh(group_id, bypass_cache=isinstance(operation, Decrease))
+        known = {resize.id for resize in self._pending.of(group_id)}
+        await operation.prepare(self._changeable(request))
+        group = self._changeable(request)
+        operation.check(group)
+        if not operation.delta:
+            return
+        size = group.target_size + operation.delta
+        what = ", ".join(i.node_name or i.id for i in operation.instances) or abs(operation.delta)
+        if self._dry_run:
+            _log.info("group %s: dry run, would %s %s", group_id, operation.verbs[0], what)
+            return
+        until = self._clock() + self._parts.backend.longest_call + self._pending.max_lag
+        instances = tuple(instance.id for instance in operation.instances)
+        resize = Resize(secrets.token_hex(6), group.target_size, size, until, instances=instances)
+
+        def confirm() -> None:
+            if any(other.id not in (*known, resize.id) for other in self._pending.of(group_id)):
+                raise _OvertakenError(group_id)
+            operation.check(self._changeable(request, without=resize.id))
+
+        await self._record_and_send(request, resize, confirm)
+        _log.info("group %s: %s %s, for a target of %d", group_id, operation.verbs[1], what, size)
+
+    async def _record_and_send(self, request: _Request, resize: Resize, confirm: Callable[[], None]) -> None:
+        group_id, outcome = request.group_id, None
+        self._pending.begin(group_id, resize)
+        try:
+            if not await self._save(group_id):
+                raise _OvertakenError(group_id)
+            confirm()
+            outcome = Outcome.UNKNOWN
+            await request.operation.send(group_id, Call(confirm, request.original))
+            outcome = Outcome.ACCEPTED
+        except OutcomeUnknown:
+            raise
+        except Refused as refusal:
+            may_have_acted = isinstance(refusal, PassedOn) and refusal.is_vague and resize.instances
+            outcome = Outcome.FAILED if may_have_acted else None
+            raise
+        finally:
+            self._pending.finish(group_id, resize, outcome)
+            if not _is_cancelled():
+                await self._save(group_id)
+
+    def _check_wanted(self, request: _Request) -> None:
+        # By now it has put a drained node back in service, or turned to another group.
+        if not request.caller_waits:
+            raise Refused(Grounds.UNAVAILABLE, "the caller gave up before the change was made")
+        self.check_fresh()
+
+    def _changeable(self, request: _Request, *, without: str = "") -> BackendGroup:
+        self._check_wanted(request)
+        self._pending.notice_time(request.group_id)
+        group = _known(request.group_id, self._pending.group(request.group_id, without=without))
+        if fault := self.fault(group):
+            raise Refused(Grounds.UNAVAILABLE, f"group {group.id} cannot be changed: {fault}")
+        return group
 
 
-def _check_bounds(group: BackendGroup, delta: int) -> None:
-    """Only the bound that the change moves toward counts, so a group outside its bounds can return."""
-    size = group.target_size + delta
-    if size > group.max_size if delta > 0 else size < group.min_size:
-        bounds = f"{group.min_size} to {group.max_size}"
-        message = f"group {group.id} would have {size} nodes, outside its bounds of {bounds}"
-        raise Refused(Grounds.FAILED_PRECONDITION, message)
+def _known(group_id: str, group: BackendGroup | None) -> BackendGroup:
+    if group is None:
+        raise Refused(Grounds.NOT_FOUND, f"there is no node group {group_id!r}")
+    return group
 
 
-def _log_unheard_refusal(work: asyncio.Task[None]) -> None:
-    if not work.cancelled() and (error := work.exception()):
-        _log.warning("a change that its caller no longer waited for ended with: %s", error)
+def _is_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -13,6 +13,7 @@ from taintwise_server.backends.grpc.backend import GrpcBackend
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.runtime import Runtime
 from taintwise_server.scaler import NodeRef
+from taintwise_server.scaler.placeholders import group_of_placeholder, placeholders
 from taintwise_server.services import prices
 from taintwise_server.services.group_options import OptionReplies
 from taintwise_server.services.group_replies import group_to_wire, instance_to_wire
@@ -37,14 +38,15 @@ class ProviderService(CloudProviderServicer):
 
     @may_refuse
     async def Refresh(self, request: pb.RefreshRequest, context: Context) -> pb.RefreshResponse:
-        if not is_probe(context):
-            self._runtime.note_refresh()
+        self._note_caller(context)
         if self._check_view:
             self._check_view()
         return pb.RefreshResponse()
 
     async def Cleanup(self, request: pb.CleanupRequest, context: Context) -> pb.CleanupResponse:
-        """The autoscaler is stopping. We hold nothing on its behalf, and must serve it when it is back."""
+        """The autoscaler is stopping, and the other replica's may take over."""
+        if not is_probe(context):
+            self._runtime.leadership.resign()
         return pb.CleanupResponse()
 
     async def NodeGroups(self, request: pb.NodeGroupsRequest, context: Context) -> pb.NodeGroupsResponse:
@@ -58,7 +60,8 @@ class ProviderService(CloudProviderServicer):
         # The hot path: once a loop for each node, one call after another.
         node, membership = request.node, self._fleet.membership
         group_id = membership.group_of(node.providerID, node.name, node.labels)
-        if group_id is None:
+        group_id = group_id or group_of_placeholder(node.providerID)
+        if group_id is None or group_id not in membership.groups:
             return _NOT_OURS
         group, known = membership.groups[group_id], self._owners.get(group_id)
         if known is None or known[0] is not group:
@@ -72,7 +75,8 @@ class ProviderService(CloudProviderServicer):
     async def NodeGroupNodes(
         self, request: pb.NodeGroupNodesRequest, context: Context
     ) -> pb.NodeGroupNodesResponse:
-        instances = self._scaler.group(request.id).instances
+        group = self._scaler.group(request.id)
+        instances = (*group.instances, *placeholders(group))
         return pb.NodeGroupNodesResponse(
             instances=(instance_to_wire(i, self._fleet.node_of(i)) for i in instances)
         )
@@ -102,6 +106,7 @@ class ProviderService(CloudProviderServicer):
     async def NodeGroupIncreaseSize(
         self, request: pb.NodeGroupIncreaseSizeRequest, context: Context
     ) -> pb.NodeGroupIncreaseSizeResponse:
+        self._note_caller(context)
         await _passing_on(
             self._scaler.increase(request.id, request.delta, request.SerializeToString()), context
         )
@@ -111,6 +116,7 @@ class ProviderService(CloudProviderServicer):
     async def NodeGroupDecreaseTargetSize(
         self, request: pb.NodeGroupDecreaseTargetSizeRequest, context: Context
     ) -> pb.NodeGroupDecreaseTargetSizeResponse:
+        self._note_caller(context)
         change = self._scaler.decrease_target(request.id, request.delta, request.SerializeToString())
         await _passing_on(change, context)
         return pb.NodeGroupDecreaseTargetSizeResponse()
@@ -119,6 +125,7 @@ class ProviderService(CloudProviderServicer):
     async def NodeGroupDeleteNodes(
         self, request: pb.NodeGroupDeleteNodesRequest, context: Context
     ) -> pb.NodeGroupDeleteNodesResponse:
+        self._note_caller(context)
         refs = [NodeRef(node.providerID, node.name) for node in request.nodes]
         await _passing_on(self._scaler.delete(request.id, refs, request.SerializeToString()), context)
         return pb.NodeGroupDeleteNodesResponse()
@@ -159,6 +166,10 @@ class ProviderService(CloudProviderServicer):
         if self._upstream and not self._priced_here():
             return await _passing_on(self._upstream.questions.pod_price(request), context)
         return pb.PricingPodPriceResponse(price=prices.pod_price(self._fleet, request))
+
+    def _note_caller(self, context: Context) -> None:
+        if not is_probe(context):
+            self._runtime.leadership.note_call()
 
     def _priced_here(self) -> set[str]:
         return {entry.id for entry in self._runtime.config.node_groups if entry.hourly_price is not None}

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import msgspec
 
-from taintwise_server.state.record import BrakeState, GroupRecord, OpenChange
+from taintwise_server.state.record import BrakeState, GroupRecord, Outcome, Resize
 from taintwise_simulator.objects.codec import convert, from_manifest, to_manifest, to_plain
 from taintwise_simulator.objects.meta import Manifest, Time
 from taintwise_simulator.objects.node import Node
@@ -59,10 +59,13 @@ class _Brake(_Stored):
     last_failure: str = ""
 
 
-class _OpenChange(_Stored):
+class _Resize(_Stored):
     from_size: int
     to_size: int
     until: Time
+    id: str = ""
+    outcome: str = "unknown"
+    instances: list[str] = []
 
 
 class _State(_Stored):
@@ -72,11 +75,13 @@ class _State(_Stored):
     taints_seen: dict[str, Time] = {}
     started: list[_Started] = []
     brake: _Brake | None = None
-    open_change: _OpenChange | None = None
+    # The first release knows only this key, for a resize with no known outcome. It repeats one of `resizes`.
+    open_change: _Resize | None = None
+    resizes: list[_Resize] = []
 
 
 def encode(record: GroupRecord) -> bytes:
-    history, brake, change = record.memory.history, record.brake, record.open_change
+    history, brake = record.memory.history, record.brake
     uids: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for uid, parts in record.memory.cleared.items():
         uids[tuple(sorted(parts))].append(uid)
@@ -89,8 +94,11 @@ def encode(record: GroupRecord) -> bytes:
     )
     if brake:
         state.brake = _Brake(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
-    if change:
-        state.open_change = _OpenChange(change.from_size, change.to_size, change.until)
+    for resize in record.resizes:
+        sizes = (resize.from_size, resize.to_size, resize.until)
+        state.resizes.append(_Resize(*sizes, resize.id, resize.outcome.value, list(resize.instances)))
+        if resize.outcome is Outcome.UNKNOWN:
+            state.open_change = _Resize(*sizes)
     return msgspec.json.encode(state, order="deterministic")
 
 
@@ -106,13 +114,20 @@ def decode(body: bytes) -> GroupRecord:
     cleared: dict[str, frozenset[str]] = {}
     for started in state.started:
         cleared |= dict.fromkeys(started.node_uids, frozenset(started.parts))
-    brake, change = state.brake, state.open_change
+    brake = state.brake
     return GroupRecord(
         GroupMemory(history=history, cleared=cleared),
         BrakeState(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
         if brake
         else None,
-        OpenChange(change.from_size, change.to_size, change.until) if change else None,
+        tuple(map(_load_resize, state.resizes or filter(None, [state.open_change]))),
+    )
+
+
+def _load_resize(stored: _Resize) -> Resize:
+    id_ = stored.id or stored.until.isoformat()
+    return Resize(
+        id_, stored.from_size, stored.to_size, stored.until, Outcome(stored.outcome), tuple(stored.instances)
     )
 
 

@@ -1,12 +1,13 @@
-"""Carries each group's history, brake and open change between memory and the cluster."""
+"""Carries each group's history, brake and resizes between memory and the cluster."""
 
 import asyncio
-import time
 from typing import TYPE_CHECKING
 
+from taintwise_server.clock import monotonic
 from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.leadership import Leadership
 from taintwise_server.scaler.brake import Brake
-from taintwise_server.scaler.ledger import Ledger
+from taintwise_server.scaler.pending import PendingResizes
 from taintwise_server.sources.embedded import EmbeddedCluster
 from taintwise_server.sources.source import ClusterSource
 from taintwise_server.state.record import BrakeState, GroupRecord
@@ -16,12 +17,15 @@ if TYPE_CHECKING:
     from taintwise_server.state.shelf import Shelf
 
 SECONDS_BETWEEN_WRITES = 5.0
-_URGENT_WRITE_SECONDS = 1  # the autoscaler is waiting
+_URGENT_WRITE_SECONDS = 2  # the autoscaler is waiting
 
 
 class Keeper:
-    def __init__(self, fleet: Fleet, brake: Brake, ledger: Ledger, tasks: Tasks) -> None:
-        self._fleet, self._brake, self._ledger, self._tasks = fleet, brake, ledger, tasks
+    def __init__(
+        self, fleet: Fleet, brake: Brake, pending: PendingResizes, leadership: Leadership, tasks: Tasks
+    ) -> None:
+        self._fleet, self._brake, self._pending = fleet, brake, pending
+        self._leadership, self._tasks = leadership, tasks
         self._shelf: Shelf | None = None  # None: the cluster is embedded, and stores nothing
         self._writes: dict[str, tuple[float, asyncio.Task[None]]] = {}
 
@@ -35,7 +39,8 @@ class Keeper:
         """Whatever keeps state from being read or written."""
         if self._shelf is None:
             return []
-        return [*filter(None, [self._shelf.fault]), *self.unreadable.values(), *self._shelf.unsaved.values()]
+        unsaved = [why for group_id, why in self._shelf.unsaved.items() if group_id in self._fleet.groups]
+        return [*filter(None, [self._shelf.fault]), *self.unreadable.values(), *unsaved]
 
     async def open(self, source: ClusterSource, namespace: str, *, watch: bool) -> None:
         if isinstance(source, EmbeddedCluster):
@@ -53,19 +58,36 @@ class Keeper:
         if record is None:
             return
         self._fleet.remembered[group_id] = record.memory  # for a group that goes and comes back
-        if last := self._writes.get(group_id):
-            may_write &= last[1].done() and time.monotonic() - last[0] >= SECONDS_BETWEEN_WRITES
-        if may_write and self._shelf and self._shelf.would_write(group_id, record):
-            self._write(self._shelf, group_id)
+        if self._shelf is None:
+            return
+        last = self._writes.get(group_id)
+        if not (may_write and self._shelf.would_write(group_id, record)):
+            self._shelf.unsaved.pop(group_id, None)
+        elif last is None or (last[1].done() and monotonic() - last[0] >= SECONDS_BETWEEN_WRITES):
+            self._write(self._shelf, group_id, asyncio.Event())
 
-    async def save_now(self, group_id: str) -> None:
-        """Waits only briefly: trouble with ConfigMaps must not stop a group from scaling."""
-        if self._shelf:
-            await asyncio.wait([self._write(self._shelf, group_id)], timeout=_URGENT_WRITE_SECONDS)
+    async def save_now(self, group_id: str) -> bool:
+        """False: another replica has written first. Other trouble must not stop a group from scaling."""
+        if self._shelf is None:
+            return True
+        conflict = asyncio.Event()
+        _, late = await asyncio.wait(
+            [self._write(self._shelf, group_id, conflict)], timeout=_URGENT_WRITE_SECONDS
+        )
+        if late and not conflict.is_set():
+            self._shelf.note_failure(
+                group_id, f"the API server has not answered in {_URGENT_WRITE_SECONDS} s"
+            )
+        return not conflict.is_set()
 
-    def _write(self, shelf: "Shelf", group_id: str) -> asyncio.Task[None]:
-        writing = self._tasks.spawn(shelf.write(group_id, lambda: self._record(group_id)))
-        self._writes[group_id] = (time.monotonic(), writing)
+    def _write(self, shelf: "Shelf", group_id: str, conflict: asyncio.Event) -> asyncio.Task[None]:
+        async def write() -> None:
+            if not await shelf.write(group_id, lambda: self._record(group_id)):
+                conflict.set()
+                await shelf.read_again(group_id)
+
+        writing = self._tasks.spawn(write())
+        self._writes[group_id] = (monotonic(), writing)
         return writing
 
     def _record(self, group_id: str) -> GroupRecord | None:
@@ -74,18 +96,16 @@ class Keeper:
             return None
         brake = self._brake.states.get(group_id)
         return GroupRecord(
-            tracked.memory,
-            brake if brake and brake.failures else None,
-            self._ledger.open.get(group_id),
+            tracked.memory, brake if brake and brake.failures else None, self._pending.of(group_id)
         )
 
-    def _adopt(self, group_id: str, record: GroupRecord) -> None:
+    def _adopt(self, group_id: str, record: GroupRecord, before: GroupRecord | None) -> None:
         """The writer has been watching for at least as long as we have, so its word counts for more."""
+        self._leadership.note_other_writer()
         self._fleet.remembered[group_id] = record.memory
         if record.brake or self._brake.states.get(group_id, BrakeState()).failures:
             self._brake.states[group_id] = record.brake or BrakeState()
-        if record.open_change:
-            self._ledger.open[group_id] = record.open_change
+        self._pending.adopt(group_id, record.resizes, before.resizes if before else ())
         if tracked := self._fleet.tracked(group_id):
             tracked.adopt(record.memory)
             self._fleet.backend_changed(group_id)

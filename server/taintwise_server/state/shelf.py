@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from http import HTTPStatus
+from typing import TypeAlias
 
 import msgspec
 
 from taintwise_server.errors import ClusterError
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.reflector import Reflector, Target
-from taintwise_server.kube.resources import Resource
+from taintwise_server.kube.resources import Resource, is_older
 from taintwise_server.state.config_maps import (
     STATE_LABEL,
     UnusableStateError,
@@ -23,22 +24,24 @@ from taintwise_server.state.record import GroupRecord
 from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.meta import Manifest
 
+# Gets a group's id, the record that someone else has stored, and the one that was stored before.
+Adopt: TypeAlias = Callable[[str, GroupRecord, GroupRecord | None], None]
+
 _CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", namespaced=True)
 _ECHOES_AWAITED = 8
 _log = logging.getLogger(__name__)
 
 
 class Shelf:
-    def __init__(self, api: ApiClient, namespace: str, adopt: Callable[[str, GroupRecord], None]) -> None:
-        """`adopt` gets each record that someone else wrote: an earlier run, or the other replica."""
+    def __init__(self, api: ApiClient, namespace: str, adopt: Adopt) -> None:
         self.unreadable: dict[str, str] = {}  # by the ConfigMap's key, what is wrong
         self.unsaved: dict[str, str] = {}  # by group, why its last write failed
         self._api, self._namespace, self._adopt = api, namespace, adopt
         self._reflector = Reflector(api, Target("", "ConfigMap", ("v1",), namespace, STATE_LABEL), self)
         self._versions: dict[str, str] = {}
         self._records: dict[str, GroupRecord] = {}
-        self._sent: dict[str, deque[tuple[object, object]]] = {}
-        self._writing: dict[str, asyncio.Lock] = {}
+        self._sent: dict[str, deque[tuple[object, GroupRecord]]] = {}
+        self._writing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def fault(self) -> str | None:
@@ -47,7 +50,7 @@ class Shelf:
     async def open(self, tasks: Tasks, *, watch: bool) -> None:
         """Returns after one attempt. Without the stored state we serve worse, but we still serve."""
         if watch:
-            tasks.spawn(self._reflector.run())
+            tasks.supervise("stored state", self._reflector.run)
             await self._reflector.freshness.tried.wait()
             return
         try:
@@ -57,22 +60,11 @@ class Shelf:
 
     def put(self, key: str, body: msgspec.Raw, api_version: str) -> None:
         manifest = msgspec.json.decode(body)
-        self._versions[key] = manifest["metadata"]["resourceVersion"]
-        self.unreadable.pop(key, None)
-        sent = self._sent.get(key, deque())
-        if _content(manifest) in sent:
-            sent.remove(_content(manifest))
-            return
-        try:
-            group_id, self._records[key] = from_config_map(manifest)
-        except UnusableStateError as error:
-            self.unreadable[key] = f"ConfigMap {key} cannot be read, and is left as it is: {error}"
-            _log.warning("%s", self.unreadable[key])
-        else:
-            self._adopt(group_id, self._records[key])
+        if not is_older(manifest["metadata"]["resourceVersion"], self._versions.get(key, "")):
+            self._take(key, manifest)
 
     def remove(self, key: str) -> None:
-        for known in (self._versions, self._records, self.unreadable):
+        for known in (self._versions, self._records, self._sent, self.unreadable):
             known.pop(key, None)
 
     def would_write(self, group_id: str, record: GroupRecord) -> bool:
@@ -80,38 +72,75 @@ class Shelf:
         known = self._reflector.freshness.synced.is_set() and key not in self.unreadable
         return known and self._records.get(key) != record
 
-    async def write(self, group_id: str, current: Callable[[], GroupRecord | None]) -> None:
-        """A failure shows in `unsaved`."""
-        async with self._writing.setdefault(group_id, asyncio.Lock()):
+    async def write(self, group_id: str, current: Callable[[], GroupRecord | None]) -> bool:
+        """False: someone else has written first. Any other failure shows in `unsaved`."""
+        async with self._writing[group_id]:
             record = current()
-            if record is None or not self.would_write(group_id, record):
-                return
             try:
-                await self._replace(self._key(group_id), to_config_map(group_id, record))
+                if record and self.would_write(group_id, record):
+                    await self._replace(group_id, record)
             except (ClusterError, UnusableStateError) as error:
-                self._note_failure(group_id, error)
+                if isinstance(error, ClusterError) and self._was_overtaken(group_id, error):
+                    return False
+                self.note_failure(group_id, str(error))
             else:
-                self._records[self._key(group_id)] = record
                 self.unsaved.pop(group_id, None)
+            return True
 
-    async def _replace(self, key: str, manifest: Manifest) -> None:
-        self._sent.setdefault(key, deque(maxlen=_ECHOES_AWAITED)).append(_content(manifest))
-        version = self._versions.get(key)
-        if version:
+    async def read_again(self, group_id: str) -> None:
+        """After a conflict, since the watch may be far behind."""
+        key, by_name = self._key(group_id), {"fieldSelector": f"metadata.name={config_map_name(group_id)}"}
+        async with self._writing[group_id]:
+            try:
+                found = await self._api.request(
+                    "GET", _CONFIG_MAPS.collection(self._namespace), params=by_name
+                )
+            except ClusterError as error:
+                return self.note_failure(group_id, str(error))
+            return self._take(key, found["items"][0]) if found.get("items") else self.remove(key)
+
+    def note_failure(self, group_id: str, why: str) -> None:
+        message = f"the state of group {group_id} is not stored: {why}"
+        if self.unsaved.get(group_id) != message:
+            _log.warning("%s", message)
+        self.unsaved[group_id] = message
+
+    def _take(self, key: str, manifest: Manifest) -> None:
+        version = manifest["metadata"]["resourceVersion"]
+        if self._versions.get(key) == version and key in self._records:
+            return
+        self._versions[key] = version
+        self.unreadable.pop(key, None)
+        for sent in self._sent.get(key, ()):
+            if sent[0] == _content(manifest):
+                self._sent[key].remove(sent)
+                self._records[key] = sent[1]
+                return
+        try:
+            group_id, record = from_config_map(manifest)
+        except UnusableStateError as error:
+            self.unreadable[key] = f"ConfigMap {key} cannot be read, and is left as it is: {error}"
+            _log.warning("%s", self.unreadable[key])
+        else:
+            before, self._records[key] = self._records.get(key), record
+            self._adopt(group_id, record, before)
+
+    async def _replace(self, group_id: str, record: GroupRecord) -> None:
+        key, manifest = self._key(group_id), to_config_map(group_id, record)
+        # The watch may bring it before the answer does, or instead of it.
+        self._sent.setdefault(key, deque(maxlen=_ECHOES_AWAITED)).append((_content(manifest), record))
+        if version := self._versions.get(key):
             manifest["metadata"]["resourceVersion"] = version
             stored = await self._api.request("PUT", _CONFIG_MAPS.path(key), manifest)
         else:
             stored = await self._api.request("POST", _CONFIG_MAPS.collection(self._namespace), manifest)
-        if self._versions.get(key) == version:
-            self._versions[key] = stored["metadata"]["resourceVersion"]
+        if is_older(self._versions.get(key) or "0", stored["metadata"]["resourceVersion"]):
+            self._take(key, stored)
+        self._sent.pop(key, None)
 
-    def _note_failure(self, group_id: str, error: Exception) -> None:
-        message = f"the state of group {group_id} is not stored: {error}"
-        if self.unsaved.get(group_id) != message:
-            # The other replica wrote first. The watch brings its record, and we go on from that.
-            overtaken = isinstance(error, ClusterError) and error.status == HTTPStatus.CONFLICT
-            _log.log(logging.INFO if overtaken else logging.WARNING, "%s", message)
-        self.unsaved[group_id] = message
+    def _was_overtaken(self, group_id: str, error: ClusterError) -> bool:
+        deleted = error.status == HTTPStatus.NOT_FOUND and self._key(group_id) in self._versions
+        return deleted or error.status == HTTPStatus.CONFLICT
 
     def _key(self, group_id: str) -> str:
         return f"{self._namespace}/{config_map_name(group_id)}"

@@ -1,9 +1,9 @@
 """The `cluster-api` back end."""
 
 import asyncio
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from taintwise_server.backends.backend import WHOLE_BACKEND, BackendGroup, Call, Instance, InstanceState
@@ -12,13 +12,16 @@ from taintwise_server.backends.cluster_api.infrastructure import TemplateName, t
 from taintwise_server.backends.cluster_api.objects import Machine
 from taintwise_server.backends.cluster_api.resizer import Resizer
 from taintwise_server.backends.entries import Entries
+from taintwise_server.clock import monotonic
 from taintwise_server.config.schema import Config
+from taintwise_server.controller import Controller, Resync
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import load_credentials
 from taintwise_server.sources.live import LiveCluster
 from taintwise_server.sources.source import ClusterSource
 from taintwise_server.tasks import Tasks
+from taintwise_simulator.objects.node import Node
 
 _TICK_SECONDS = 0.5
 _FIRST_READ_SECONDS = 10
@@ -28,6 +31,8 @@ _OFFER_SECONDS, _EMPTY_OFFER_SECONDS = 60, 5
 
 class ClusterApiBackend:
     writes_are_conditional = True
+    picks_victims = False
+    longest_call = timedelta(seconds=30)
     _api: ApiClient
 
     def __init__(self, config: Config, source: ClusterSource, *, once: bool = False) -> None:
@@ -39,6 +44,7 @@ class ClusterApiBackend:
         self._mirror = self._groups.mirror
         self._offer_reads: dict[TemplateName, tuple[float, asyncio.Task[None]]] = {}
         self._is_open = False
+        self._health = (False, "")
         self.tasks = Tasks()
 
     async def start(self, on_change: Callable[[str], None]) -> None:
@@ -58,7 +64,8 @@ class ClusterApiBackend:
             await asyncio.wait(reads, timeout=_FIRST_READ_SECONDS)
         self._change_all()
         if not self._once:
-            self.tasks.spawn(self._keep_up())
+            resync = Resync(_TICK_SECONDS, lambda: [WHOLE_BACKEND])
+            self.tasks.start(Controller("Cluster API", self._keep_up, resync=resync))
 
     async def close(self) -> None:
         await self.tasks.close()
@@ -81,12 +88,18 @@ class ClusterApiBackend:
     def group(self, group_id: str) -> BackendGroup | None:
         return self._describe(group_id).group
 
+    async def refresh(self, group_id: str, *, bypass_cache: bool) -> None:
+        """Each write reads the group itself, and is conditional on that."""
+
+    async def owner_of(self, node: Node) -> str | None:
+        return "" if node.spec.provider_id or self._groups.is_referred_to(node) else None
+
     async def increase(self, group_id: str, count: int, call: Call) -> None:
         await self._resizer(group_id, call).grow(self._current(group_id).target_size, count)
 
     async def cancel(self, group_id: str, count: int, call: Call) -> None:
         group = self._current(group_id)
-        staying = [instance for instance in group.instances if instance.state is not InstanceState.DELETING]
+        staying = group.staying
         unborn = min(count, max(0, group.target_size - len(staying)))
         pending = [instance for instance in staying if instance.state is InstanceState.CREATING]
         # Those that have failed go first, then those that have come least far.
@@ -163,19 +176,17 @@ class ClusterApiBackend:
         for group_id in self._groups.candidates():
             self._changed(group_id)
 
-    async def _keep_up(self) -> None:
-        health = (self._mirror.is_complete, self._mirror.fault)
-        while True:
-            await asyncio.sleep(_TICK_SECONDS)
-            self._read_offers()
-            if health != (health := (self._mirror.is_complete, self._mirror.fault)):
-                self._change_all()
+    async def _keep_up(self, _: str) -> None:
+        self._read_offers()
+        if self._health != (health := (self._mirror.is_complete, self._mirror.fault)):
+            self._health = health
+            self._change_all()
 
     def _read_offers(self) -> list[asyncio.Task[None]]:
         wanted = {
             template_of(s) for s in filter(None, map(self._groups.autoscaled, self._groups.candidates()))
         }
-        now, known = time.monotonic(), self._groups.offers.known
+        now, known = monotonic(), self._groups.offers.known
         for name in self._offer_reads.keys() - wanted:
             self._offer_reads.pop(name)[1].cancel()
             known.pop(name, None)

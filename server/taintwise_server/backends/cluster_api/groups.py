@@ -13,6 +13,7 @@ from taintwise_server.backends.cluster_api.objects import DEPLOYMENT, POOL, SET,
 from taintwise_server.backends.cluster_api.tally import Tally
 from taintwise_server.backends.provider_ids import NodeFinder, ending
 from taintwise_server.config.schema import BackendConfig
+from taintwise_server.kube.resources import is_older
 from taintwise_server.sources.store import Store
 from taintwise_simulator.objects.meta import ObjectMeta
 from taintwise_simulator.objects.node import Node
@@ -90,9 +91,13 @@ class Groups:
     def is_claimed(self, node: Node) -> bool:
         return node.spec.provider_id in self._with_id
 
+    def is_referred_to(self, node: Node) -> bool:
+        machines = (self.mirror.machines.objects[key] for key in self._with_clue.get(node.name, ()))
+        return any(machine.status.node_ref.name == node.name for machine in machines)
+
     def _replicas(self, group_id: str, scalable: Scalable) -> int:
         replicas, version = self._ahead.get(group_id, (0, ""))
-        if objects.is_older(scalable.metadata.resource_version, version):
+        if is_older(scalable.metadata.resource_version, version):
             return replicas
         self._ahead.pop(group_id, None)
         return scalable.replicas

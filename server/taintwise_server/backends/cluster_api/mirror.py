@@ -88,7 +88,7 @@ class Mirror:
                 await reflector.list_once()
             return
         for reflector in self._essential:
-            tasks.spawn(reflector.run())
+            tasks.supervise("Cluster API watch", reflector.run)
         await asyncio.gather(*(reflector.freshness.tried.wait() for reflector in self._essential))
 
     @property
@@ -127,7 +127,7 @@ class Mirror:
     async def _look_for_pools(self, reflector: Reflector, tasks: Tasks | None) -> None:
         """They are only reported, so we do without them if we must."""
         if tasks:
-            tasks.spawn(reflector.run())
+            tasks.supervise("Cluster API watch", reflector.run)
             return
         try:
             await reflector.list_once()

@@ -113,8 +113,3 @@ def owner_id(obj: KubeObject, kind: str) -> str:
     """The id of its owner of that kind, or else empty."""
     names = (owner.name for owner in obj.metadata.owner_references if owner.kind == kind)
     return next((f"{kind}/{obj.namespace}/{name}" for name in names), "")
-
-
-def is_older(version: str, than: str) -> bool:
-    """Compares two resourceVersions of one object."""
-    return version.isdecimal() and than.isdecimal() and int(version) < int(than)

@@ -1,118 +1,93 @@
-"""One group of the upstream: its last known state, and the writes to it."""
+"""One group of the upstream, as it was last read."""
 
 import asyncio
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-
-from google.protobuf.message import Message
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.backends.backend import Call, Instance, InstanceState, OutcomeUnknown, PassedOn
+from taintwise_server.backends.backend import Instance, InstanceState, PassedOn
 from taintwise_server.backends.grpc import readings
 from taintwise_server.backends.grpc.questions import price_request
 from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
-from taintwise_server.errors import Grounds, Refused
+from taintwise_server.clock import monotonic
 from taintwise_simulator.templates.machine import Machine
 
 _TEMPLATE_SECONDS = 60
-# Many providers answer from a cache, which shows a change only after their next refresh of it.
-_CACHE_SECONDS = 120
 
 
 class UpstreamGroup:
-    def __init__(self, upstream: Upstream, listed: pb.NodeGroup, changed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        upstream: Upstream,
+        listed: pb.NodeGroup,
+        changed: Callable[[], None],
+        may_still_exist: Callable[[str, float], bool],
+    ) -> None:
+        """`may_still_exist` gets the id of a machine that is no longer listed, and since when."""
         self.id, self.listed = listed.id, listed
         self.size: int | None = None
+        self.instances: tuple[Instance, ...] = ()
+        self.missing: dict[str, float] = {}
         self.fault = ""
         self.template: pb.NodeGroupTemplateNodeInfoResponse | None = None
         self.machine: Machine | None = None
         self.template_problem = ""
         self.hourly_price: float | None = None
         self.template_asked_at: float | None = None  # None: the upstream has not answered that yet
-        self._upstream, self._changed = upstream, changed
+        self._upstream, self._changed, self._may_still_exist = upstream, changed, may_still_exist
         self._nodes_reply: pb.NodeGroupNodesResponse | None = None
-        self._instances: tuple[Instance, ...] = ()
-        self._writes = 0  # odd while one is under way
-        self._outdated_sizes: dict[int, float] = {}  # each with the time up to which we disbelieve it
-        self._deleted: dict[str, float] = {}
-
-    @property
-    def instances(self) -> list[Instance]:
-        gone = InstanceState.DELETING
-        return [replace(i, state=gone) if i.id in self._deleted else i for i in self._instances]
+        self._reads_begun = self._read_taken = 0
 
     async def poll(self) -> None:
-        before = self._state()
-        writes = self._writes
-        size, nodes, template = await asyncio.gather(
-            self._ask_size(),
+        """Raises PassedOn."""
+        for failure in await asyncio.gather(self.read(), self._poll_template(), return_exceptions=True):
+            if failure:
+                raise failure
+
+    async def read(self) -> None:
+        """Its size and its instances. Raises PassedOn."""
+        self._reads_begun = serial = self._reads_begun + 1
+        size, nodes = await asyncio.gather(
+            self._upstream.call("NodeGroupTargetSize", pb.NodeGroupTargetSizeRequest(id=self.id)),
             self._upstream.call("NodeGroupNodes", pb.NodeGroupNodesRequest(id=self.id)),
-            self._poll_template(),
             return_exceptions=True,
         )
-        failures = [answer for answer in (size, nodes, template) if isinstance(answer, BaseException)]
-        self.fault = str(failures[0]) if failures else ""
-        # An answer that crossed a write may show the group before it or after it.
-        if writes == self._writes and writes % 2 == 0:
-            if isinstance(size, int):
-                self._take_size(size)
+        failure = next((answer for answer in (size, nodes) if isinstance(answer, BaseException)), None)
+        # A slow answer must not replace a later one.
+        if serial > self._read_taken:
+            before, self._read_taken = self._state(), serial
+            self.fault = str(failure or "")
+            if isinstance(size, pb.NodeGroupTargetSizeResponse):
+                self.size = size.targetSize
             if isinstance(nodes, pb.NodeGroupNodesResponse):
                 self._take_nodes(nodes)
-        if self._state() != before:
-            self._changed()
-
-    async def write(
-        self, method: str, request: Message, delta: int, call: Call, deleted: Collection[str] = ()
-    ) -> None:
-        self._writes += 1
-        try:
-            seen = self.size
-            self._take_size(await self._ask_size())
-            if seen is None or self.size != seen:
-                message = (
-                    f"group {self.id} was not resized: its size has just gone from {seen} to {self.size}"
-                )
-                raise Refused(Grounds.UNAVAILABLE, message)
-            call.confirm()
-            await self._send(method, request)
-            until = time.monotonic() + _CACHE_SECONDS
-            self.size, self._outdated_sizes[seen] = seen + delta, until
-            self._deleted |= dict.fromkeys(deleted, until)
-        finally:
-            self._writes += 1
-            self._changed()
-
-    async def _send(self, method: str, request: Message) -> None:
-        try:
-            await self._upstream.call(method, request)
-        except PassedOn as error:
-            if error.status in UNANSWERED:
-                raise OutcomeUnknown(f"group {self.id} may or may not have been resized: {error}") from None
-            raise
-
-    async def _ask_size(self) -> int:
-        reply = await self._upstream.call("NodeGroupTargetSize", pb.NodeGroupTargetSizeRequest(id=self.id))
-        return int(reply.targetSize)
-
-    def _take_size(self, size: int) -> None:
-        if size == self.size or time.monotonic() >= self._outdated_sizes.get(size, 0):
-            self.size = size
-            self._outdated_sizes.clear()
+            if self._state() != before:
+                self._changed()
+        if failure:
+            raise failure
 
     def _take_nodes(self, reply: pb.NodeGroupNodesResponse) -> None:
         if reply != self._nodes_reply:
-            self._nodes_reply = reply
-            self._instances = tuple(map(readings.instance_of, reply.instances))
-        if self._deleted:
-            now, listed = time.monotonic(), {instance.id for instance in self._instances}
-            self._deleted = {id_: end for id_, end in self._deleted.items() if id_ in listed and now < end}
+            had = (i.id for i in self.instances if i.state is not InstanceState.DELETING and not i.error)
+            missing = dict.fromkeys(had, monotonic()) | self.missing
+            # A machine that is listed twice would count twice.
+            listed = {wire.id: readings.instance_of(wire) for wire in reply.instances}
+            self._nodes_reply, self.instances = reply, tuple(listed.values())
+            self.missing = {id_: since for id_, since in missing.items() if id_ not in listed}
+        self.missing = {
+            id_: since for id_, since in self.missing.items() if self._may_still_exist(id_, since)
+        }
 
     async def _poll_template(self) -> None:
         """Trouble here leaves the last template in place, and stops no write."""
-        if self.template_asked_at and time.monotonic() - self.template_asked_at < _TEMPLATE_SECONDS:
+        if self.template_asked_at is not None and monotonic() - self.template_asked_at < _TEMPLATE_SECONDS:
             return
+        before = self._state()
+        await self._read_template()
+        if self._state() != before:
+            self._changed()
+
+    async def _read_template(self) -> None:
         try:
             request = pb.NodeGroupTemplateNodeInfoRequest(id=self.id)
             reply = await self._upstream.call("NodeGroupTemplateNodeInfo", request)
@@ -123,7 +98,7 @@ class UpstreamGroup:
             self.template_problem = "" if error.status == "UNIMPLEMENTED" else str(error)
             if error.status in UNANSWERED:
                 return
-        self.template_asked_at = time.monotonic()
+        self.template_asked_at = monotonic()
         if self.machine:
             with suppress(PassedOn):
                 priced = await self._upstream.call("PricingNodePrice", price_request(self.machine.node))
@@ -131,4 +106,4 @@ class UpstreamGroup:
 
     def _state(self) -> tuple[object, ...]:
         template = (self.machine, self.template_asked_at is None, self.hourly_price)
-        return self.size, self.fault, self._instances, len(self._deleted), template
+        return self.size, self.fault, self.instances, self.missing, template

@@ -1,27 +1,20 @@
 """Ties the upstream's instances to the cluster's Nodes."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.backends.backend import Instance, PassedOn
+from taintwise_server.backends.backend import Instance
 from taintwise_server.backends.grpc.questions import external_node
-from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
 from taintwise_server.backends.provider_ids import NodeFinder, ending, resemble
-from taintwise_server.errors import Grounds, Refused
 from taintwise_server.sources.store import Store
 from taintwise_simulator.objects.node import Node
 
-_CALLS_AT_ONCE = 16
-
 
 class Nodes:
-    def __init__(
-        self, store: Store, upstream: Upstream, changed: Callable[[str], None], poll_soon: Callable[[], None]
-    ) -> None:
-        self._upstream, self._changed, self._poll_soon = upstream, changed, poll_soon
+    def __init__(self, store: Store, changed: Callable[[str], None], poll_soon: Callable[[], None]) -> None:
+        self._changed, self._poll_soon = changed, poll_soon
         self._ids_of: dict[str, set[str]] = {}
         self._by_ending: dict[str, set[tuple[str, str]]] = defaultdict(set)  # ids, each with its group
         self._finder = NodeFinder(store, self._node_changed)
@@ -54,32 +47,6 @@ class Nodes:
                 naming.MergeFrom(words)
         naming.providerID, naming.name = instance.id, node.name if node else instance.id
         return naming
-
-    async def check_no_strays(self, group_id: str, instances: Sequence[Instance]) -> None:
-        """A Node of the group that has none of its ids could be any of the machines that lack a Node."""
-        nameless = [i for i in instances if not (i.node_name or (i.error and i.error.out_of_resources))]
-        if not nameless:
-            return
-        unmatched = [node for node in self._finder.nodes.values() if len(self._ids_like(node)) != 1]
-        unmatched = [node for node in unmatched if node.spec.provider_id not in self and node.is_ready]
-        for start in range(0, len(unmatched), _CALLS_AT_ONCE):
-            batch = unmatched[start : start + _CALLS_AT_ONCE]
-            for node, owner in zip(batch, await asyncio.gather(*map(self._owner, batch)), strict=True):
-                if owner == group_id:
-                    raise Refused(
-                        Grounds.FAILED_PRECONDITION,
-                        f"providerID mismatch: Node {node.name} with {node.spec.provider_id!r} is in group "
-                        f"{group_id} but is none of its instances, so it may be {nameless[0].id!r}",
-                    )
-
-    async def _owner(self, node: Node) -> str:
-        request = pb.NodeGroupForNodeRequest(node=external_node(node, node.spec.provider_id))
-        try:
-            return str((await self._upstream.call("NodeGroupForNode", request)).nodeGroup.id)
-        except PassedOn as error:
-            if error.status in UNANSWERED:
-                raise
-            return ""  # Many providers answer a foreign providerID with an error.
 
     def _ids_like(self, node: Node) -> list[str]:
         alike = self._by_ending.get(ending(node.spec.provider_id), ())

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError, Message
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.backends.backend import PassedOn
 from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
+from taintwise_server.clock import monotonic
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.node import HOSTNAME_LABEL, Node
@@ -67,7 +68,7 @@ class Questions:
         question = self._known[method, key] = self._known.pop((method, key), _Question())
         if len(self._known) > _MOST_REMEMBERED:
             del self._known[next(iter(self._known))]
-        is_old = time.monotonic() - question.asked_at >= self._lifetime
+        is_old = monotonic() - question.asked_at >= self._lifetime
         if question.asking is None or (question.asking.done() and is_old):
             question.asking = self._tasks.spawn(self._renew(question, method, request))
         if question.answer is None and self._is_prompt:
@@ -82,13 +83,13 @@ class Questions:
         return question.answer
 
     async def _renew(self, question: _Question, method: str, request: Message) -> None:
-        question.asked_at = time.monotonic()
+        question.asked_at = monotonic()
         try:
             question.answer = await self._upstream.call(method, request)
         except PassedOn as error:
             if error.status not in UNANSWERED:
                 question.answer = error
-        self._is_prompt = time.monotonic() - question.asked_at < _PATIENCE_SECONDS
+        self._is_prompt = monotonic() - question.asked_at < _PATIENCE_SECONDS
 
 
 def price_request(node: Node) -> pb.PricingNodePriceRequest:

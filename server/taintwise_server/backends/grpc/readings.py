@@ -26,7 +26,8 @@ _DEFAULT_PODS = Quantity(110)
 
 def instance_of(wire: pb.Instance) -> Instance:
     info, error = wire.status.errorInfo, None
-    if wire.status.HasField("errorInfo"):
+    # As the autoscaler reads it. Some providers send an empty errorInfo with every instance.
+    if info.errorCode and wire.status.instanceState != pb.InstanceStatus.unspecified:
         error = InstanceError(info.errorCode, info.errorMessage, info.instanceErrorClass == _OUT_OF_RESOURCES)
     state = _STATES.get(wire.status.instanceState, InstanceState.UNKNOWN)
     return Instance(wire.id, state, error=error, original=wire.SerializeToString(deterministic=True))

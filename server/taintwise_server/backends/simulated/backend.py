@@ -43,6 +43,8 @@ class _Order:
 
 class SimulatedBackend:
     writes_are_conditional = True  # an order does not outlive this process
+    picks_victims = False
+    longest_call = timedelta(seconds=30)
 
     def __init__(
         self, config: Config, source: ClusterSource, *, read_only: bool = False, clock: Clock = system_clock
@@ -98,6 +100,12 @@ class SimulatedBackend:
             self._groups[group_id] = self._describe(group_id)
         return self._groups.get(group_id)
 
+    async def refresh(self, group_id: str, *, bypass_cache: bool) -> None:
+        """Its orders are in memory, and its Nodes in the store."""
+
+    async def owner_of(self, node: Node) -> str | None:
+        return ""
+
     async def increase(self, group_id: str, count: int, call: Call) -> None:
         if self._declared.get(group_id) is None:
             message = (
@@ -120,18 +128,15 @@ class SimulatedBackend:
             self._withdraw(group_id, name)
 
     async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
-        for instance in instances:
-            self._check_made_here(instance.node_name)
-        for instance in instances:
-            order = self._orders[group_id].get(instance.node_name)
-            if order and order.registering:
-                raise Refused(
-                    Grounds.UNAVAILABLE, f"{instance.node_name} is registering right now; try again"
-                )
-            if order:
-                self._withdraw(group_id, instance.node_name)
-            else:
-                await self._delete_node(group_id, instance.node_name)
+        names, orders = {instance.node_name for instance in instances}, dict(self._orders[group_id])
+        for name in names:
+            self._check_made_here(name)
+            if name in orders and orders[name].registering:
+                raise Refused(Grounds.UNAVAILABLE, f"{name} is registering right now; try again")
+        for name in names & orders.keys():
+            self._withdraw(group_id, name)
+        for name in sorted(names - orders.keys()):
+            await self._delete_node(group_id, name)
 
     def _check_made_here(self, name: str) -> None:
         """Only the embedded cluster, which has no version, is sure to have no machine behind a Node."""

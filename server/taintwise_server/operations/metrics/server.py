@@ -17,7 +17,7 @@ def status(health: Health) -> Iterator[Metric]:
     yield gauge("ready", "1 while /readyz passes.", health.state is State.READY)
     faults = Counter(fault.area for fault in health.faults())
     yield gauge("faults", "Faults that /readyz lists.", {area: faults[area] for area in AREAS}, "area")
-    calling = runtime is not None and runtime.autoscaler_is_calling
+    calling = runtime is not None and runtime.leadership.is_leader
     yield gauge("autoscaler_calling", "1 on the replica whose autoscaler leads.", calling)
     unreadable = len(runtime.state.unreadable) if runtime else 0
     yield gauge("state_unreadable", "ConfigMaps of stored state that cannot be read.", unreadable)
