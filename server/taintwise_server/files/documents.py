@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from copy import copy
 from json import JSONDecodeError
 
+from taintwise_server.files.allowance import Allowance
 from taintwise_server.files.document import TOO_DEEP, Document, TextError, is_too_deep
 from taintwise_server.files.json_parser import parse_json
 from taintwise_server.files.text import name_of, read_text, refusal
@@ -16,7 +18,7 @@ _JSON_START = re.compile(r'[\s\[]*\{\s*["}]')
 def read_documents(source: str) -> Iterator[Document]:
     """`source` is a file, or `-` for standard input. Empty documents are left out."""
     try:
-        for document in _parse(read_text(source)):
+        for document in parse_documents(read_text(source)):
             if is_too_deep(document.content):
                 raise TextError(document.line, TOO_DEEP)
             if document.content is not None:
@@ -35,17 +37,21 @@ def read_single_document(path: str | os.PathLike[str]) -> object:
     return first.content if first else None
 
 
-def _parse(text: str) -> Iterable[Document]:
+def parse_documents(text: str, allowance: Allowance | None = None) -> Iterable[Document]:
+    """Raises TextError, or TooLargeError."""
     if not _JSON_START.match(text):
-        return parse_yaml(text)
+        return parse_yaml(text, allowance)
+    unspent = copy(allowance)
     try:
-        return parse_json(text)
+        return parse_json(text, allowance)
     except JSONDecodeError as error:
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             raise TextError(error.lineno, "the JSON ends too soon, so the file was cut short") from None
         fault = TextError(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
     # YAML can start like JSON, and go on with comments, bare words or `---`.
+    if allowance and unspent:
+        allowance.values, allowance.collections = unspent.values, unspent.collections
     try:
-        return list(parse_yaml(text))
+        return list(parse_yaml(text, allowance))
     except TextError as yaml_fault:
         raise (yaml_fault if "\n---" in text else fault) from None

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
 
+from taintwise_server.files.allowance import Allowance
 from taintwise_server.files.document import TOO_DEEP, Document, TextError, finite_float, line_at
 
 LONG_TEXT = 2**22
@@ -16,22 +17,26 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 _ESCAPED_COLON = re.compile(r"\\u003[aA]")
 
 
-def parse_json(text: str) -> Iterable[Document]:
+def parse_json(text: str, allowance: Allowance | None = None) -> Iterable[Document]:
     """Raises JSONDecodeError for text that is not JSON, and TextError for JSON that we refuse."""
     line = line_at(text, first.start()) if (first := _VALUE_START.search(text)) else 1
+    if allowance:  # All of it is kept, so parts would save nothing.
+        allowance.spend_on_json(text)
+        return _parse_whole(text, line, allowance)
     if len(text) > LONG_TEXT and (long_list := _split_list(text)):
         return _in_parts(*long_list, line)
     return _parse_whole(text, line)
 
 
-def _parse_whole(text: str, line: int) -> list[Document]:
+def _parse_whole(text: str, line: int, allowance: Allowance | None = None) -> list[Document]:
     try:
         content = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
-        return _parse_carefully(text)
+        return _parse_carefully(text, allowance)
     # msgspec keeps the last of two equal keys. If it dropped one, a colon has gone with it.
     if msgspec.json.encode(content).count(b":") != text.count(":") or _ESCAPED_COLON.search(text):
-        return _parse_carefully(text)
+        del content
+        return _parse_carefully(text, allowance)
     return [Document(content, line)]
 
 
@@ -62,7 +67,7 @@ class _RepeatedKeyError(Exception):
     pass
 
 
-def _parse_carefully(text: str) -> list[Document]:
+def _parse_carefully(text: str, allowance: Allowance | None) -> list[Document]:
     decoder = json.JSONDecoder(
         object_pairs_hook=_mapping, parse_int=_integer, parse_float=finite_float, parse_constant=str
     )
@@ -70,6 +75,8 @@ def _parse_carefully(text: str) -> list[Document]:
     while found := _VALUE_START.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
+        if allowance:
+            allowance.spend(1)
         try:
             content, end = decoder.raw_decode(text, start)
         except RecursionError:
@@ -83,7 +90,8 @@ def _parse_carefully(text: str) -> list[Document]:
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        # The keys keep their order up to the first that is repeated.
+        key = next(name for (name, _), kept in zip_longest(pairs, mapping) if name != kept)
         values = " and ".join([json.dumps(value)[:80] for name, value in pairs if name == key][:2])
         raise _RepeatedKeyError(f"the key {json.dumps(key)} is there twice, with {values}; keep one")
     return mapping

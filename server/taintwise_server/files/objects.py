@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from taintwise_server.files.allowance import TooLargeError, check_object
 from taintwise_server.files.copies import check_alike
 from taintwise_server.files.document import TOO_DEEP, is_too_deep
 from taintwise_server.files.documents import read_documents
@@ -46,12 +47,21 @@ def read_objects(
         return _load(_find_in_sources(sources, on_progress or (lambda _: None)))
 
 
-def load_objects(manifests: Iterable[object], label: str) -> list[LoadedObject]:
+def load_objects(manifests: Iterable[object], label: str, *, bounded: bool = False) -> list[LoadedObject]:
     """The same for manifests, or lists of them, in memory. Errors name `label` in place of a file."""
     content = list(manifests)
     if is_too_deep(content):
         raise refusal(label, TOO_DEEP)
-    return _load(find_manifests(content, label))
+    found = find_manifests(content, label)
+    return _load(map(_within_limits, itertools.count(1), found) if bounded else found)
+
+
+def _within_limits(number: int, found: Found) -> Found:
+    try:
+        check_object(number, found.manifest)
+    except TooLargeError as error:
+        raise refusal(f"{found.place}: {describe(found.manifest)}", error) from None
+    return found
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from taintwise_server.files.allowance import Allowance
 from taintwise_server.files.document import (
     MAX_ALIASED_CHARACTERS,
     MAX_DEPTH,
@@ -33,10 +34,10 @@ _TEXT_TAGS = {"!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "binary", "
 _OTHER_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 
 
-def parse_yaml(text: str) -> Iterator[Document]:
-    """Raises TextError."""
+def parse_yaml(text: str, allowance: Allowance | None = None) -> Iterator[Document]:
+    """Raises TextError, or TooLargeError."""
     try:
-        yield from _Builder(text).documents()
+        yield from _Builder(text, allowance).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can meet its own limit first
@@ -49,7 +50,8 @@ def parse_yaml(text: str) -> Iterator[Document]:
 
 
 class _Builder:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, allowance: Allowance | None) -> None:
+        self._allowance = allowance
         self._next_event: Any = yaml.CSafeLoader(text).get_event
         self._anchors: dict[str, tuple[Any, int]] = {}  # a value, and its length with aliases written out
         self._aliased = 0
@@ -66,11 +68,13 @@ class _Builder:
         kind, aliased_before = type(event), self._aliased
         if kind is yaml.AliasEvent:
             return self._alias(event)
+        if self._allowance:
+            self._allowance.spend(1, kind is not yaml.ScalarEvent)
         if event.tag and event.tag not in _TEXT_TAGS and event.tag not in _OTHER_TAGS:
             raise _fault(event, f"the tag {event.tag} means nothing here; remove it or quote the value")
         if kind is yaml.ScalarEvent:
             is_text = event.tag in _TEXT_TAGS if event.tag else event.style
-            value = event.value if is_text else _plain_scalar(event.value)
+            value = event.value if is_text else _scalar(event.value)
         elif depth > MAX_DEPTH:
             raise _fault(event, TOO_DEEP)
         else:
@@ -89,6 +93,8 @@ class _Builder:
         if self._aliased > MAX_ALIASED_CHARACTERS:
             limit = f"{MAX_ALIASED_CHARACTERS // 2**20} MiB"
             raise _fault(event, f"aliases stand for more than {limit} of text, which is the limit")
+        if self._allowance:
+            self._allowance.spend_on_copy(value, length)
         return value
 
     def _list(self, depth: int) -> list[Any]:
@@ -104,6 +110,8 @@ class _Builder:
         while type(event := self._next_event()) is not yaml.MappingEndEvent:
             is_simple = type(event) is yaml.ScalarEvent and not event.anchor
             key = event.value if is_simple else self._value(event, depth + 1)
+            if is_simple and self._allowance:
+                self._allowance.spend(1)
             if type(key) is not str:
                 raise _fault(event, "a key is not text; if this is a template, render it first")
             if key in entries:
@@ -125,6 +133,11 @@ def _merged(value: Any, event: Any) -> dict[str, Any]:
     if not all(isinstance(mapping, dict) for mapping in mappings):
         raise _fault(event, "<< takes a mapping or a list of mappings")
     return {key: entry for mapping in reversed(mappings) for key, entry in mapping.items()}
+
+
+def _scalar(text: str) -> Any:
+    """Long ones are not remembered, or a server would keep the text of old requests."""
+    return _plain_scalar(text) if len(text) <= 256 else _plain_scalar.__wrapped__(text)
 
 
 @lru_cache(maxsize=65536)

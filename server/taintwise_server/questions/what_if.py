@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+from taintwise_server.files.allowance import Allowance, TooLargeError
 from taintwise_server.files.document import TextError
-from taintwise_server.files.documents import _parse as parse_documents
+from taintwise_server.files.documents import parse_documents
 from taintwise_server.files.objects import LoadedObject, load_objects
 from taintwise_server.files.text import refusal
 from taintwise_simulator.cluster import Cluster, NodeGroup
@@ -29,15 +30,19 @@ class Manifests(Report, frozen=True):
     objects: tuple[Manifest, ...] = ()
     manifests: tuple[str, ...] = ()  # YAML or JSON
 
-    def load(self, label: str) -> list[LoadedObject]:
+    def load(self, label: str, allowance: Allowance | None = None) -> list[LoadedObject]:
         """Raises InputError, which names `label` in place of a file."""
-        return load_objects([*self.objects, *self._documents(label)], label)
+        return load_objects(
+            [*self.objects, *self._documents(label, allowance or Allowance())], label, bounded=True
+        )
 
-    def _documents(self, label: str) -> Iterator[object]:
+    def _documents(self, label: str, allowance: Allowance) -> Iterator[object]:
         for number, text in enumerate(self.manifests, 1):
             try:
-                yield from (document.content for document in parse_documents(text.removeprefix("\ufeff")))
-            except TextError as error:
+                yield from (
+                    document.content for document in parse_documents(text.removeprefix("\ufeff"), allowance)
+                )
+            except (TextError, TooLargeError) as error:
                 raise refusal(f"{label}, text {number}", error) from None
 
 

@@ -13,10 +13,12 @@ from google.protobuf.message import DecodeError
 
 from taintwise_protos.taintwise.v1 import engine_pb2
 from taintwise_server.errors import Grounds, Refused
+from taintwise_server.files.allowance import Allowance, TooLargeError
 from taintwise_server.files.objects import LoadedObject
 from taintwise_server.questions.catalog import QUESTIONS
 from taintwise_server.questions.mirror import from_message, to_bytes
 from taintwise_server.questions.question import Question, refusing
+from taintwise_server.questions.request_size import spend_on_request
 from taintwise_server.questions.what_if import Manifests, lay_over
 from taintwise_server.runtime import Runtime
 from taintwise_server.services.hosting import Hosted
@@ -101,10 +103,14 @@ class _WhileWanted(Cluster):
 def _decode(
     type_: type[Question[Any]], request: bytes, descriptor: Any
 ) -> tuple[Question[Any], list[LoadedObject]]:
-    with refusing(DecodeError):
+    allowance = Allowance()
+    with refusing(DecodeError, TooLargeError, ValueError):
+        spend_on_request(request, descriptor, allowance)
         message: Any = message_factory.GetMessageClass(descriptor).FromString(request)
     with refusing():
-        return from_message(message, type_), from_message(message.what_if, Manifests).load("what_if")
+        return from_message(message, type_), from_message(message.what_if, Manifests).load(
+            "what_if", allowance
+        )
 
 
 def _encode(report: Report, descriptor: Any) -> bytes:
