@@ -54,6 +54,10 @@ ODD = [
         "1mi",
         "1i",
     ),
+    *("1e201", "1e309", "1e5000", "-1e400", "1e99999", "1e-201", "1e-99999", "0e999999", "1e0000000005"),
+    *("1e4294967297", "1e9223372036854775808", "9" * 60, "0" * 60 + "1", "9" * 60 + "Ei", f"0.{'0' * 60}1"),
+    pytest.param("9" * 5000, id="5000 digits"),
+    pytest.param("1." + "1" * 5000, id="5000 decimals"),
     *("1e", "1e1.5", "1e3k", "1Ki3", "1,5", "1_000", "0x10", "1.2.3", "--1", "", "NaN", "inf", "\uff11"),
 ]
 
@@ -96,6 +100,25 @@ def test_generated_quantities_read_as_the_api_server_reads_them(control_plane, t
 )
 def test_values_are_exact_and_thousandths_round_up(text, value, milli):
     assert (parse_quantity(text).value, parse_quantity(text).milli) == (value, milli)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1e201", 10**201),
+        ("1e2000000000", 10**280),
+        ("-1e400", -(10**280)),
+        ("1e-2000000000", Fraction(1, 10**9)),
+        ("1" + "0" * 285 + "n", 10**276),
+        ("1." + "0" * 500 + "1", 1 + Fraction(1, 10**9)),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+def test_extreme_values_are_exact_up_to_a_cap_and_keep_their_text(text, value):
+    quantity = parse_quantity(text)
+
+    assert (quantity.value, str(quantity)) == (value, text)
+    assert len(str(Quantity(value))) < 15
 
 
 @pytest.mark.parametrize("text", ["Gi", ".", "+", "e3"])

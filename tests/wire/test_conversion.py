@@ -94,11 +94,6 @@ def test_damaged_bytes_give_an_object_or_a_value_error(model, to_wire, from_wire
             node_pb2.Node(status={"capacity": {"cpu": {"string": "lots"}}}),
             'status.capacity.cpu is "lots": not a quantity',
         ),
-        (
-            wire.node_from_wire,
-            node_pb2.Node(spec={"taints": [{"key": "a"}, {"key": "b", "timeAdded": {"seconds": 2**62}}]}),
-            r"spec.taints\[1\].timeAdded is \d+: not a time",
-        ),
         (wire.slice_from_wire, resource_slice_pb2.ResourceSlice(spec={}), "spec.driver: it is missing"),
     ],
 )

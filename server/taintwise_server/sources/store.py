@@ -9,6 +9,7 @@ from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.snapshot import Snapshot, Version
+from taintwise_simulator.objects.times import clamp_json
 from taintwise_simulator.objects.workloads import DaemonSet
 
 Object = TypeVar("Object", bound=KubeObject)
@@ -47,7 +48,7 @@ class Store:
         old = self._objects[model].get(key)
         self._objects[model][key] = obj
         if model in self._bodies:
-            self._bodies[model][key] = body
+            self._bodies[model][key] = clamp_json(body)
         self._announce(model, old, obj)
 
     def remove(self, model: type[KubeObject], key: str) -> None:

@@ -13,6 +13,7 @@ from msgspec import inspect
 
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
 from taintwise_simulator.objects.quantity import Quantity, parse_quantity
+from taintwise_simulator.objects.times import EARLIEST, LATEST
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # By message, the field whose contents a manifest writes in the message itself.
@@ -136,7 +137,7 @@ def _read_time(time: Any) -> datetime | None:
     try:
         return _EPOCH + timedelta(seconds=time.seconds) if time.HasField("seconds") else None
     except OverflowError:
-        raise FieldError("", time.seconds, "not a time between the years 1 and 9999") from None
+        return LATEST if time.seconds > 0 else EARLIEST
 
 
 def _read_quantity(quantity: Any) -> Quantity:

@@ -7,6 +7,7 @@ from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.slices import DeviceId
 from taintwise_simulator.objects.taint import Toleration
+from taintwise_simulator.objects.times import clamp_field
 
 
 class CelSelector(Model, frozen=True):
@@ -89,6 +90,9 @@ class Allocation(Model, frozen=True):
     devices: DeviceAllocation = DeviceAllocation()
     node_selector: NodeSelector | None = None
     allocation_timestamp: Time | None = None
+
+    def __post_init__(self) -> None:
+        clamp_field(self, "allocation_timestamp")
 
 
 class ClaimConsumer(Model, frozen=True):

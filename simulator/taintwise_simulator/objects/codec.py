@@ -11,6 +11,7 @@ from taintwise_simulator.objects.kinds import KIND_OF
 from taintwise_simulator.objects.legacy import LEGACY_API_VERSIONS, upgrade
 from taintwise_simulator.objects.meta import KubeObject, Manifest
 from taintwise_simulator.objects.quantity import Quantity, parse_quantity
+from taintwise_simulator.objects.times import clamp_text
 
 T = TypeVar("T")
 Object = TypeVar("Object", bound=KubeObject)
@@ -22,7 +23,7 @@ _SELECTOR_KEYS = frozenset(("nodeSelectorTerms", "matchLabels", "matchExpression
 
 def convert(data: object, type_: type[T]) -> T:
     """Plain data as `type_`, reading null as absent. Raises FieldError."""
-    data = _with_whole_numbers(without_nulls(data))
+    data = _with_usual_scalars(without_nulls(data))
     try:
         return msgspec.convert(data, type_, dec_hook=_decode_scalar)
     except msgspec.ValidationError as error:
@@ -84,12 +85,14 @@ def _text_map(entries: Any) -> Any:
     return without_nulls(entries)
 
 
-def _with_whole_numbers(data: Any) -> Any:
-    """kubectl takes 2.0 for 2."""
+def _with_usual_scalars(data: Any, key: object = None) -> Any:
+    """kubectl takes 2.0 for 2, and an API server sends years that msgspec cannot read."""
     if isinstance(data, dict):
-        return {key: _with_whole_numbers(value) for key, value in data.items()}
+        return {name: _with_usual_scalars(value, name) for name, value in data.items()}
     if isinstance(data, list):
-        return [_with_whole_numbers(item) for item in data]
+        return [_with_usual_scalars(item) for item in data]
+    if isinstance(data, str):
+        return clamp_text(key, data)
     return int(data) if isinstance(data, float) and data.is_integer() and abs(data) < 2**53 else data
 
 

@@ -5,7 +5,10 @@ from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
+from taintwise_simulator.objects.times import clamp_field
+
 Manifest: TypeAlias = dict[str, Any]
+# A model passes each such field to `clamp_field`.
 Time: TypeAlias = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
@@ -40,6 +43,10 @@ class ObjectMeta(Model, frozen=True):
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
 
+    def __post_init__(self) -> None:
+        clamp_field(self, "creation_timestamp")
+        clamp_field(self, "deletion_timestamp")
+
     @property
     def controller(self) -> OwnerReference | None:
         return next((owner for owner in self.owner_references if owner.controller), None)
@@ -50,6 +57,9 @@ class Condition(Model, frozen=True):
     status: str = ""
     reason: str = ""
     last_transition_time: Time | None = None
+
+    def __post_init__(self) -> None:
+        clamp_field(self, "last_transition_time")
 
 
 def find_condition(conditions: tuple[Condition, ...], type_: str) -> Condition | None:

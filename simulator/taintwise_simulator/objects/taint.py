@@ -1,6 +1,7 @@
 """Taints and tolerations. Nodes and devices write them the same way."""
 
 from taintwise_simulator.objects.meta import Model, Time
+from taintwise_simulator.objects.times import clamp_field
 
 NO_SCHEDULE = "NoSchedule"
 NO_EXECUTE = "NoExecute"
@@ -12,6 +13,9 @@ class Taint(Model, frozen=True):
     value: str = ""
     effect: str = ""
     time_added: Time | None = None
+
+    def __post_init__(self) -> None:
+        clamp_field(self, "time_added")
 
     def __str__(self) -> str:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
