@@ -4,9 +4,11 @@ import asyncio
 import logging
 import signal
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 from taintwise_server.backends.simulated.kubelet import SimulatedKubelet
 from taintwise_server.config.loader import ConfigSource
+from taintwise_server.config.schema import Config
 from taintwise_server.errors import InputError
 from taintwise_server.operations.cluster_watch import ObservedOrigin
 from taintwise_server.operations.configuration import WatchedConfig
@@ -63,15 +65,21 @@ async def _serve(source: ConfigSource, origin: ClusterOrigin, options: ServeOpti
         health.runtime = runtime = await stack.enter_async_context(
             open_runtime(config.value, origin, serving=True, dry_run=options.dry_run)
         )
+        runtime.fleet.configure(runtime.config)
         _start_writers(runtime)
         ports = Ports(runtime, options, health, metrics)
         stack.push_async_callback(ports.close)
         await ports.open()
-        config.apply = runtime.reconfigure
+        config.apply = partial(_reconfigure, runtime)
         for files in health.files:
             files.listeners.append(ports.hand_over_again)
             runtime.tasks.spawn(files.follow(health.journal))
         await health.follow(ports.set_serving)
+
+
+def _reconfigure(runtime: Runtime, config: Config) -> None:
+    runtime.reconfigure(config)
+    runtime.fleet.configure(config)
 
 
 def _start_writers(runtime: Runtime) -> None:

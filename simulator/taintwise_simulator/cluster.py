@@ -9,11 +9,13 @@ from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.rules import DeviceTaintRule, NodeReadinessRule
 from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.objects.storage import PersistentVolume
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.settings import Settings
-from taintwise_simulator.taints.readiness import with_readiness_keys
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.labels import zone_keys_of
+from taintwise_simulator.templates.policy import node_policy
 from taintwise_simulator.templates.states import Assessment
 from taintwise_simulator.templates.template import Template, build_template
 
@@ -50,10 +52,17 @@ class Cluster:
     @cached_property
     def templates(self) -> Mapping[str, Template]:
         """By group. A group with nothing declared and nothing learned has none."""
-        classifier = with_readiness_keys(self.settings.taints, self.snapshot.of(NodeReadinessRule).values())
+        policy = node_policy(self.settings, self.rules, self.snapshot.of(NodeReadinessRule).values())
+        volume_labels = zone_keys_of(self.snapshot.of(PersistentVolume).values())
         return {
             group.id: build_template(
-                group.id, group.blueprint, classifier, self.rules, self.snapshot.of(DaemonSet)
+                group.id,
+                group.blueprint,
+                policy.classifier,
+                self.rules,
+                self.snapshot.of(DaemonSet),
+                volume_labels=volume_labels,
+                patterns=policy.patterns,
             )
             for group in self.groups.values()
             if group.blueprint

@@ -67,7 +67,7 @@ async def test_nodes_without_their_devices_stop_orders_for_a_growing_pause(upstr
         for instance in await order(runtime, upstream, 3):
             await register(runtime, api, instance, devices=0)
         assert pause_left(runtime) is None  # their driver may still come
-        runtime.clock.skip(minutes=6)
+        runtime.clock.skip(minutes=16)
         await until(lambda: pause_left(runtime) == 10, "the brake to engage")
         assert f"no usable device of {manifests.DRIVER}" in await refusal(runtime.scaler.increase("gpu", 1))
         await runtime.scaler.increase("other", 1)

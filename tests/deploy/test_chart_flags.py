@@ -29,6 +29,8 @@ EVERYTHING = {
     "bypassedSchedulerNames": ["a", "b"],
     "expendablePodsPriorityCutoff": -2_000_000_000,
     "newPodScaleUpDelay": "1m30s",
+    "maxNodeProvisionTime": "20m",
+    "maxNodeStartupTime": "25m",
     "limits": {
         "maxNodesTotal": 20,
         "maxNodesPerScaleup": 5,
@@ -47,6 +49,8 @@ DEFAULTS_SPELT_OUT = {
     "bypassedSchedulerNames": [],
     "expendablePodsPriorityCutoff": -10,
     "newPodScaleUpDelay": "0s",
+    "maxNodeProvisionTime": "15m",
+    "maxNodeStartupTime": "15m",
     "limits": {"maxNodesTotal": 0, "coresTotal": 0, "gpuTotal": []},
     "drain": {**dict.fromkeys(SKIPS, True), "minReplicaCount": 0, "blockingSystemPodDisruptionTimeout": "1h"},
 }

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 import pytest
 
 from taintwise_server.doctor.flags import wanted_flags
-from taintwise_server.fleet.group import STARTUP_ALLOWANCE
 from taintwise_simulator.doctor.diagnose import diagnose
 from taintwise_simulator.doctor.facts import Facts, Fault, KnownMachine
 from taintwise_simulator.templates.states import Assessment, NodeState
@@ -119,9 +118,7 @@ def test_a_back_end_that_is_away_is_a_finding_and_the_rest_is_still_checked(tmp_
 def test_what_only_a_back_end_knows(facts, expected):
     gpu = node_group(group(), nodes={"a": Assessment(NodeState.TYPICAL)})
 
-    diagnosis = diagnose(
-        cluster_of(*member("a"), groups=[gpu]), Facts(wanted_flags, STARTUP_ALLOWANCE, **facts), []
-    )
+    diagnosis = diagnose(cluster_of(*member("a"), groups=[gpu]), Facts(wanted_flags, **facts), [])
 
     found = [
         finding

@@ -7,27 +7,52 @@ from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import declared_machine
 from taintwise_server.fleet.fleet import Fleet
 from taintwise_server.sources.store import Store
+from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.objects.codec import convert, to_json
 from taintwise_simulator.objects.kinds import KIND_NAMED
+from taintwise_simulator.planning.plan import plan
 from tests.support import manifests
 from tests.support.engine import NOW, decode
+
+
+def member(name, *, labels=None, allocatable=None, **node):
+    """A Node of the group, with the label that `manifests.group` declares. A value of None leaves one out."""
+    labels = {key: value for key, value in {"pool": "gpu", **(labels or {})}.items() if value is not None}
+    manifest = manifests.node(name, group="gpu", labels=labels, **node)
+    manifest["metadata"]["uid"] = f"uid-{name}"
+    manifest["status"]["allocatable"] |= allocatable or {}
+    return manifest
+
+
+def asking(name, requests, metadata=None, **spec):
+    """A pod with these requests."""
+    containers = [{"name": "main", "image": "example.com/app", "resources": {"requests": requests}}]
+    return manifests.pod(name, metadata, containers=containers, **spec)
 
 
 class OneGroup:
     """The group `gpu`, which nodes join by their label."""
 
-    def __init__(self, entry=None, *present, taints=None):
+    def __init__(self, entry=None, *present, taints=None, memory=None, **settings):
+        """`memory` is what an earlier run has stored, and `settings` are top-level configuration keys."""
         self.now, self.store = NOW, Store()
         self.put(*present)
-        classifier = convert({"taints": taints or {}}, Config).taints
-        self.fleet = Fleet(self.store, self, classifier, lambda: self.now)
+        self.config = convert({"taints": taints or {}, **settings}, Config)
+        self.fleet = Fleet(self.store, self, self.config.taints, lambda: self.now)
+        self.fleet.configure(self.config)
+        if memory:
+            self.fleet.remembered["gpu"] = memory
         self.declare(entry or {"id": "gpu"})
 
     def group(self, _):
-        return BackendGroup("gpu", 0, 10, self.target, declared=self._declared)
+        return BackendGroup("gpu", 0, 10, self.target, declared=self._declared, options=self._options)
 
     def declare(self, entry, target=0):
-        self._declared = declared_machine(convert({"nodeGroups": [entry]}, Config).node_groups[0])
+        [config] = convert({"nodeGroups": [entry]}, Config).node_groups
+        self._declared, self._options = declared_machine(config), config.options
+        self.resize(target)
+
+    def resize(self, target):
         self.target = target
         self.fleet.backend_changed("gpu")
         self.fleet.node_groups()
@@ -40,14 +65,24 @@ class OneGroup:
         """A node that turned Ready a second after the one before."""
         self.wait(seconds=1)
         devices = manifests.gpus(devices) if isinstance(devices, int) else devices
-        self.put(manifests.node(name, group="gpu", since=self.now.isoformat(), **node))
+        self.put(member(name, since=self.now.isoformat(), **node))
         if devices:
             self.put(manifests.resource_slice(name, devices))
         self.fleet.node_groups()
 
     def edit(self, name, **node):
         since = self.store.of(KIND_NAMED["Node"].model)[name].metadata.creation_timestamp.isoformat()
-        self.put(manifests.node(name, group="gpu", since=since, **node))
+        self.put(member(name, since=since, **node))
+        self.fleet.node_groups()
+
+    def occupy(self, name, requests=None):
+        """Runs a workload pod on the node: with these requests, or else with a claim."""
+        pod = f"work-{name}"
+        self.put(
+            asking(pod, requests, nodeName=name)
+            if requests
+            else manifests.pod(pod, claim="one-gpu", nodeName=name)
+        )
         self.fleet.node_groups()
 
     def remove(self, kind, key):
@@ -56,6 +91,13 @@ class OneGroup:
     def wait(self, **span):
         self.now += timedelta(**span)
         self.fleet.notice_time()
+
+    def cluster(self):
+        return Cluster(self.store.snapshot(), self.fleet.node_groups(), self.config, self.now)
+
+    def to_buy(self):
+        """How many nodes a plan adds."""
+        return sum(scale_up.nodes for scale_up in plan(self.cluster()).scale_ups)
 
     def state(self, name):
         return self.fleet.assessment(name).state
@@ -66,6 +108,21 @@ class OneGroup:
     @property
     def template(self):
         return self.fleet.template("gpu")
+
+    @property
+    def labels(self):
+        return self.template.machine.node.labels
+
+    def room(self, resource):
+        return str(self.template.machine.node.allocatable.get(resource, 0))
+
+    @property
+    def upcoming(self):
+        return self.fleet.node_groups()["gpu"].upcoming
+
+    @property
+    def memory(self):
+        return self.fleet.tracked("gpu").memory
 
     @property
     def device_count(self):

@@ -16,7 +16,13 @@ CONFIGURED = TaintClassifier(
         ("ToBeDeletedByClusterAutoscaler", "transient", True),
         ("DeletionCandidateOfClusterAutoscaler", "transient", True),
         ("node.kubernetes.io/memory-pressure", "transient", True),
-        ("node.cloudprovider.kubernetes.io/uninitialized", "transient", True),
+        ("node.cloudprovider.kubernetes.io/uninitialized", "startup", True),
+        ("node.cluster.x-k8s.io/uninitialized", "startup", False),
+        ("node.cilium.io/agent-not-ready", "startup", False),
+        ("nodewright.nvidia.com", "startup", False),
+        ("node.cluster.x-k8s.io/outdated-revision", "transient", False),
+        ("neuron.aws.com/device-unhealthy", "transient", False),
+        ("neuron.aws.com/peer-tainted", "transient", False),
         ("gpu.nvidia.com/xid", "transient", False),
         ("gpu.amd.com/memory-partition-conflict", "transient", False),
         ("HealthIssues-Memory_Power", "transient", False),
@@ -39,3 +45,9 @@ CONFIGURED = TaintClassifier(
 def test_a_key_has_one_class(key, expected, stripped_by_autoscaler):
     assert CONFIGURED.classify(key) == expected
     assert autoscaler_strips(key) == stripped_by_autoscaler
+
+
+def test_a_built_in_boot_taint_can_be_declared_a_status_taint():
+    key = "node.cilium.io/agent-not-ready"
+
+    assert TaintClassifier(status=(key,)).classify(key) == "status"

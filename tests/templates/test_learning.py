@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.fleet import OneGroup
+from tests.support.fleet import OneGroup, member
 from tests.support.manifests import (
     DRIVER,
     ROOM,
@@ -14,58 +14,103 @@ from tests.support.manifests import (
     workload,
 )
 
+GPU = "nvidia.com/gpu"
 MYSTERY = taint("example.com/mystery")
 
 
-def test_labels_room_and_more_devices_come_from_the_newest_at_once():
+def test_a_lone_node_adds_labels_and_devices_and_shows_the_true_room():
     gpu = OneGroup(group(devices=4))
-    gpu.join("old", 4)
 
-    gpu.join("new", 8, labels={"generation": "2"}, room=ROOM | {"cpu": "16"})
+    gpu.join("new", 8, labels={"generation": "2"}, room=ROOM | {"cpu": "16", "example.com/nic": "2"})
 
-    node = gpu.template.machine.node
-    assert (gpu.device_count, node.labels["generation"], str(node.allocatable["cpu"])) == (8, "2", "16")
-    assert gpu.template.learned_from == "new"
-
-
-def test_fewer_devices_need_the_two_newest_to_agree():
-    gpu = OneGroup(group())
-    gpu.join("a", 8)
-
-    counts = []
-    for name, devices in (("b", 7), ("c", 4), ("d", 4), ("e", 8)):
-        gpu.join(name, devices)
-        counts.append(gpu.device_count)
-
-    assert counts == [8, 8, 4, 8]
+    assert (gpu.device_count, gpu.labels["generation"]) == (8, "2")
+    assert (gpu.room("cpu"), gpu.room("example.com/nic")) == ("16", "2")
+    assert (gpu.template.learned_from, gpu.state("new")) == ("new", "TYPICAL")
 
 
-def test_fewer_device_plugin_gpus_need_the_same_agreement():
-    gpu = OneGroup(group(devices=0, room=ROOM | {"nvidia.com/gpu": "8"}))
+def test_a_lone_node_takes_nothing_away():
+    gpu = OneGroup(group(labels={"pool": "gpu", "tier": "a", "disk": "ssd"}, room=ROOM | {GPU: "8"}))
 
-    counts = []
-    for name in "ab":
-        gpu.join(name, 0, room=ROOM | {"nvidia.com/gpu": "4"})
-        counts.append(str(gpu.template.machine.node.allocatable["nvidia.com/gpu"]))
+    gpu.join("new", 4, labels={"tier": "b"}, room=ROOM | {GPU: "4"}, taints=[MYSTERY])
+    gpu.occupy("new")
 
-    assert counts == ["8", "4"]
+    assert (gpu.device_count, gpu.room(GPU), gpu.taint_keys) == (8, "8", [])
+    assert (gpu.labels["tier"], gpu.labels["disk"], gpu.template.learned_from) == ("a", "ssd", "new")
+
+
+CHANGES = {
+    "more devices": ({"devices": 16}, lambda gpu: gpu.device_count == 16),
+    "fewer devices": ({"devices": 4}, lambda gpu: gpu.device_count == 4),
+    "other devices": ({"devices": gpus(8, model="t4")}, lambda gpu: "t4" in repr(gpu.template.machine)),
+    "a label": ({"labels": {"generation": "2"}}, lambda gpu: "generation" in gpu.labels),
+    "a label's value": ({"labels": {"pool": "new"}}, lambda gpu: gpu.labels["pool"] == "new"),
+    "a label gone": ({"labels": {"pool": None}}, lambda gpu: "pool" not in gpu.labels),
+    "memory": ({"room": ROOM | {"memory": "128Gi"}}, lambda gpu: gpu.room("memory") == "128Gi"),
+    "a plugin": ({"room": ROOM | {GPU: "8"}}, lambda gpu: gpu.room(GPU) == "8"),
+    "a node taint": ({"taints": [MYSTERY]}, lambda gpu: bool(gpu.taint_keys)),
+    "a device taint": ({"devices": gpus(8, taints=[MYSTERY], tainted=1)}, lambda gpu: bool(gpu.taint_keys)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_among_several_nodes_a_change_and_its_reversal_need_the_two_newest(change):
+    odd, is_taken = CHANGES[change]
+    gpu, taken = OneGroup(group()), []
+
+    for name, node in zip("abcdef", ({}, {}, odd, odd, {}, {}), strict=True):
+        gpu.join(name, **node)
+        gpu.occupy(name)
+        gpu.wait(minutes=15)
+        taken.append(is_taken(gpu))
+        if name == "d":
+            gpu.remove("Node", "a"), gpu.remove("Node", "b")
+
+    assert taken == [False, False, False, True, True, False]
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+@pytest.mark.parametrize("position", range(4))
+@pytest.mark.parametrize("change", CHANGES)
+def test_with_no_history_one_odd_node_changes_nothing_whatever_its_age(change, position, is_declared):
+    odd, is_taken = CHANGES[change]
+    present = []
+    for index, name in enumerate("abcd"):
+        node = dict(odd) if index == position else {}
+        devices = node.pop("devices", 8)
+        present += [
+            member(name, since=f"2026-01-0{index + 1}T00:00:00Z", **node),
+            resource_slice(name, gpus(devices) if isinstance(devices, int) else devices),
+            pod(f"work-{name}", claim="one-gpu", nodeName=name),
+        ]
+
+    gpu = OneGroup(group() if is_declared else None, *present)
+
+    assert not is_taken(gpu)
+    assert [gpu.state(name) for name in "abcd"] == [
+        "ATYPICAL" if i == position else "TYPICAL" for i in range(4)
+    ]
+
+
+def test_an_odd_newest_node_does_not_keep_an_outdated_declaration_alive():
+    gpu = OneGroup(
+        group(),
+        *(member(name, room=ROOM | {"cpu": cpu}) for name, cpu in zip("abc", "884", strict=True)),
+        *(resource_slice(name, gpus(8)) for name in "abc"),
+    )
+
+    assert gpu.room("cpu") == "8"
 
 
 @pytest.mark.parametrize("sick", [{"taints": [MYSTERY]}, {"devices": gpus(8, taints=[MYSTERY], tainted=1)}])
-def test_a_new_lasting_taint_needs_the_two_newest_to_agree(sick):
+def test_the_template_says_why_it_lacks_a_taint_of_the_newest_node(sick):
     gpu = OneGroup(group())
 
     gpu.join("a", **sick)
-    assert gpu.taint_keys == []
+    gpu.wait(minutes=5)
+
     assert [(d.action, d.cause, d.source) for d in gpu.template.decisions] == [
         ("DROPPED", "UNCONFIRMED", "a")
     ]
-
-    gpu.join("b", **sick)
-    assert gpu.taint_keys == ["example.com/mystery"]
-
-    gpu.join("c")
-    assert gpu.taint_keys == []
 
 
 def test_one_node_cannot_spread_a_known_taint_over_more_devices():

@@ -46,6 +46,8 @@ that file, so they are worked out again here, and tests/deploy compares the two.
   (list "skip-nodes-with-local-storage" $drain.skipNodesWithLocalStorage "true")
   (list "blocking-system-pod-distruption-timeout" $drain.blockingSystemPodDisruptionTimeout "1h")
   (list "min-replica-count" $drain.minReplicaCount "0")
+  (list "max-node-provision-time" $config.maxNodeProvisionTime "15m")
+  (list "max-node-startup-time" (semverCompare ">=1.35.0" $version | ternary $config.maxNodeStartupTime "15m") "15m")
 }}
 {{- /* Through JSON, since Helm would print a large number with an exponent. */}}
 {{- $value := index . 1 | toJson | trimAll "\"" }}

@@ -12,7 +12,6 @@ from taintwise_server.config.loader import ConfigSource
 from taintwise_server.config.schema import BackendConfig, Config
 from taintwise_server.doctor.flags import wanted_flags
 from taintwise_server.errors import ClusterError, Grounds, InputError, Refused
-from taintwise_server.fleet.group import STARTUP_ALLOWANCE
 from taintwise_server.runtime import Runtime
 from taintwise_server.sources.embedded import EmbeddedCluster
 from taintwise_server.sources.origin import ClusterOrigin
@@ -54,6 +53,7 @@ async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) ->
     async def start(config: Config, *, read_only: bool) -> Runtime:
         runtime = Runtime(config, source, make_backend(config, source, read_only=read_only, once=True))
         stack.push_async_callback(runtime.close)
+        runtime.fleet.configure(config)
         await runtime.start(serving=False)
         return runtime
 
@@ -77,7 +77,6 @@ async def _gather(runtime: Runtime, config: Config, targets: list[Autoscaler] | 
     is_played = is_embedded and config.backend.kind == "cluster-api" and not config.backend.kubeconfig
     facts = Facts(
         wanted_flags,
-        STARTUP_ALLOWANCE,
         machines=None if is_played else list(_machines(runtime)),
         group_faults=[
             *(

@@ -5,6 +5,7 @@ controller settles the rest, one group at a time.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
@@ -12,17 +13,20 @@ from msgspec.structs import replace
 from taintwise_server.backends.backend import BackendGroup, GroupReader, Instance, InstanceState
 from taintwise_server.clock import Clock
 from taintwise_server.controller import Controller, Resync
-from taintwise_server.fleet.group import TrackedGroup
+from taintwise_server.fleet.group import Surroundings, TrackedGroup, stored_progress
 from taintwise_server.fleet.index import NodeIndex
 from taintwise_server.fleet.membership import Membership
 from taintwise_server.fleet.policy import LivePolicy
 from taintwise_server.sources.store import Store
 from taintwise_simulator.cluster import NodeGroup
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.storage import PersistentVolume
 from taintwise_simulator.objects.workloads import DaemonSet
+from taintwise_simulator.settings import Settings
 from taintwise_simulator.taints.classifier import TaintClassifier
+from taintwise_simulator.templates.labels import zone_keys_of
 from taintwise_simulator.templates.memory import GroupMemory
-from taintwise_simulator.templates.startup import EVERY_PART
+from taintwise_simulator.templates.startup import Progress
 from taintwise_simulator.templates.states import Assessment, NodeState
 from taintwise_simulator.templates.template import Template
 
@@ -50,11 +54,27 @@ class Fleet:
         self.controller = Controller(
             "groups", self._reconcile, resync=Resync(_TICK_SECONDS, lambda: [_CHANGES])
         )
-        self.index = NodeIndex(store, self._touch_node)
+        self._volume_labels: Counter[str] = Counter()  # how many volumes require each
+        self._is_configured = False
+        self.index = NodeIndex(store, self._touch_node, self._workloads_changed)
         self.policy = LivePolicy(store, classifier)
         self.policy.subscribe(self._policy_changed)
         store.subscribe(Node, self._node_changed)
         store.subscribe(DaemonSet, self._daemon_set_changed)
+        store.subscribe(PersistentVolume, self._volume_changed)
+
+    def configure(self, settings: Settings) -> None:
+        """Until the first call, every setting but the classifier has its default."""
+        before = self.policy.settings
+        self.policy.set_settings(settings)
+        if not self._is_configured and _judging_settings(before) != _judging_settings(settings):
+            # Starting ends for good, and learning remembers, so what the defaults led to must be forgotten.
+            self._unread.update(self._tracked)
+            self._unfiled.update(self._group_of_node)
+            self._tracked.clear()
+            self._group_of_node.clear()
+        self._is_configured = True
+        self._unsettle_all()
 
     def backend_changed(self, group_id: str) -> None:
         self._unread.add(group_id)
@@ -149,8 +169,20 @@ class Fleet:
                 self._touch_node(slice_.spec.node_name)
 
     def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
-        if old is None or new is None:
+        if old is None or new is None or not _is_heartbeat(old, new):
             self._unsettle_all()
+
+    def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
+        before = set(self._volume_labels)
+        self._volume_labels += Counter(zone_keys_of([new] if new else []))
+        self._volume_labels -= Counter(zone_keys_of([old] if old else []))
+        if self._volume_labels.keys() != before:
+            self._unsettle_all()
+
+    def _workloads_changed(self, node_name: str) -> None:
+        group = self._tracked.get(self._group_of_node.get(node_name, ""))
+        if group and node_name in group.members and group.depends_on_workloads(node_name):
+            self._touch_node(node_name)
 
     def _unsettle_all(self) -> None:
         self._unsettled.update(self._tracked)
@@ -166,11 +198,8 @@ class Fleet:
             self._unfiled.update(self._store.of(Node))  # any of them may carry its label
         if group:
             if group_id not in self._tracked:
-                memory = self.remembered.get(group_id)
-                self._tracked[group_id] = TrackedGroup(
-                    group_id, self.index, memory.history if memory else None
-                )
-            self._tracked[group_id].declare(group.declared, self._clock())
+                self._tracked[group_id] = TrackedGroup(group_id, self.index, self.remembered.get(group_id))
+            self._tracked[group_id].read(group, self._clock())
         self._unsettled.add(group_id)
 
     def _file_nodes(self) -> None:
@@ -189,18 +218,18 @@ class Fleet:
             self._group_of_node[name] = group_id
             found = membership.instance_of(node.spec.provider_id, name)
             leaving = found is not None and found[1].state is InstanceState.DELETING
-            cleared = frozenset() if previous == group_id else self._cleared_before_we_looked(node, group_id)
-            self._tracked[group_id].put(node, leaving=leaving, cleared=cleared)
+            progress = Progress() if previous == group_id else self._progress_before_we_looked(node, group_id)
+            self._tracked[group_id].put(node, leaving=leaving, progress=progress)
             self._unsettled.add(group_id)
         if previous != group_id:
             _tell(self.node_listeners, name)
 
-    def _cleared_before_we_looked(self, node: Node, group_id: str) -> frozenset[str]:
+    def _progress_before_we_looked(self, node: Node, group_id: str) -> Progress:
         memory = self.remembered.get(group_id)
-        if memory and node.metadata.uid in memory.cleared:
-            return memory.cleared[node.metadata.uid]
+        if memory and (stored := stored_progress(memory, node)):
+            return stored
         has_served = node.name in self._found_at_start and self.index.workload_pods_on(node.name)
-        return frozenset({EVERY_PART} if has_served else ())
+        return Progress().finished() if has_served else Progress()
 
     def _settle(self, group_id: str) -> None:
         self._unsettled.discard(group_id)
@@ -210,14 +239,22 @@ class Fleet:
             return
         group = self._tracked[group_id]
         before = group.template
-        for name in group.settle(self.policy.current, self._store.of(DaemonSet), self._clock()):
+        policy, daemon_sets = self.policy, self._store.of(DaemonSet)
+        around = Surroundings(
+            policy.current, policy.settings, daemon_sets, self._volume_labels, self._clock()
+        )
+        for name in group.settle(self._membership.groups[group_id], around):
             _log_state(name, group.members[name].assessment)
             _tell(self.node_listeners, name)
         if group.template != before:
             _tell(self.template_listeners, group_id)
 
 
-def _is_heartbeat(old: Node, new: Node) -> bool:
+def _judging_settings(settings: Settings) -> object:
+    return settings.max_node_startup_time, settings.per_machine_attributes, settings.autoscaler_release
+
+
+def _is_heartbeat(old: Node | DaemonSet, new: Node | DaemonSet) -> bool:
     """Whether nothing that we read has changed."""
     version = new.metadata.resource_version
     return new == replace(old, metadata=replace(old.metadata, resource_version=version))

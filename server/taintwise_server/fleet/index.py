@@ -9,16 +9,23 @@ from taintwise_simulator.objects.meta import KubeObject, object_key
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.templates.anonymise import BUILT_IN_PATTERNS, AttributePatterns
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.sighting import Sighting, sight
+from taintwise_simulator.templates.sighting import Sighting
 
 Object = TypeVar("Object", bound=KubeObject)
 
 
 class NodeIndex:
-    def __init__(self, store: Store, touch: Callable[[str], None]) -> None:
-        """Calls `touch` with a node's name after any change that its state or sighting depends on."""
-        self._store, self._touch = store, touch
+    def __init__(
+        self, store: Store, touch: Callable[[str], None], workloads_changed: Callable[[str], None]
+    ) -> None:
+        """Calls `touch` with a node's name after a change to its slices, or to the pods that are part of it.
+
+        Workload pods come and go far more often, and seldom matter, so they have a callback of their own.
+        """
+        self._store, self._touch, self._workloads_changed = store, touch, workloads_changed
+        self._patterns = BUILT_IN_PATTERNS
         self._slices: dict[str, dict[str, ResourceSlice]] = {}
         self._pools: dict[str, dict[str, ResourceSlice]] = {}
         self._pods: dict[str, dict[str, Pod]] = {}
@@ -41,13 +48,19 @@ class NodeIndex:
 
     def inventory(self, node_name: str) -> Inventory:
         if node_name not in self._slices:
-            return Inventory(())
+            return Inventory((), self._patterns)
         if node_name not in self._inventories:
-            self._inventories[node_name] = Inventory(self.slices_on(node_name))
+            self._inventories[node_name] = Inventory(self.slices_on(node_name), self._patterns)
         return self._inventories[node_name]
 
-    def sighting(self, node: Node) -> Sighting:
-        return sight(node, self.inventory(node.name), self.pods_on(node.name), self._store.of(ResourceClaim))
+    def sighting(
+        self, node: Node, patterns: AttributePatterns, *, was_complete: bool = False, is_stuck: bool = False
+    ) -> Sighting:
+        """It reads the live pods and claims, so it must not be kept."""
+        if patterns != self._patterns:
+            self._patterns, self._inventories = patterns, {}
+        pods, claims = self.pods_on(node.name), self._store.of(ResourceClaim)
+        return Sighting(node, self.inventory(node.name), pods, claims, was_complete, is_stuck)
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
         _refile(self._slices, old, new, lambda slice_: slice_.spec.node_name)
@@ -59,7 +72,13 @@ class NodeIndex:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         _refile(self._pods, old, new, lambda pod: pod.spec.node_name)
-        self._touch_if_part_of_node(new or old)
+        if old and new and _footprint(old) == _footprint(new):
+            return
+        for pod in (old, new):
+            if pod and pod.spec.node_name:
+                (self._touch if pod.is_mirror or pod.is_daemon else self._workloads_changed)(
+                    pod.spec.node_name
+                )
 
     def _claim_changed(self, _: ResourceClaim | None, claim: ResourceClaim | None) -> None:
         if claim:
@@ -71,6 +90,17 @@ class NodeIndex:
     def _touch_if_part_of_node(self, pod: Pod | None) -> None:
         if pod and pod.spec.node_name and (pod.is_mirror or (pod.is_daemon and pod.claim_names)):
             self._touch(pod.spec.node_name)
+
+
+def _footprint(pod: Pod) -> object:
+    """All that is read of a pod here. Most changes, such as to its conditions, leave it as it is."""
+    return (
+        pod.spec,
+        pod.is_finished,
+        pod.claim_names,
+        pod.metadata.owner_references,
+        pod.status.container_statuses,
+    )
 
 
 def _refile(

@@ -1,15 +1,17 @@
-"""The rules and taint settings in force, and who needs to hear when they change."""
+"""The rules and settings in force, and who needs to hear when they change."""
 
 import logging
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from taintwise_server.sources.store import Store
 from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.rules import DeviceTaintRule, NodeReadinessRule
+from taintwise_simulator.settings import Settings
 from taintwise_simulator.taints.classifier import TaintClassifier
-from taintwise_simulator.taints.readiness import with_readiness_keys
 from taintwise_simulator.taints.rules import RuleSet
-from taintwise_simulator.templates.startup import TaintPolicy
+from taintwise_simulator.templates.policy import NodePolicy, node_policy
 
 _WideInput = NodeReadinessRule | DeviceClass
 _log = logging.getLogger(__name__)
@@ -17,8 +19,8 @@ _log = logging.getLogger(__name__)
 
 class LivePolicy:
     def __init__(self, store: Store, classifier: TaintClassifier) -> None:
-        self._store, self._classifier = store, classifier
-        self._current: TaintPolicy | None = None
+        self._store, self.settings = store, Settings(taints=classifier)
+        self._current: NodePolicy | None = None
         self._server_version = store.server_version
         self._warned: set[str] = set()
         self._listeners: list[Callable[[str | None], None]] = []
@@ -31,21 +33,26 @@ class LivePolicy:
         self._listeners.append(listener)
 
     @property
-    def current(self) -> TaintPolicy:
+    def current(self) -> NodePolicy:
         if self._current is None:
-            readiness = list(self._store.of(NodeReadinessRule).values())
             rules = RuleSet(
                 self._store.of(DeviceTaintRule).values(),
                 dict(self._store.of(DeviceClass)),
                 self._server_version,
             )
-            self._current = TaintPolicy(with_readiness_keys(self._classifier, readiness), rules, readiness)
+            self._current = node_policy(self.settings, rules, self._store.of(NodeReadinessRule).values())
             self._warn({warning.message for warning in rules.warnings})
         return self._current
 
     def set_classifier(self, classifier: TaintClassifier) -> None:
-        if classifier != self._classifier:
-            self._classifier = classifier
+        self.set_settings(replace(self.settings, taints=classifier))
+
+    def set_settings(self, settings: Settings) -> None:
+        before, self.settings = self.settings, settings
+        if (before.taints, before.per_machine_attributes) != (
+            settings.taints,
+            settings.per_machine_attributes,
+        ):
             self._changed(None)
 
     def follow_server_version(self) -> None:

@@ -66,13 +66,13 @@ def _taints(settings: Settings) -> Iterator[str]:
 
 def _shared_settings(settings: Settings) -> Iterator[str]:
     """Those that we read as it does. Never `--allowed-scheduler-names`, which also hides running pods."""
-    defaults = _as_flags(Settings())
+    defaults = _as_flags(Settings(autoscaler_version=settings.autoscaler_version))
     yield from (f"--{name}={value}" for name, value in _as_flags(settings).items() if value != defaults[name])
 
 
 def _as_flags(settings: Settings) -> dict[str, str]:
     drain = settings.drain
-    return {
+    flags = {
         "bypassed-scheduler-names": ",".join(settings.bypassed_scheduler_names),
         "expendable-pods-priority-cutoff": str(settings.expendable_pods_priority_cutoff),
         "new-pod-scale-up-delay": str(settings.new_pod_scale_up_delay),
@@ -82,4 +82,8 @@ def _as_flags(settings: Settings) -> dict[str, str]:
         # Misspelt as in the autoscaler.
         "blocking-system-pod-distruption-timeout": str(drain.blocking_system_pod_disruption_timeout),
         "min-replica-count": str(drain.min_replica_count),
+        "max-node-provision-time": str(settings.max_node_provision_time),
     }
+    if settings.autoscaler_release >= (1, 35):
+        flags["max-node-startup-time"] = str(settings.max_node_startup_time)
+    return flags

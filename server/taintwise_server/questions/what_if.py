@@ -19,8 +19,9 @@ from taintwise_simulator.objects.pod import PriorityClass
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.overview.groups import group_by_node
+from taintwise_simulator.templates.anonymise import attribute_patterns
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.startup import Startup
+from taintwise_simulator.templates.sighting import Sighting
 from taintwise_simulator.templates.states import Assessment, NodeState, assess
 
 _SWAY_NODE_STATES = (Node, ResourceSlice, DeviceTaintRule, DeviceClass)
@@ -73,12 +74,11 @@ def _judged_again(group: NodeGroup, newcomers: Iterable[Node], cluster: Cluster)
     def judge(name: str) -> Assessment:
         if name in group.nodes and group.nodes[name].state is NodeState.STARTING:
             return group.nodes[name]
-        node, inventory = cluster.snapshot.of(Node)[name], Inventory(slices.get(name, ()))
-        return assess(
-            node, inventory, Startup((), frozenset()), cluster.templates.get(group.id), cluster.rules
-        )
+        inventory = Inventory(snapshot.slices_by_node.get(name, ()), patterns)
+        seen = Sighting(snapshot.of(Node)[name], inventory, snapshot.pods_by_node.get(name, ()), {})
+        return assess(seen, None, cluster.templates.get(group.id), cluster.rules)
 
-    slices = cluster.snapshot.slices_by_node
+    snapshot, patterns = cluster.snapshot, attribute_patterns(cluster.settings.per_machine_attributes)
     joining = [node.name for node in newcomers if node.labels.get(GROUP_LABEL) == group.id]
     nodes = {name: judge(name) for name in (*group.nodes, *joining)}
     return dataclasses.replace(group, nodes=nodes, target_size=group.target_size + len(joining))

@@ -10,6 +10,7 @@ from taintwise_server.fleet.fleet import Fleet
 from taintwise_server.scaler.brake import Brake
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.resources import extended_resources
 from taintwise_simulator.templates.states import NodeState
 
 # A machine that goes sooner was merely not wanted after all.
@@ -106,9 +107,23 @@ class Arrivals:
         assessment = self._fleet.assessment(node.name)
         if assessment and assessment.state is NodeState.STARTING:
             return "; ".join(assessment.reasons), False
-        if arrival.expected and (missing := arrival.expected.drivers - self._working(node, arrival.expected)):
+        if arrival.expected and (missing := self._missing_devices(node, arrival.expected)):
             return f"has no usable device of {', '.join(sorted(missing))}", True
+        if assessment and assessment.overdue and not self._serves(node):
+            return f"still {'; '.join(assessment.overdue)}", True
         return "", False
+
+    def _missing_devices(self, node: Node, expected: Machine) -> set[str]:
+        """The drivers and the extended resources of which it has nothing."""
+        plugins = (
+            extended_resources(expected.node.allocatable).keys() - extended_resources(node.allocatable).keys()
+        )
+        missing = plugins | (expected.drivers - self._working(node, expected))
+        return missing if missing and not self._serves(node) else set()
+
+    def _serves(self, node: Node) -> bool:
+        """Whether pods use the devices that it does have. It was worth buying then, whatever it lacks."""
+        return self._fleet.index.sighting(node, self._fleet.policy.current.patterns).runs_pods_on_devices
 
     def _working(self, node: Node, expected: Machine) -> set[str]:
         """The drivers that give it a device with no blocking taint beyond the expected ones."""

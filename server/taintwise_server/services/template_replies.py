@@ -8,7 +8,7 @@ from taintwise_server.wire.kubernetes import node_to_wire, slice_to_wire
 from taintwise_simulator.devices.extended import with_usable_extended_resources
 from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.templates.report import no_template_message
-from taintwise_simulator.templates.template import Template
+from taintwise_simulator.templates.template import Template, less_room
 
 
 class TemplateReplies:
@@ -24,7 +24,7 @@ class TemplateReplies:
             raise Refused(Grounds.UNIMPLEMENTED, no_template_message(group_id))
         # An autoscaler that sees the template's slices counts their devices itself.
         classes = {} if self._with_view else dict(self._runtime.source.store.of(DeviceClass))
-        inputs, known = (template.machine, classes, upstream), self._encoded.get(group_id)
+        inputs, known = (template.machine, template.daemons, classes, upstream), self._encoded.get(group_id)
         if known is None or known[0] != inputs:
             reply = _encode(template, classes)
             reply = reply if upstream is None else unknown_fields.restore(reply, upstream)
@@ -33,6 +33,7 @@ class TemplateReplies:
 
 
 def _encode(template: Template, classes: dict[str, DeviceClass]) -> Reply:
-    node = node_to_wire(with_usable_extended_resources(template, classes))
+    # The autoscaler charges each DaemonSet what its spec asks for, and no more.
+    node = node_to_wire(less_room(with_usable_extended_resources(template, classes), template.daemons.excess))
     slices = [slice_to_wire(slice_).SerializeToString() for slice_ in template.machine.slices]
     return Reply(nodeInfo=node, nodeBytes=node.SerializeToString(), resourceSliceBytes=slices)

@@ -14,7 +14,7 @@ from taintwise_simulator.objects.meta import Manifest, Time
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
-from taintwise_simulator.templates.blueprint import Blueprint, HeldDevice
+from taintwise_simulator.templates.blueprint import Blueprint, DaemonCost, HeldDevice
 from taintwise_simulator.templates.learning import History
 from taintwise_simulator.templates.machine import Machine, PlacedTaint
 from taintwise_simulator.templates.memory import GroupMemory
@@ -36,6 +36,11 @@ class _HeldDevice(_Stored):
     daemon_set: str
 
 
+class _DaemonCost(_Stored):
+    specified_milli: dict[str, int]
+    admitted_milli: dict[str, int]
+
+
 class _Learned(_Stored):
     node: Manifest
     resource_slices: list[Manifest] = []
@@ -44,11 +49,21 @@ class _Learned(_Stored):
     held_devices: list[_HeldDevice] = []
     unconfirmed_taints: list[_PlacedTaint] = []
     expired_taints: list[_PlacedTaint] = []
+    daemon_costs: dict[str, _DaemonCost] = {}
+    uneven_labels: list[str] = []
+    varying_labels: list[str] = []
 
 
 class _Started(_Stored):
     parts: list[str]  # "" is the node itself, "*" is everything, and any other is a driver
     node_uids: list[str]
+    overdue: bool = False
+    had_all_devices: bool = False
+
+
+class _Orders(_Stored):
+    placed: Time
+    count: int
 
 
 class _Brake(_Stored):
@@ -78,19 +93,20 @@ class _State(_Stored):
     # The first release knows only this key, for a resize with no known outcome. It repeats one of `resizes`.
     open_change: _Resize | None = None
     resizes: list[_Resize] = []
+    losses_seen: dict[str, Time] = {}
+    orders_without_node: list[_Orders] = []
 
 
 def encode(record: GroupRecord) -> bytes:
     history, brake = record.memory.history, record.brake
-    uids: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for uid, parts in record.memory.cleared.items():
-        uids[tuple(sorted(parts))].append(uid)
     state = _State(
         history.declaration,
         history.learn_after,
         _store_blueprint(history.learned) if history.learned else None,
         history.taints_seen,
-        [_Started(list(parts), sorted(nodes)) for parts, nodes in sorted(uids.items())],
+        _store_progress(record.memory),
+        losses_seen=history.losses_seen,
+        orders_without_node=[_Orders(*order) for order in sorted(record.memory.orders.items())],
     )
     if brake:
         state.brake = _Brake(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
@@ -110,13 +126,22 @@ def decode(body: bytes) -> GroupRecord:
         learn_after=state.learn_after,
         learned=_load_blueprint(state.learned) if state.learned else None,
         taints_seen=state.taints_seen,
+        losses_seen=state.losses_seen,
     )
     cleared: dict[str, frozenset[str]] = {}
     for started in state.started:
         cleared |= dict.fromkeys(started.node_uids, frozenset(started.parts))
     brake = state.brake
     return GroupRecord(
-        GroupMemory(history=history, cleared=cleared),
+        GroupMemory(
+            history,
+            cleared,
+            frozenset(uid for started in state.started if started.overdue for uid in started.node_uids),
+            frozenset(
+                uid for started in state.started if started.had_all_devices for uid in started.node_uids
+            ),
+            {orders.placed: orders.count for orders in state.orders_without_node},
+        ),
         BrakeState(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
         if brake
         else None,
@@ -131,6 +156,16 @@ def _load_resize(stored: _Resize) -> Resize:
     )
 
 
+def _store_progress(memory: GroupMemory) -> list[_Started]:
+    uids: dict[tuple[tuple[str, ...], bool, bool], list[str]] = defaultdict(list)
+    for uid, parts in memory.cleared.items():
+        uids[tuple(sorted(parts)), uid in memory.overdue, uid in memory.complete].append(uid)
+    return [
+        _Started(list(parts), sorted(nodes), overdue, complete)
+        for (parts, overdue, complete), nodes in sorted(uids.items())
+    ]
+
+
 def _store_blueprint(blueprint: Blueprint) -> _Learned:
     def taints(placed: tuple[PlacedTaint, ...]) -> list[_PlacedTaint]:
         return [_PlacedTaint(p.driver, p.device, to_plain(p.taint)) for p in placed]
@@ -143,6 +178,9 @@ def _store_blueprint(blueprint: Blueprint) -> _Learned:
         [_HeldDevice(held.driver, held.device, held.daemon_set) for held in blueprint.held],
         taints(blueprint.unconfirmed),
         taints(blueprint.expired),
+        {key: _DaemonCost(cost.specified, cost.admitted) for key, cost in blueprint.daemon_costs.items()},
+        sorted(blueprint.uneven_labels),
+        sorted(blueprint.varying_labels),
     )
 
 
@@ -158,4 +196,9 @@ def _load_blueprint(learned: _Learned) -> Blueprint:
         held=tuple(HeldDevice(held.driver, held.device, held.daemon_set) for held in learned.held_devices),
         unconfirmed=taints(learned.unconfirmed_taints),
         expired=taints(learned.expired_taints),
+        daemon_costs={
+            key: DaemonCost(c.specified_milli, c.admitted_milli) for key, c in learned.daemon_costs.items()
+        },
+        uneven_labels=frozenset(learned.uneven_labels),
+        varying_labels=frozenset(learned.varying_labels),
     )

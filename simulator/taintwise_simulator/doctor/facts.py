@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import NamedTuple
 
 from taintwise_simulator.settings import Settings
@@ -46,7 +45,6 @@ class Fault(NamedTuple):
 @dataclass(frozen=True)
 class Facts:
     wanted_flags: Callable[[Settings, bool], Sequence[WantedFlag]]  # with or without the view
-    startup_allowance: timedelta
     has_config: bool = True
     access: Access = Access()
     # By kind, the API version in use, or "" for none. None: the API server was not asked.

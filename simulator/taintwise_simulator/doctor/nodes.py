@@ -60,13 +60,14 @@ def _mismatches(cluster: Cluster, machines: Sequence[KnownMachine]) -> Iterator[
 
 def check_starting(cluster: Cluster, facts: Facts) -> Iterator[Finding]:
     finding = partial(Finding, Check.STARTING_NODES, Severity.ERROR)
-    minutes = facts.startup_allowance // timedelta(minutes=1)
+    allowance = cluster.settings.max_node_startup_time.span
+    minutes = f"{allowance / timedelta(minutes=1):g}"
     for group in cluster.groups.values():
         stuck = defaultdict(list)
         for name in sorted(group.nodes):
             node = cluster.snapshot.of(Node)[name]
             created = node.metadata.creation_timestamp
-            is_old = created and cluster.now - created > facts.startup_allowance
+            is_old = created and cluster.now - created > allowance
             if is_old and not node.is_being_deleted and (hold := _hold_on(node, group, cluster)):
                 stuck[hold].append(name)
         for (what, fix), names in stuck.items():
@@ -84,15 +85,15 @@ def _hold_on(node: Node, group: NodeGroup, cluster: Cluster) -> tuple[str, str] 
     assessment, template = group.nodes[node.name], cluster.templates.get(group.id)
     if assessment.state is NodeState.TYPICAL:
         return None
-    if assessment.state is NodeState.STARTING:
-        fix = "check the controller or driver that should do this, or delete the node"
-        return f"still {'; '.join(assessment.reasons)}", fix
     if _was_never_ready(node):
         return "has never been ready", "read the kubelet's log and the node's conditions, or delete the node"
     published = Inventory(cluster.snapshot.slices_by_node.get(node.name, ())).complete_drivers
     if node.is_ready and template and (missing := ", ".join(sorted(template.machine.drivers - published))):
         fix = "check that the driver's pod runs there and tolerates the node's taints"
         return f"has no complete pool from {missing}", fix
+    if assessment.overdue:
+        fix = "check the controller or driver that should do this, or delete the node"
+        return f"still {'; '.join(assessment.overdue)}", fix
     return None
 
 

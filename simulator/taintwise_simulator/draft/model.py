@@ -15,9 +15,9 @@ from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.blueprint import Blueprint
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.learning import History, learn
+from taintwise_simulator.templates.learning import blueprint_of
 from taintwise_simulator.templates.machine import Machine
-from taintwise_simulator.templates.sighting import Sighting, sight
+from taintwise_simulator.templates.sighting import Sighting
 from taintwise_simulator.templates.states import unfit_as_model
 from taintwise_simulator.templates.template import TEMPLATE_LABEL, build_template
 
@@ -35,13 +35,13 @@ def learn_blueprint(cluster: Cluster, nodes: Sequence[Node], classifier: TaintCl
     sightings = [sighting for sighting in sightings if not sighting.inventory.incomplete_drivers]
     if not sightings:
         return None
-    return learn(History(), None, [_most_telling(sightings, classifier)], classifier, cluster.now).learned
+    return blueprint_of(_most_telling(sightings, classifier))
 
 
 def declaration(blueprint: Blueprint, classifier: TaintClassifier) -> Manifest:
     """A group's `node` and `resourceSlices`. Raises FieldError if a configuration could not hold them."""
     # Rules and DaemonSets are applied to a declaration afresh, so their taints stay out of it.
-    machine = build_template("", blueprint, classifier, RuleSet((), {}, None), ()).machine.named("new-node")
+    machine = build_template("", blueprint, classifier, RuleSet((), {}, None), {}).machine.named("new-node")
     node, slices = _node(machine.node), _slices(machine)
     check_complete(Machine(declared_node(node), declared_slices(slices)))
     return {"node": node, "resourceSlices": slices} if slices else {"node": node}
@@ -50,7 +50,7 @@ def declaration(blueprint: Blueprint, classifier: TaintClassifier) -> Manifest:
 def _sight(node: Node, cluster: Cluster) -> Sighting:
     snapshot = cluster.snapshot
     inventory = Inventory(snapshot.slices_by_node.get(node.name, ()))
-    return sight(node, inventory, snapshot.pods_by_node.get(node.name, ()), snapshot.of(ResourceClaim))
+    return Sighting(node, inventory, snapshot.pods_by_node.get(node.name, ()), snapshot.of(ResourceClaim))
 
 
 def _most_telling(newest_first: list[Sighting], classifier: TaintClassifier) -> Sighting:

@@ -23,6 +23,7 @@ from taintwise_simulator.fit.stand_ins import daemon_pods, renamed
 from taintwise_simulator.fit.undo import UndoLog
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.templates.daemons import as_admitted
 from taintwise_simulator.templates.decisions import Cause
 from taintwise_simulator.templates.machine import Machine
 from taintwise_simulator.templates.template import Template
@@ -283,13 +284,18 @@ class Simulation:
         self.neighbours.moves.append(Move(None, host.node, 1))
         # The devices that these were seen to hold are tainted in the template.
         holders = {decision.source for decision in template.decisions if decision.cause is Cause.DAEMON_SET}
-        for daemon in self._daemons:
-            if not daemon.demand.needs.refusals(host.node):
+        for daemon in self._daemons_of(template):
+            if not (daemon.pod.spec.node_name or daemon.demand.needs.refusals(host.node)):
                 pod = renamed(daemon.pod, f"{daemon.pod.name}-{name}")
                 if daemon.demand.may_need_devices and daemon.pod.key not in holders:
                     self._bookings.book(self.prepare(pod), host)
                 self._occupy(daemon._replace(pod=pod), host)
         return name
+
+    def _daemons_of(self, template: Template) -> Iterator[Prepared]:
+        for daemon in self._daemons:
+            cost = template.daemons.costs.get(daemon.pod.key)
+            yield self.prepare(as_admitted(daemon.pod, cost)) if cost else daemon
 
     def _has_node(self, name: str) -> bool:
         return (

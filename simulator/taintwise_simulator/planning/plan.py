@@ -12,6 +12,7 @@ from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.planning.aborts import Aborts
 from taintwise_simulator.planning.kinds import Kind, kinds_of, priority_of
+from taintwise_simulator.planning.label_warnings import label_warnings
 from taintwise_simulator.planning.packer import Packer
 from taintwise_simulator.planning.pending import (
     is_marked_unschedulable,
@@ -42,7 +43,10 @@ def plan(cluster: Cluster) -> Plan:
         pods=tuple(
             PodPlan(pod.key, Verdict.IGNORED, (why,)) if why else next(planned) for pod, why in sorted_out
         ),
-        warnings=tuple(warning.message for warning in cluster.rules.warnings),
+        warnings=(
+            *(warning.message for warning in cluster.rules.warnings),
+            *label_warnings(cluster, counted, result),
+        ),
     )
 
 

@@ -37,9 +37,31 @@ _DRIVER_TRANSIENT_KEYS = frozenset(
         "UnboundUnmanaged",
         "gaudi.intel.com/unhealthy",
         "gpu.example.com/unhealthy",
+        "neuron.aws.com/device-unhealthy",
+        "neuron.aws.com/peer-tainted",
     }
 )
 _DRIVER_TRANSIENT_PREFIXES = ("HealthIssues-",)
+# Cluster API puts it on the nodes that a rollout is about to replace.
+_ROLLOUT_KEY = "node.cluster.x-k8s.io/outdated-revision"
+# A node registers with these, and a well-known agent lifts each once it runs there.
+_BOOT_KEYS = frozenset(
+    {
+        "node.cluster.x-k8s.io/uninitialized",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+        "node.cilium.io/agent-not-ready",
+        "ebs.csi.aws.com/agent-not-ready",
+        "efs.csi.aws.com/agent-not-ready",
+        "fsx.csi.aws.com/agent-not-ready",
+        "s3.csi.aws.com/agent-not-ready",
+        "disk.csi.azure.com/agent-not-ready",
+        "cni.istio.io/not-ready",
+        "karpenter.sh/unregistered",
+        "node.gardener.cloud/critical-components-not-ready",
+        "nodewright.nvidia.com",
+        "skyhook.nvidia.com",
+    }
+)
 _RESERVED_STARTUP_PREFIXES = (
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
@@ -63,13 +85,18 @@ class TaintClassifier(Setting, frozen=True):
     status_prefixes: tuple[str, ...] = ()
 
     def classify(self, key: str) -> TaintClass | None:
-        """None for a lasting taint. Startup wins over the others, as in the autoscaler."""
+        """None for a lasting taint. Startup wins over the others, as in the autoscaler.
+
+        A boot taint that is built in gives way to a configured status taint.
+        """
         startup_prefixes = (*_RESERVED_STARTUP_PREFIXES, _READINESS_PREFIX, *self.startup_prefixes)
         if key in self.startup or key.startswith(startup_prefixes):
             return TaintClass.STARTUP
         if key in self.status or key.startswith((_RESERVED_STATUS_PREFIX, *self.status_prefixes)):
             return TaintClass.STATUS
-        if key in _AUTOSCALER_TRANSIENT_KEYS or key in _DRIVER_TRANSIENT_KEYS:
+        if key in _BOOT_KEYS:
+            return TaintClass.STARTUP
+        if key in _AUTOSCALER_TRANSIENT_KEYS or key in _DRIVER_TRANSIENT_KEYS or key == _ROLLOUT_KEY:
             return TaintClass.TRANSIENT
         return TaintClass.TRANSIENT if key.startswith(_DRIVER_TRANSIENT_PREFIXES) else None
 

@@ -12,6 +12,13 @@ class HeldDevice(NamedTuple):
     daemon_set: str  # namespace/name
 
 
+class DaemonCost(NamedTuple):
+    """Of a DaemonSet whose pods ask for something else than its spec says. Amounts are in thousandths."""
+
+    specified: dict[str, int]
+    admitted: dict[str, int]
+
+
 class Blueprint(Model, frozen=True):
     machine: Machine
     learned_from: str = ""  # a node's name; empty if declared
@@ -19,3 +26,6 @@ class Blueprint(Model, frozen=True):
     held: tuple[HeldDevice, ...] = ()
     unconfirmed: tuple[PlacedTaint, ...] = ()  # on the newest node only
     expired: tuple[PlacedTaint, ...] = ()
+    daemon_costs: dict[str, DaemonCost] = {}  # by namespace/name
+    uneven_labels: frozenset[str] = frozenset()  # the keys on which the group's nodes differ
+    varying_labels: frozenset[str] = frozenset()  # of those, the ones that follow no single change

@@ -1,29 +1,36 @@
-"""Learns a group's blueprint from its two newest healthy nodes.
+"""Learns a group's blueprint from its newest nodes, because they show what is being built now.
 
-Good news is taken from the newest at once. Bad news, which is fewer devices or a new lasting taint, needs the
-second newest to agree, so that one broken node cannot poison its group.
+One odd node must never cost the group a purchase, or cause one. So a change needs the two newest to agree,
+and a node that is alone can only add.
 """
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from taintwise_simulator.fit.requests import Amounts, effective_requests
 from taintwise_simulator.objects.codec import fingerprint
 from taintwise_simulator.objects.meta import Model, Time
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.objects.quantity import Quantity
+from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import TaintClassifier
-from taintwise_simulator.templates.anonymise import anonymise
-from taintwise_simulator.templates.blueprint import Blueprint
-from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.machine import Machine, PlacedTaint
+from taintwise_simulator.templates.blueprint import Blueprint, DaemonCost, HeldDevice
+from taintwise_simulator.templates.consensus import Outcome, agreed, assemble, extended, limit_taints, room_of
+from taintwise_simulator.templates.daemons import specified_pods
+from taintwise_simulator.templates.labels import uneven_keys, varies
+from taintwise_simulator.templates.losses import losses, restored
+from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.resources import count_devices, is_extended
 from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.witnesses import first_model, sound_nodes
 
-TAINT_LIFETIME = timedelta(days=1)
-_NONE = Quantity(0)
+# Of a learned taint or loss that contradicts the declaration, from when it was last seen.
+LIFETIME = timedelta(days=1)
+# Enough to tell which labels vary, and to find two sound nodes behind a batch that failed.
+NODES_CONSULTED = 32
 
 
 class History(Model, frozen=True):
@@ -31,6 +38,7 @@ class History(Model, frozen=True):
     learn_after: Time | None = None
     learned: Blueprint | None = None
     taints_seen: dict[str, Time] = {}
+    losses_seen: dict[str, Time] = {}
 
     def may_learn_from(self, node: Node) -> bool:
         created = node.metadata.creation_timestamp
@@ -47,117 +55,121 @@ def follow_declaration(history: History | None, declared: Blueprint | None, now:
 
 def learn(
     history: History,
-    declared: Blueprint | None,
+    declared: Machine | None,
     newest: Sequence[Sighting],
     classifier: TaintClassifier,
+    daemon_sets: Mapping[str, DaemonSet],
     now: datetime,
 ) -> History:
-    """`newest` holds up to two nodes that are fit to learn from, the newest first."""
-    learned, seen = history.learned, history.taints_seen
+    """`declared` is anonymous. `newest` holds nodes that are fit to learn from, the newest first."""
+    learned, witnesses = history.learned, newest[:2]
     if newest:
-        learned = _follow(learned or declared, declared, newest, classifier)
-        seen = {**seen, **dict.fromkeys(_count_taints(_machine_of(newest[0])), now)}
+        current = learned or Blueprint(_starting_point(declared, newest, classifier))
+        sound = sound_nodes(newest, current.machine, declared)
+        witnesses = (sound or newest)[:2]
+        learned = _follow(current, declared, sound or witnesses, classifier, only_adding=not sound)
+        learned = _with_overhead(learned, witnesses, daemon_sets)
     if learned is None:
         return history
-    learned = _expire(learned, declared, seen, classifier, now)
-    seen = {name: seen.get(name, now) for name in _count_taints(learned.machine)}
-    return replace(history, learned=learned, taints_seen=seen)
+    history = replace(history, learned=learned)
+    if declared is None:
+        return history
+    return _expire(history, learned, declared, [seen.machine for seen in witnesses], classifier, now)
+
+
+def blueprint_of(seen: Sighting) -> Blueprint:
+    """All that one node shows."""
+    return Blueprint(seen.machine, seen.node.name, seen.static_requests, seen.held)
+
+
+def _starting_point(
+    declared: Machine | None, newest: Sequence[Sighting], classifier: TaintClassifier
+) -> Machine:
+    """With no history, older nodes stand in for it, so that files give the answer of a running server."""
+    if declared is None:
+        return first_model(newest[1:] if len(newest) > 2 else newest, classifier).machine
+    if len(newest) <= 2 or count_devices(declared.node, declared.slices):
+        return declared
+    # Many back ends cannot declare devices.
+    older = first_model(newest[2:], classifier).machine
+    plugins = {name: room for name, room in room_of(older.node).items() if is_extended(name)}
+    machine = assemble(declared.node, declared.node.labels, room_of(declared.node) | plugins, older.slices)
+    return limit_taints(machine, declared.count_taints(), classifier).machine
 
 
 def _follow(
-    current: Blueprint | None,
-    declared: Blueprint | None,
-    newest: Sequence[Sighting],
+    current: Blueprint,
+    declared: Machine | None,
+    nodes: Sequence[Sighting],
     classifier: TaintClassifier,
+    *,
+    only_adding: bool,
 ) -> Blueprint:
-    first, second = newest[0], newest[1] if len(newest) > 1 else None
-    machine, held = anonymise(_machine_of(first)), first.held
-    if current is None:
-        slices = tuple(s for s in machine.slices if s.spec.driver in first.inventory.complete_drivers)
-        return Blueprint(Machine(machine.node, slices), first.node.name, first.static_requests, held)
-    vouched = _count_taints(current.machine) | _count_taints(declared.machine if declared else None)
-    vouched |= _count_taints(_machine_of(second) if second else None)
-    machine = _with_trusted_devices(machine, current.machine, first, second)
-    machine, unconfirmed = _limit_taints(machine, vouched, classifier)
-    # A DaemonSet's pod reaches a new node a little later than its devices do.
-    held += tuple(old for old in current.held if all(old.daemon_set != new.daemon_set for new in first.held))
-    return Blueprint(machine, first.node.name, first.static_requests, tuple(sorted(held)), unconfirmed)
-
-
-def _with_trusted_devices(
-    new: Machine, current: Machine, first: Sighting, second: Sighting | None
-) -> Machine:
-    known = Inventory(current.slices)
-
-    def trusted(driver: str) -> bool:
-        count = first.inventory.count(driver)
-        agreed = (
-            second is not None
-            and driver not in second.inventory.incomplete_drivers
-            and second.inventory.count(driver) == count
-        )
-        return driver not in first.inventory.incomplete_drivers and (agreed or count >= known.count(driver))
-
-    slices = [slice_ for slice_ in new.slices if trusted(slice_.spec.driver)]
-    slices += [slice_ for slice_ in current.slices if not trusted(slice_.spec.driver)]
-    node = _with_trusted_plugin_devices(new.node, current.node, second.node if second else None)
-    return Machine(node, tuple(sorted(slices, key=lambda slice_: slice_.name)))
-
-
-def _with_trusted_plugin_devices(new: Node, current: Node, second: Node | None) -> Node:
-    """Extended resources such as `nvidia.com/gpu` are devices too, though they stand among the room."""
-    doubted = {
-        name: amount
-        for name, amount in current.allocatable.items()
-        if "/" in name
-        and (count := new.allocatable.get(name, _NONE)) < amount
-        and (second is None or second.allocatable.get(name, _NONE) != count)
-    }
-    status = replace(
-        new.status, capacity=new.status.capacity | doubted, allocatable=new.allocatable | doubted
+    machine, unconfirmed = Outcome(nodes[0].machine, ())
+    if len(nodes) > 1:
+        labels = [seen.bare_node.labels for seen in nodes]
+        uneven = uneven_keys(labels)
+        varying = frozenset(key for key in uneven if varies([each.get(key) for each in labels]))
+        machine, unconfirmed = agreed(current.machine, declared, nodes, varying, classifier)
+        if not only_adding:
+            current = replace(current, uneven_labels=uneven, varying_labels=varying)
+    if len(nodes) == 1 or only_adding:
+        machine, unconfirmed = extended(current.machine, declared, machine, current.uneven_labels, classifier)
+    return replace(
+        current, machine=machine, learned_from=nodes[0].node.name, unconfirmed=unconfirmed, expired=()
     )
-    return replace(new, status=status)
+
+
+def _with_overhead(
+    learned: Blueprint, witnesses: Sequence[Sighting], daemon_sets: Mapping[str, DaemonSet]
+) -> Blueprint:
+    """A DaemonSet's pod reaches a new node a little late, so one that is not there changes nothing."""
+    costs = {key: cost for key, cost in learned.daemon_costs.items() if key in daemon_sets}
+    for key, pod in specified_pods(daemon_sets).items():
+        if shown := [seen.daemon_requests[key] for seen in witnesses if key in seen.daemon_requests]:
+            specified, known = effective_requests(pod), costs.pop(key, None)
+            admitted = _agreed_requests(known.admitted if known else specified, shown)
+            if admitted != specified:
+                costs[key] = DaemonCost(specified, admitted)
+    held: list[HeldDevice] = []
+    for source in (*(seen.held for seen in witnesses), learned.held):
+        placed = {device.daemon_set for device in held}
+        held += [device for device in source if device.daemon_set not in placed]
+    static = _agreed_requests(learned.static_requests, [seen.static_requests for seen in witnesses])
+    return replace(learned, static_requests=static, held=tuple(sorted(held)), daemon_costs=costs)
+
+
+def _agreed_requests(current: Amounts, shown: Sequence[Amounts]) -> Amounts:
+    return current if current in shown else shown[0]
 
 
 def _expire(
+    history: History,
     learned: Blueprint,
-    declared: Blueprint | None,
-    seen: dict[str, datetime],
+    declared: Machine,
+    shown: Sequence[Machine],
     classifier: TaintClassifier,
     now: datetime,
-) -> Blueprint:
-    present = _count_taints(learned.machine)
-    fresh = Counter({name: n for name, n in present.items() if now - seen.get(name, now) < TAINT_LIFETIME})
-    machine, removed = _limit_taints(
-        learned.machine, fresh | _count_taints(declared.machine if declared else None), classifier
+) -> History:
+    def last_seen(names: set[str], before: Mapping[str, datetime], present: set[str]) -> dict[str, datetime]:
+        times = {name: now if name in present else before.get(name, now) for name in sorted(names)}
+        return {name: at for name, at in times.items() if now - at < LIFETIME}
+
+    lost = losses(learned.machine, declared) - {f"label {key}" for key in learned.varying_labels}
+    still_lost = set().union(*(losses(machine, declared) for machine in shown if lost))
+    losses_seen = last_seen(lost, history.losses_seen, still_lost)
+    machine = learned.machine
+    if outdated := lost - losses_seen.keys():
+        machine = restored(machine, declared, outdated)
+    taints = machine.count_taints()
+    taints_seen = last_seen(
+        set(taints), history.taints_seen, {kind for m in shown for kind in m.count_taints()}
     )
-    return replace(learned, machine=machine, expired=learned.expired + removed) if removed else learned
-
-
-def _limit_taints(
-    machine: Machine, allowed: Counter[str], classifier: TaintClassifier
-) -> tuple[Machine, tuple[PlacedTaint, ...]]:
-    """Keeps each lasting taint on as many devices as allowed. The others stay, for the filter to explain."""
-    remaining = allowed.copy()
-    removed = []
-
-    def keep(placed: PlacedTaint) -> bool:
-        remaining[_name(placed)] -= 1
-        if remaining[_name(placed)] >= 0 or classifier.classify(placed.taint.key):
-            return True
-        removed.append(placed)
-        return False
-
-    return machine.keep_taints(keep), tuple(removed)
-
-
-def _machine_of(sighting: Sighting) -> Machine:
-    return Machine(sighting.node, sighting.inventory.slices)
-
-
-def _count_taints(machine: Machine | None) -> Counter[str]:
-    return Counter(_name(placed) for placed in machine.taints()) if machine else Counter()
-
-
-def _name(placed: PlacedTaint) -> str:
-    return f"{placed.driver} {placed.taint}".strip()
+    fresh = Counter({kind: taints[kind] for kind in taints_seen})
+    machine, removed = limit_taints(machine, fresh | declared.count_taints(), classifier)
+    # A declared taint stays, and keeps its time, so that there is nothing new to store.
+    taints_seen = {
+        kind: taints_seen.get(kind) or history.taints_seen[kind] for kind in machine.count_taints()
+    }
+    learned = replace(learned, machine=machine, expired=learned.expired + removed)
+    return replace(history, learned=learned, taints_seen=taints_seen, losses_seen=losses_seen)

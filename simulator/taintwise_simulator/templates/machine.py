@@ -22,6 +22,11 @@ class PlacedTaint(NamedTuple):
     device: str
     taint: Taint
 
+    @property
+    def kind(self) -> str:
+        """The same for one taint on any device of a driver. It is stored, so it must not change."""
+        return f"{self.driver} {self.taint}".strip()
+
 
 class Machine(Model, frozen=True):
     node: Node
@@ -35,10 +40,16 @@ class Machine(Model, frozen=True):
         """Each device with its driver."""
         return ((slice_.spec.driver, device) for slice_ in self.slices for device in slice_.spec.devices)
 
+    def slices_of(self, driver: str) -> tuple[ResourceSlice, ...]:
+        return tuple(slice_ for slice_ in self.slices if slice_.spec.driver == driver)
+
     def taints(self) -> Iterator[PlacedTaint]:
         yield from (PlacedTaint("", "", taint) for taint in self.node.spec.taints)
         for driver, device in self.devices():
             yield from (PlacedTaint(driver, device.name, taint) for taint in device.taints)
+
+    def count_taints(self) -> Counter[str]:
+        return Counter(placed.kind for placed in self.taints())
 
     def map_devices(self, change: Callable[[str, Device], Device]) -> "Machine":
         slices = tuple(

@@ -44,7 +44,10 @@ def describe_template(cluster: Cluster, group_id: str) -> TemplateReport:
         resource_slices=tuple(to_manifest(slice_) for slice_ in template.machine.slices),
         taints=template.decisions,
         nodes=tuple(MemberReport(name, verdict.state, verdict.reasons) for name, verdict in members),
-        warnings=tuple(warning.message for warning in cluster.rules.warnings),
+        warnings=(
+            *(warning.message for warning in cluster.rules.warnings),
+            *(template.label_warning(key) for key in sorted(template.uneven_labels)),
+        ),
     )
 
 

@@ -1,70 +1,145 @@
 """Whether a node is still starting.
 
-A node starts in parts: the node itself, and each driver. A part is *cleared* for good once it has been seen
-up and free of startup taints. Parts are tracked apart because slices come later than their Node, and a node
-without slices has not shown that its devices are free of anything.
+A node finishes starting once, and for good. The view shows a starting node as unready, and the autoscaler
+removes unready nodes, so a taint or a driver that arrives later must not start it again.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.objects.rules import NodeReadinessRule
 from taintwise_simulator.objects.taint import Taint
-from taintwise_simulator.taints.classifier import TaintClass, TaintClassifier
+from taintwise_simulator.taints.classifier import TaintClass
 from taintwise_simulator.taints.readiness import awaited_conditions
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.inventory import Inventory
+from taintwise_simulator.templates.policy import NodePolicy
+from taintwise_simulator.templates.resources import count_devices, extended_resources
+from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.template import Template
 
-DRIVER_GRACE = timedelta(minutes=5)
+# For this long a missing label or an unknown taint is taken for the work of an agent that is about to start.
+AGENT_GRACE = timedelta(minutes=5)
 NODE_PART = ""
 EVERY_PART = "*"
 
 
 @dataclass(frozen=True)
-class TaintPolicy:
-    """The cluster-wide inputs for judging a node."""
+class Progress:
+    """What a node has been seen to do, which its present state cannot tell."""
 
-    classifier: TaintClassifier
-    rules: RuleSet
-    readiness_rules: Sequence[NodeReadinessRule] = ()
+    # EVERY_PART once it has finished starting. Stored state may instead name the parts, the node itself and
+    # each driver, that have been seen up and free of startup taints.
+    cleared: frozenset[str] = frozenset()
+    overdue: bool = False  # it outran its allowance, and has had something to wait for ever since
+    complete: bool = False  # it has had all of the template's devices
+
+    @property
+    def has_finished(self) -> bool:
+        return EVERY_PART in self.cleared
+
+    def finished(self) -> "Progress":
+        return replace(self, cleared=frozenset({EVERY_PART}))
+
+    def joined(self, other: "Progress") -> "Progress":
+        """What two observers know together."""
+        overdue = (self.overdue or other.overdue) and all(
+            p.overdue or not p.has_finished for p in (self, other)
+        )
+        both = Progress(self.cleared | other.cleared, overdue, self.complete or other.complete)
+        return both.finished() if both.has_finished else both
 
 
 @dataclass(frozen=True)
 class Startup:
-    waits_for: tuple[str, ...]  # empty once the node has started
-    cleared: frozenset[str]
+    progress: Progress
+    waits_for: tuple[str, ...] = ()  # of a node that is starting or overdue
     recheck_at: datetime | None = None  # when time alone changes the answer
 
 
-def judge_startup(
-    node: Node,
-    inventory: Inventory,
-    drivers: frozenset[str],
-    cleared: frozenset[str],
-    policy: TaintPolicy,
-    now: datetime,
-) -> Startup:
-    """`drivers` are the template's. `cleared` is what the previous call returned for this node."""
-    holding = [
-        (part, taint)
-        for part, taint in dict.fromkeys(_taints_by_part(node, inventory, policy.rules))
-        if cleared.isdisjoint((part, EVERY_PART))
-        and policy.classifier.classify(taint.key) is TaintClass.STARTUP
-    ]
-    waits = list(dict.fromkeys(_describe(part, taint, node, policy) for part, taint in holding))
-    up = set(inventory.complete_drivers)
+@dataclass(frozen=True)
+class Expectations:
+    """Of a group's new nodes."""
+
+    template: Template | None
+    declared_taints: tuple[Taint, ...]  # meant to last, even if the template has learned to do without them
+    policy: NodePolicy
+    allowance: timedelta
+
+
+def follow_clock(progress: Progress, node: Node, allowance: timedelta, now: datetime) -> Progress:
+    """Needs no template, so the nodes that it finishes can teach the one that the others are judged by."""
+    born = _birth(node)
+    if progress.has_finished or born is None or now - born < allowance:
+        return progress
+    return replace(progress.finished(), overdue=NODE_PART not in progress.cleared)
+
+
+def judge_startup(seen: Sighting, progress: Progress, expected: Expectations, now: datetime) -> Startup:
+    """`progress` is from the previous answer for this node."""
+    template, policy = expected.template, expected.policy
+    progress = follow_clock(progress, seen.node, expected.allowance, now)
+    if template and not progress.complete:
+        wanted = count_devices(template.machine.node, template.machine.slices)
+        progress = replace(progress, complete=bool(wanted) and wanted <= seen.device_counts)
+    if not progress.has_finished:
+        return _judge_young(seen, progress, expected, now)
+    if not progress.overdue:
+        return Startup(progress)
+    waits = (*_taint_waits(seen, frozenset(), policy), *(_device_waits(seen, template) if template else ()))
+    return Startup(replace(progress, overdue=bool(waits)), waits)
+
+
+def _judge_young(seen: Sighting, progress: Progress, expected: Expectations, now: datetime) -> Startup:
+    template, policy = expected.template, expected.policy
+    node, born = seen.node, _birth(seen.node)
+    if progress.cleared >= {NODE_PART, *(template.machine.drivers if template else ())}:
+        return Startup(progress.finished())
+    waits, recheck_at = _taint_waits(seen, progress.cleared, policy), None
+    # A hand-written Node may have no times. Only a startup taint can then say that it is new.
+    if born:
+        recheck_at = born + expected.allowance
+        waits += _device_waits(seen, template) if template else ()
+        if template and now - born < AGENT_GRACE and not seen.workloads:
+            waits += _agent_waits(node, template, expected)
+            recheck_at = min(recheck_at, born + AGENT_GRACE)
     # A readiness controller may taint a node a moment after it registers.
-    if node.is_ready and not any(awaited_conditions(rule, node) for rule in policy.readiness_rules):
-        up.add(NODE_PART)
-    cleared |= up - {part for part, _ in holding}
-    missing, deadline = sorted(drivers - inventory.complete_drivers), _driver_deadline(node)
-    if missing and deadline and now < deadline:
-        return Startup(
-            (*waits, *(f"a complete pool from driver {name}" for name in missing)), cleared, deadline
-        )
-    return Startup(tuple(waits), cleared)
+    if waits or not node.is_ready or any(awaited_conditions(rule, node) for rule in policy.readiness_rules):
+        return Startup(progress, tuple(waits), recheck_at)
+    return Startup(progress.finished())
+
+
+def _birth(node: Node) -> datetime | None:
+    ready = node.ready_condition
+    return node.metadata.creation_timestamp or (ready.last_transition_time if ready else None)
+
+
+def _taint_waits(seen: Sighting, cleared: frozenset[str], policy: NodePolicy) -> list[str]:
+    holding = (
+        _describe(part, taint, seen.node, policy)
+        for part, taint in dict.fromkeys(_taints_by_part(seen.node, seen.inventory, policy.rules))
+        if part not in cleared and policy.classifier.classify(taint.key) is TaintClass.STARTUP
+    )
+    return list(dict.fromkeys(holding))
+
+
+def _device_waits(seen: Sighting, template: Template) -> Iterator[str]:
+    for driver in sorted(template.machine.drivers - seen.inventory.complete_drivers):
+        yield f"a complete pool from driver {driver}"
+    for name in sorted(
+        extended_resources(template.room).keys() - extended_resources(seen.node.allocatable).keys()
+    ):
+        yield f"a device plugin to offer {name}"
+
+
+def _agent_waits(node: Node, template: Template, expected: Expectations) -> Iterator[str]:
+    yield from (f"label {key}" for key in sorted(template.expected_labels.keys() - node.labels.keys()))
+    known = {(t.key, t.effect) for t in (*template.machine.node.spec.taints, *expected.declared_taints)}
+    classify = expected.policy.classifier.classify
+    for taint in node.spec.taints:
+        if taint.blocks and (taint.key, taint.effect) not in known and not classify(taint.key):
+            yield f"taint {taint}, which the template lacks, to be lifted"
 
 
 def _taints_by_part(node: Node, inventory: Inventory, rules: RuleSet) -> Iterator[tuple[str, Taint]]:
@@ -80,7 +155,7 @@ def _taints_by_part(node: Node, inventory: Inventory, rules: RuleSet) -> Iterato
                 yield driver, rule.spec.taint
 
 
-def _describe(part: str, taint: Taint, node: Node, policy: TaintPolicy) -> str:
+def _describe(part: str, taint: Taint, node: Node, policy: NodePolicy) -> str:
     if part != NODE_PART:
         return f"startup taint {taint} to leave the devices of {part}"
     for rule in policy.readiness_rules:
@@ -90,11 +165,3 @@ def _describe(part: str, taint: Taint, node: Node, policy: TaintPolicy) -> str:
             conditions = joiner.join(f"{wanted.type}={wanted.required_status}" for wanted in unmet)
             return f"condition {conditions}, for NodeReadinessRule {rule.name} to lift {taint}"
     return f"startup taint {taint} to be lifted"
-
-
-def _driver_deadline(node: Node) -> datetime | None:
-    ready = node.ready_condition
-    if ready is None or ready.status != "True":
-        return None
-    since = ready.last_transition_time or node.metadata.creation_timestamp
-    return since + DRIVER_GRACE if since else None

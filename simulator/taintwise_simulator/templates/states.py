@@ -9,7 +9,10 @@ from taintwise_simulator.objects.slices import Device, ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.taints.classifier import autoscaler_strips
 from taintwise_simulator.taints.rules import RuleSet
-from taintwise_simulator.templates.inventory import Inventory, Shape, TaintSet, taint_set
+from taintwise_simulator.templates.daemons import daemon_set_of
+from taintwise_simulator.templates.inventory import Inventory, Shape, TaintSet, blocking_set
+from taintwise_simulator.templates.resources import extended_resources, is_about_equal
+from taintwise_simulator.templates.sighting import Sighting
 from taintwise_simulator.templates.startup import Startup
 from taintwise_simulator.templates.template import Template
 
@@ -23,20 +26,28 @@ class NodeState(StrEnum):
 class Assessment(Report, frozen=True):
     state: NodeState
     reasons: tuple[str, ...] = ()
+    overdue: tuple[str, ...] = ()  # what a node that has outrun its allowance still waits for
 
 
-def assess(
-    node: Node, inventory: Inventory, startup: Startup, template: Template | None, rules: RuleSet
-) -> Assessment:
-    if startup.waits_for:
-        return Assessment(NodeState.STARTING, tuple(f"waits for {what}" for what in startup.waits_for))
-    reasons = [*unfit_as_model(node)]
+def assess(seen: Sighting, startup: Startup | None, template: Template | None, rules: RuleSet) -> Assessment:
+    """Without `startup`, the node is taken to have finished starting."""
+    waits = tuple(f"waits for {what}" for what in startup.waits_for) if startup else ()
+    if waits and startup and not startup.progress.has_finished:
+        return Assessment(NodeState.STARTING, waits)
+    node = seen.node
+    reasons = [
+        *unfit_as_model(node),
+        *(f"it has run out of time to start, and still {wait}" for wait in waits),
+    ]
     if template is None:
         reasons.append("its group has no template")
     else:
         reasons += _taint_differences("it", _node_taints(node), _node_taints(template.machine.node))
-        reasons += _device_differences(inventory, template, rules)
-    return Assessment(NodeState.ATYPICAL if reasons else NodeState.TYPICAL, tuple(reasons))
+        reasons += _device_differences(seen.inventory, template, rules)
+        reasons += _room_differences(node, template)
+        reasons += _label_differences(node, template)
+        reasons += _daemon_differences(seen, template)
+    return Assessment(NodeState.ATYPICAL if reasons else NodeState.TYPICAL, tuple(reasons), waits)
 
 
 def unfit_as_model(node: Node) -> Iterator[str]:
@@ -50,7 +61,7 @@ def unfit_as_model(node: Node) -> Iterator[str]:
 
 
 def _node_taints(node: Node) -> TaintSet:
-    return taint_set(tuple(taint for taint in node.spec.taints if not autoscaler_strips(taint.key)))
+    return blocking_set(tuple(taint for taint in node.spec.taints if not autoscaler_strips(taint.key)))
 
 
 def _device_differences(inventory: Inventory, template: Template, rules: RuleSet) -> list[str]:
@@ -62,7 +73,7 @@ def _device_differences(inventory: Inventory, template: Template, rules: RuleSet
     shape = inventory.shape(taints_of)
     if shape == template.shape:
         return []
-    expected = Inventory(template.machine.slices)
+    expected = template.inventory
     reasons = [
         f"it has {inventory.count(driver)} devices of {driver}, and the template {expected.count(driver)}"
         for driver in sorted(inventory.complete_drivers | expected.complete_drivers)
@@ -83,3 +94,26 @@ def _taint_differences(subject: str, found: TaintSet, expected: TaintSet) -> lis
     return extra + [
         f"{subject} lacks the template's taint {Taint(*taint)}" for taint in sorted(expected - found)
     ]
+
+
+def _room_differences(node: Node, template: Template) -> Iterator[str]:
+    room = node.allocatable
+    for name in sorted({*template.room, *extended_resources(room)}):
+        if not is_about_equal(name, room.get(name), template.room.get(name)):
+            yield f"it offers {room.get(name, 0)} of {name}, and the template {template.room.get(name, 0)}"
+
+
+def _label_differences(node: Node, template: Template) -> Iterator[str]:
+    for key, value in sorted(template.expected_labels.items() - node.labels.items()):
+        yield f"it lacks the template's label {key}={value}"
+    # Labels that the template merely does not know of are harmless, unlike those of a canary.
+    left_out = template.uneven_labels - template.varying_labels - template.machine.node.labels.keys()
+    for key in sorted(left_out & node.labels.keys()):
+        yield f"it has label {key}, unlike the template"
+
+
+def _daemon_differences(seen: Sighting, template: Template) -> Iterator[str]:
+    """The autoscaler copies a node together with its DaemonSets' pods, whatever they select."""
+    if absent := template.daemons.absent_holders:
+        for key in sorted(absent & {daemon_set_of(pod) for pod in seen.pods if not pod.is_finished}):
+            yield f"DaemonSet {key} takes devices on it, and would not run on a new node"

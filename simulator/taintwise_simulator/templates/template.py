@@ -1,20 +1,26 @@
 """Builds a group's template from its blueprint: filter first, then patch."""
 
 import hashlib
-from collections.abc import Container
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
+from taintwise_simulator.fit.requests import Amounts
+from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.slices import Device
 from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint
+from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.taints.rules import RuleSet
+from taintwise_simulator.templates.anonymise import BUILT_IN_PATTERNS, AttributePatterns, is_stand_in
 from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.daemons import Daemons, daemons_on
 from taintwise_simulator.templates.decisions import Cause, TaintDecision, decide
 from taintwise_simulator.templates.inventory import Inventory, Shape
+from taintwise_simulator.templates.labels import learnable, with_volume_zones
 from taintwise_simulator.templates.machine import Machine, PlacedTaint
 
 TEMPLATE_LABEL = "taintwise.dev/template"
@@ -29,12 +35,39 @@ class Template:
     machine: Machine
     decisions: tuple[TaintDecision, ...]
     learned_from: str
+    room: Mapping[str, Quantity]  # `allocatable` as the kubelet reports it
+    daemons: Daemons
+    uneven_labels: frozenset[str]  # the keys on which the group's nodes differ
+    varying_labels: frozenset[str]  # the keys of which no value, nor their absence, makes a node odd
+    patterns: AttributePatterns
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(self.machine.slices, self.patterns)
 
     @cached_property
     def shape(self) -> Shape:
-        return Inventory(self.machine.slices).shape(
-            lambda _, device: tuple(taint for taint in device.taints if taint != HELD_TAINT)
-        )
+        return self.inventory.shape(lambda _, device: tuple(t for t in device.taints if t != HELD_TAINT))
+
+    @cached_property
+    def expected_labels(self) -> Mapping[str, str]:
+        """Those that every node of the group should have, with the same value."""
+        node = self.machine.node
+        return {
+            key: value
+            for key, value in node.labels.items()
+            if key != TEMPLATE_LABEL and value != node.name and key not in self.varying_labels
+        }
+
+    def label_warning(self, key: str) -> str:
+        value = self.machine.node.labels.get(key)
+        if value is None:
+            taken = "a new node is taken to lack it"
+        elif is_stand_in(value):
+            taken = "new nodes are given one stand-in value, though theirs may differ"
+        else:
+            taken = f"a new node is taken to have {value!r}, which is no promise"
+        return f"label {key} is not the same on all nodes of group {self.group_id}: {taken}"
 
 
 def group_hash(group_id: str) -> str:
@@ -47,9 +80,12 @@ def build_template(
     blueprint: Blueprint,
     classifier: TaintClassifier,
     rules: RuleSet,
-    daemon_sets: Container[str],
+    daemon_sets: Mapping[str, DaemonSet],
+    *,
+    volume_labels: Collection[str] = (),
+    patterns: AttributePatterns = BUILT_IN_PATTERNS,
 ) -> Template:
-    """`daemon_sets` has the keys of those that exist: one that is gone holds no device."""
+    """`volume_labels` are the keys that the cluster's PersistentVolumes require of nodes."""
     decisions = [
         decide(placed, Cause.UNCONFIRMED, blueprint.learned_from) for placed in blueprint.unconfirmed
     ]
@@ -63,27 +99,43 @@ def build_template(
 
     def patch(driver: str, device: Device) -> Device:
         added = [(rule.spec.taint, Cause.RULE, rule.name) for rule in rules.matching(driver, None, device)]
-        if (holder := holders.get((driver, device.name))) and holder in daemon_sets:
+        if (holder := holders.get((driver, device.name))) and holder in daemons.running:
             added.append((HELD_TAINT, Cause.DAEMON_SET, holder))
         for taint, cause, source in added:
             decisions.append(decide(PlacedTaint(driver, device.name, taint), cause, source))
         return replace(device, taints=(*device.taints, *(taint for taint, _, _ in added)))
 
-    machine = _identified(group_id, blueprint).keep_taints(lasts).map_devices(patch)
-    return Template(group_id, machine, tuple(decisions), blueprint.learned_from)
+    machine = _identified(group_id, blueprint, volume_labels).keep_taints(lasts)
+    daemons = daemons_on(machine.node, daemon_sets, blueprint.daemon_costs)
+    machine = machine.map_devices(patch)
+    stand_ins = {key for key, value in blueprint.machine.node.labels.items() if is_stand_in(value)}
+    return Template(
+        group_id,
+        machine,
+        tuple(decisions),
+        blueprint.learned_from,
+        blueprint.machine.node.allocatable,
+        daemons,
+        blueprint.uneven_labels,
+        blueprint.varying_labels | stand_ins,
+        patterns,
+    )
 
 
-def _identified(group_id: str, blueprint: Blueprint) -> Machine:
+def _identified(group_id: str, blueprint: Blueprint, volume_labels: Collection[str]) -> Machine:
     machine = blueprint.machine.named(f"template-{group_hash(group_id)}")
-    node = machine.node
+    node = less_room(machine.node, blueprint.static_requests)
+    labels = learnable(node.labels)
+    if not blueprint.learned_from:  # real nodes show whether a CSI driver runs in this group
+        labels = with_volume_zones(labels, volume_labels)
+    metadata = replace(node.metadata, labels={**labels, TEMPLATE_LABEL: group_hash(group_id)})
+    return Machine(replace(node, metadata=metadata), machine.slices)
+
+
+def less_room(node: Node, requests: Amounts) -> Node:
     room = {
         name: Quantity.from_milli(max(0, whole.milli - taken))
         for name, whole in node.allocatable.items()
-        if (taken := blueprint.static_requests.get(name))
+        if (taken := requests.get(name))
     }
-    node = replace(
-        node,
-        metadata=replace(node.metadata, labels={**node.labels, TEMPLATE_LABEL: group_hash(group_id)}),
-        status=replace(node.status, allocatable={**node.allocatable, **room}),
-    )
-    return Machine(node, machine.slices)
+    return replace(node, status=replace(node.status, allocatable={**node.allocatable, **room}))
