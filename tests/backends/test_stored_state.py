@@ -24,7 +24,7 @@ def run(control_plane, api, monkeypatch):
 
 def add_node(api, name, devices, **options):
     api.create(manifests.resource_slice(name, manifests.gpus(devices)))
-    return api.create(manifests.node(name, group="gpu", **options))
+    return api.create(manifests.node(name, group="gpu", labels={"pool": "gpu"}, **options))
 
 
 def stored(api):
@@ -78,9 +78,10 @@ async def test_it_is_written_only_on_a_real_change_and_not_too_often(api, run, m
 
         monkeypatch.setattr("taintwise_server.state.keeper.SECONDS_BETWEEN_WRITES", 3600)
         for value in ("one", "two"):
-            await seen(runtime, api.patch("Node", "a", {"metadata": {"labels": {"rack": value}}}))
+            await seen(runtime, api.patch("Node", "a", {"metadata": {"labels": {value: "set"}}}))
             await store(runtime)
-            assert '"rack":"one"' in stored(api)[0]["data"]["state.json"]
+            state = stored(api)[0]["data"]["state.json"]
+            assert ('"one":"set"' in state, '"two":"set"' in state) == (True, False)
 
 
 async def test_a_standby_that_takes_over_keeps_what_the_leader_knew(api, run):

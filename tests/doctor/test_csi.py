@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import pytest
 
 from taintwise_server.doctor.flags import wanted_flags
@@ -35,7 +33,7 @@ def test_a_driver_that_keeps_pods_from_nodes_without_it(prevents):
 )
 def test_a_node_without_a_csi_node(deployment, unread, warns):
     cluster = cluster_of(deployment, node("a"), csi_node("a"), node("b"), server_version=(1, 37, 0))
-    facts = Facts(wanted_flags, startup_allowance=timedelta(minutes=15), unread=unread)
+    facts = Facts(wanted_flags, unread=unread)
 
     found = diagnose(cluster, facts, find_autoscalers(cluster.snapshot)).findings
 

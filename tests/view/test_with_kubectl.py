@@ -5,7 +5,15 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.support.manifests import DRIVER, gpus, node, resource_slice, rule, taint, workload
+from tests.support.manifests import (
+    DRIVER,
+    gpus,
+    node,
+    resource_slice,
+    rule,
+    taint,
+    workload,
+)
 from tests.support.programs import Process, eventually, program
 from tests.support.view import ready_condition, shown_state
 
@@ -31,9 +39,14 @@ def device_taints(slice_):
 def test_only_the_status_of_a_node_changes(control_plane, shown):
     api = control_plane.api
     starting = node("starting", group="gpu", taints=[taint("readiness.k8s.io/fabric")])
-    api.create(node("foreign"), starting, node("cordoned", group="gpu", unschedulable=True))
+    cordoned = node("cordoned", group="gpu", labels={"pool": "gpu"}, unschedulable=True)
+    api.create(resource_slice("cordoned", gpus(8)), node("foreign"), starting, cordoned)
     api.patch("Node", "gpu-0", {"spec": {"podCIDR": "10.1.0.0/24"}})
 
+    eventually(
+        lambda: "cordoned" in (now := shown("nodes")) and shown_state(now["cordoned"]) != "starting",
+        "its start",
+    )
     nodes = eventually(
         lambda: (now := shown("nodes"))["gpu-0"]["spec"].get("podCIDR") and now, "the view to follow"
     )
@@ -102,7 +115,9 @@ def test_a_daemon_set_loses_its_claims_and_nothing_else(control_plane, shown):
 
 
 def test_selectors_are_honoured(shown):
-    assert list(shown("nodes", "-l", "pool in (gpu),kubernetes.io/hostname!=gpu-0")) == ["gpu-1"]
+    assert list(shown("nodes", "-l", "pool in (gpu),kubernetes.io/hostname notin (gpu-0,cordoned)")) == [
+        "gpu-1"
+    ]
     assert list(shown("resourceslices", "--field-selector", "spec.nodeName=gpu-0")) == [f"gpu-0-{DRIVER}-000"]
 
 
