@@ -1,13 +1,15 @@
 """Answers that a real API server cannot be made to give at will come from a scripted one."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from taintwise_server.errors import ClusterError
+from taintwise_server.kube import transport
 from taintwise_server.kube.client import ApiClient, parse_version
 from taintwise_server.kube.credentials import Credentials
 from taintwise_server.kube.endpoint import Endpoint
@@ -79,11 +81,39 @@ async def test_a_failed_write_is_reported_and_sent_once(answer, status, message)
 
 
 async def test_a_throttled_request_is_repeated_a_few_times():
-    async with scripted(BUSY, OK, *[BUSY] * 4) as (api, asked):
+    async with scripted(BUSY, OK, *[BUSY] * 11) as (api, asked):
         assert await api.request("POST", "/a", {}) == {"ok": True}
         with pytest.raises(ClusterError, match="429: slow down"):
             await api.request("POST", "/b", {})
-    assert len(asked) == 6
+    assert len(asked) == 13
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "told", "waited", "succeeds"),
+    [
+        ("GET", 429, [32] * 10, [32] * 10, True),
+        ("GET", 503, [5], [5], True),
+        ("GET", 429, [86400], [], False),
+        ("PUT", 429, [8, 4], [8, 4], True),
+        ("PUT", 429, [8, 8], [8], False),
+        ("PUT", 429, [32], [], False),
+    ],
+)
+async def test_reads_wait_as_told_and_writes_only_briefly(
+    monkeypatch, method, status, told, waited, succeeds
+):
+    pauses, heard = [], []
+
+    async def note(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(transport, "asyncio", SimpleNamespace(sleep=note, timeout=asyncio.timeout))
+    answers = [{"status": status, "headers": {"Retry-After": str(seconds)}} for seconds in told]
+    async with scripted(*answers, OK) as (api, _):
+        with nullcontext() if succeeds else pytest.raises(ClusterError, match="429"):
+            async with api.transport.open(method, "/a", patience=30, delayed=heard.append):
+                pass
+    assert (pauses, len(heard)) == (waited, len(waited))
 
 
 async def test_a_refused_connection_is_known_to_have_had_no_effect():

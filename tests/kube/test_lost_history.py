@@ -49,7 +49,7 @@ async def test_compaction_under_an_open_watch_loses_nothing(control_plane):
     assert sink.heard == [("put", "default/before"), ("put", "default/after")]
 
 
-async def test_an_expired_continue_token_starts_the_list_again(control_plane):
+async def test_an_expired_continue_token_is_followed_by_one_unpaged_list(control_plane):
     class Compacting(Recorder):
         def put(self, *change):
             if not self.heard:
@@ -62,7 +62,7 @@ async def test_an_expired_continue_token_starts_the_list_again(control_plane):
     async with reflecting(
         await api_client(control_plane.kubeconfig), CONFIG_MAPS, sink, page_items=2
     ) as mirror:
-        assert sum("limit" in request and "continue" not in request for request in mirror.requests) == 2
+        assert sum("limit" in request and "continue" not in request for request in mirror.requests) == 1
     assert sink.heard == [*(("put", f"default/c{i}") for i in range(6)), ("remove", "default/c0")]
 
 

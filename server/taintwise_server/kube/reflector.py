@@ -85,12 +85,7 @@ class Reflector:
 
     async def list_once(self) -> None:
         """Instead of `run`. Raises ClusterError."""
-        try:
-            await self._relist()
-        except ClusterError as error:
-            if error.status != _GONE:
-                raise
-            await self._relist()
+        await self._relist()
         self.freshness.confirm()
 
     async def _follow(self) -> None:
@@ -122,19 +117,36 @@ class Reflector:
             # The same resourceVersion reads differently in another API version.
             self._known = dict.fromkeys(self._known, "")
             self.resource = resource
-        vanished, version = set(self._known), ""
-        if resource:
-            async with aclosing(self._pages(resource)) as pages:
-                async for page in pages:
-                    version = page.metadata.resource_version
-                    for body in page.items or ():
-                        vanished.discard(self._put(wire.ITEM.read(body).metadata, body, resource))
-                        await share_loop()
+        listed, version = await self._list(resource) if resource else (set(), "")
+        vanished = self._known.keys() - listed
         for key in vanished:
             self._remove(key)
             await share_loop()
         self.resource_version = version
         return resource
+
+    async def _list(self, resource: Resource) -> tuple[set[str], str]:
+        """Feeds the sink, and returns the keys and the version."""
+        listed: set[str] = set()
+        try:
+            async with aclosing(self._pages(resource)) as pages:
+                async for page in pages:
+                    listed |= await self._put_page(page, resource)
+        except ClusterError as error:
+            if error.status != _GONE:
+                raise
+            # Paging again could outlast the next compaction too.
+            log.info("%s: listing in one piece: %s", self._target.kind, error)
+            page = await self._page(resource, limit=0)
+            listed = await self._put_page(page, resource)
+        return listed, page.metadata.resource_version
+
+    async def _put_page(self, page: wire.Page, resource: Resource) -> set[str]:
+        keys = set()
+        for body in page.items or ():
+            keys.add(self._put(wire.ITEM.read(body).metadata, body, resource))
+            await share_loop()
+        return keys
 
     async def _discover(self) -> Resource | None:
         found = await self._api.find(self._target.group, self._target.kind, self._target.versions)
@@ -169,7 +181,8 @@ class Reflector:
 
     async def _page(self, resource: Resource, limit: int, token: str = "") -> wire.Page:
         path = resource.collection(self._target.namespace)
-        params = {**self._selector, "limit": str(limit), **({"continue": token} if token else {})}
+        paging = {"limit": str(limit or ""), "continue": token}
+        params = self._selector | {name: value for name, value in paging.items() if value}
         async with self._api.transport.open(
             "GET", path, params, patience=self._tuning.list_patience
         ) as response:
@@ -191,7 +204,9 @@ class Reflector:
         params = {**self._selector, "watch": "true", "allowWatchBookmarks": "true"}
         params |= {"resourceVersion": self.resource_version, "timeoutSeconds": str(length)}
         patience = tuning.watch_length + tuning.silence_margin
-        async with self._api.transport.open("GET", path, params, patience=patience) as response:
+        async with self._api.transport.open(
+            "GET", path, params, patience=patience, delayed=self.freshness.fall_behind
+        ) as response:
             opened = time.monotonic()
             if just_listed:
                 self.freshness.confirm()

@@ -1,7 +1,8 @@
 """HTTP to an API server: credentials, time limits, the retries that are safe, and errors."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import TypeAlias
 
@@ -15,8 +16,10 @@ from taintwise_server.kube.login import LoginError
 Payload: TypeAlias = tuple[str, bytes]  # the content type and the body
 
 _CONNECT_SECONDS = 10.0
-_ATTEMPTS = 4
-_LONGEST_RETRY_AFTER = 5
+_RETRIES = 10  # as in client-go
+_LOGIN_RETRIES = 3
+# The API server asks for up to 32 s at a time. A write has a caller who waits, and whose checks grow old.
+_READS_WAIT_SECONDS, _WRITES_WAIT_SECONDS = 600, 15
 _READ_BUFFER = 1 << 20
 _HEADERS = {
     "Accept": "application/json",
@@ -24,6 +27,7 @@ _HEADERS = {
     "User-Agent": "taintwise",
 }
 _NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_log = logging.getLogger(__name__)
 
 
 class NotSentError(ClusterError):
@@ -59,11 +63,15 @@ class Transport:
         payload: Payload | None = None,
         *,
         patience: float,
+        delayed: Callable[[str], None] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response to read from. `patience` limits each wait for bytes, not the whole."""
+        """A successful response to read from. `patience` limits each wait for bytes, not the whole.
+
+        `delayed` hears each time that the server tells us to wait.
+        """
         what = f"{method} {self._credentials.server}{path}"
         try:
-            async with await self._answer(method, path, params, payload, patience) as response:
+            async with await self._answer(method, path, params, payload, patience, delayed) as response:
                 if response.status >= 300:
                     said = _message(await response.read()) or response.reason
                     raise ClusterError(f"{what}: {response.status}: {said}", response.status)
@@ -82,19 +90,29 @@ class Transport:
         params: Mapping[str, str] | None,
         payload: Payload | None,
         patience: float,
+        delayed: Callable[[str], None] | None,
     ) -> aiohttp.ClientResponse:
         """Tries again after a 401 or a 429, which the server sends before it acts."""
         access = await self._credentials.access()
-        for _ in range(_ATTEMPTS - 1):
+        may_wait = _READS_WAIT_SECONDS if method == "GET" else _WRITES_WAIT_SECONDS
+        logins = 0
+        for _ in range(_RETRIES):
             response = await self._send(method, path, params, payload, patience, access)
-            pause = response.headers.get("Retry-After", "")
-            if response.status not in (401, 429):
-                return response
-            await response.read()
-            if response.status == 429 and pause.isdecimal() and int(pause) <= _LONGEST_RETRY_AFTER:
-                await asyncio.sleep(int(pause))
-            elif response.status == 401 and (new := await self._credentials.access(access)) is not access:
-                access = new
+            pause = _retry_after(response)
+            if response.status == 401 and logins < _LOGIN_RETRIES:
+                await response.read()
+                if (new := await self._credentials.access(access)) is access:
+                    return response
+                access, logins = new, logins + 1
+            elif pause is not None and pause <= may_wait:
+                await response.read()
+                why = f"{method} {path}: {response.status}: the server tells us to wait {pause} s"
+                _log.info("%s", why)
+                if delayed:
+                    delayed(why)
+                may_wait -= pause
+                await asyncio.sleep(pause)
+                access = await self._credentials.access()
             else:
                 return response
         return await self._send(method, path, params, payload, patience, access)
@@ -138,6 +156,13 @@ class Transport:
                 middlewares=[_send_writes_once],
             )
         return self._session
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> int | None:
+    """After a 5xx a write may have happened, so only a read is repeated."""
+    pause = response.headers.get("Retry-After", "")
+    is_safe = response.status == 429 or (response.status >= 500 and response.method == "GET")
+    return int(pause) if is_safe and pause.isdecimal() and len(pause) < 10 else None
 
 
 async def _send_writes_once(
