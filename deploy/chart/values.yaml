@@ -19,6 +19,7 @@ autoscaler:
     tag: ""  # empty: v and the version
     pullPolicy: IfNotPresent
   extraArgs: []  # such as --scale-down-unneeded-time=20m
+  extraEnv: []  # such as HTTPS_PROXY
   resources:
     requests: {cpu: 200m, memory: 512Mi}
 
@@ -61,6 +62,14 @@ extraVolumes: []
 podAnnotations: {}
 podLabels: {}
 priorityClassName: system-cluster-critical
+# Outside kube-system, GKE admits that class only with a ResourceQuota for it.
+resourceQuota:
+  create: true
+# On OpenShift, set these three to null.
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
 nodeSelector: {}
 tolerations: []
 affinity: {}  # empty: replicas prefer different nodes

@@ -40,6 +40,7 @@ def test_only_a_client_from_the_authority_is_admitted(server, listener, tmp_path
 def test_the_autoscalers_files_name_its_certificate(server):
     assert yaml.safe_load((server.handover / "cloud-config.yaml").read_text()) == {
         "address": server.address,
+        "grpc_timeout": "35s",
         "cert": str(server.client[0]),
         "key": str(server.client[1]),
         "cacert": str(server.client_ca),

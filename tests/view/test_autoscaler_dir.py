@@ -50,7 +50,7 @@ def test_the_files_outlast_a_restart_and_name_the_pods_own_token(tmp_path):
         server.start()
 
         assert {path.name: path.read_bytes() for path in server.handover.iterdir()} == before
-    assert yaml.safe_load(before["cloud-config.yaml"]) == {"address": server.address}
+    assert yaml.safe_load(before["cloud-config.yaml"]) == {"address": server.address, "grpc_timeout": "35s"}
     [user] = yaml.safe_load(before["kubeconfig"])["users"]
     assert user["user"] == {"tokenFile": "/var/run/secrets/kubernetes.io/serviceaccount/token"}
     assert (server.handover / "tls.key").stat().st_mode & 0o077 == 0

@@ -42,11 +42,8 @@ spec:
                     {{- include "taintwise.selector" . | nindent 20 }}
       {{- end }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+        {{- mergeOverwrite $restricted (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       initContainers:
         # A native sidecar: the autoscaler starts once its startup probe has passed, and stops before it does.
         - name: taintwise
@@ -130,6 +127,9 @@ spec:
             {{- range .Values.autoscaler.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.autoscaler.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: ca-metrics, containerPort: 8085}
           livenessProbe:

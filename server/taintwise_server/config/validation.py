@@ -36,7 +36,7 @@ def validate(config: Config) -> None:
         config.drain.validate()
     with within("limits"):
         config.limits.validate()
-    config.check_scheduler_names()
+    _check_scheduler_names(config)
     ids = set()
     for index, group in enumerate(config.node_groups):
         with within(f"nodeGroups[{index}]"):
@@ -58,14 +58,34 @@ def declared_machine(group: GroupConfig) -> Machine | None:
         raise FieldError(f"resourceSlices{error.field}", error.value, error.problem) from None
 
 
+def _check_printable(field: str, texts: tuple[str, ...]) -> None:
+    """They go into the autoscaler's flags, one a line."""
+    for index, text in enumerate(texts):
+        if not text.isprintable():
+            problem = "it holds a line break or another invisible character; remove that"
+            raise FieldError(f"{field}[{index}]", text, problem)
+
+
+def _check_scheduler_names(config: Config) -> None:
+    _check_printable("allowedSchedulerNames", config.allowed_scheduler_names)
+    _check_printable("bypassedSchedulerNames", config.bypassed_scheduler_names)
+    for index, name in enumerate(config.bypassed_scheduler_names):
+        if "," in name or '"' in name:  # The autoscaler reads that flag as CSV.
+            problem = "it holds a comma or a quote; write one name in each entry"
+            raise FieldError(f"bypassedSchedulerNames[{index}]", name, problem)
+    config.check_scheduler_names()
+
+
 def _check_taint_settings(taints: TaintClassifier) -> None:
     for field, keys in (("startup", taints.startup), ("status", taints.status)):
+        _check_printable(field, keys)
         if "" in keys:
             raise FieldError(f"{field}[{keys.index('')}]", "", "it is empty; write a taint's key")
     for field, prefixes in (
         ("startupPrefixes", taints.startup_prefixes),
         ("statusPrefixes", taints.status_prefixes),
     ):
+        _check_printable(field, prefixes)
         if "" in prefixes:
             problem = "an empty prefix would drop every taint; write one such as example.com/"
             raise FieldError(f"{field}[{prefixes.index('')}]", "", problem)

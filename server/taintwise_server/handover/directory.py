@@ -1,12 +1,16 @@
 """Writes all that the autoscaler needs into one folder."""
 
 import logging
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
+from taintwise_server.backends.backend import longest_write
+from taintwise_server.config.schema import Config
+from taintwise_server.errors import InputError
 from taintwise_server.handover.certificates import ensure_certificate
 from taintwise_server.handover.client_tls import ClientTls
 from taintwise_server.handover.files import PRIVATE, PUBLIC, write_file
@@ -15,8 +19,9 @@ from taintwise_server.handover.kubeconfig import autoscaler_user, holds_secrets,
 from taintwise_server.kube.credentials import Credentials
 from taintwise_server.listeners import Address, KeyPair
 from taintwise_server.operations.tls import WatchedCertificate
-from taintwise_simulator.settings import Settings
 
+# For the wait for the group's lock, and for our answer to arrive before the autoscaler gives up.
+_TIMEOUT_MARGIN_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -47,7 +52,7 @@ class AutoscalerDirectory:
 
     def write(
         self,
-        settings: Settings,
+        settings: Config,
         provider: Address,
         expander: Offered,
         view: Offered | None,
@@ -60,11 +65,15 @@ class AutoscalerDirectory:
             expander.certificate.pair.certificate.absolute(),
             self.path / "kubeconfig" if view else None,
         )
-        connection = {"address": str(provider.dialable), **(self.client.as_settings() if self.client else {})}
+        flags = autoscaler_flags(settings, wiring)
+        if odd := next((flag for flag in flags if not flag.isprintable()), None):
+            raise InputError(f"the autoscaler's flag {odd!r} holds an invisible character; remove that")
+        timeout = math.ceil(longest_write(settings).total_seconds()) + _TIMEOUT_MARGIN_SECONDS
+        connection = {"address": str(provider.dialable), "grpc_timeout": f"{timeout}s"}
+        connection |= self.client.as_settings() if self.client else {}
         write_file(wiring.cloud_config, yaml.safe_dump(connection).encode())
         if view and wiring.view_kubeconfig:
             self._write_kubeconfig(wiring.view_kubeconfig, view, cluster)
-        flags = autoscaler_flags(settings, wiring)
         # Last, so that whoever waits for this file finds the others.
         write_file(self.path / "flags", "".join(f"{flag}\n" for flag in flags).encode())
         return flags
