@@ -17,6 +17,7 @@ from taintwise_server.events import Events
 from taintwise_server.fleet.fleet import Fleet
 from taintwise_server.interpreter import loading_cluster
 from taintwise_server.leadership import Leadership
+from taintwise_server.order_ahead import OrderAhead
 from taintwise_server.scaler import Scaler
 from taintwise_server.scaler.arrivals import Arrivals
 from taintwise_server.scaler.brake import Brake
@@ -65,6 +66,8 @@ class Runtime:
         guard = DeletionGuard(self.fleet, source, lambda: self.config)
         parts = Parts(self.fleet, backend, self._pending, guard, self.brake)
         self.scaler = Scaler(parts, source, self.state.save_now, self.tasks, clock, dry_run=dry_run)
+        self.orders = OrderAhead(self)
+        self.scaler.headroom = self.orders.headroom
         self._arrivals = Arrivals(self.fleet, self.brake, self.events, clock)
         self._logged_faults: dict[str, str] = {}
         # One worker: more would only take the interpreter from the event loop more often.
@@ -132,6 +135,14 @@ class Runtime:
                 _log.warning("%s: %s", subject or "back end", fault)
         for subject in before.keys() - self._logged_faults.keys():
             _log.info("%s: the fault has cleared", subject or "back end")
+
+    @property
+    def gpu_label(self) -> str:
+        """The label by which the autoscaler tells the types of GPU apart."""
+        if self.config.gpu_label is not None:
+            return self.config.gpu_label
+        passed_on = getattr(self.backend, "gpu_label", None)
+        return passed_on.label if passed_on else ""
 
     def cluster(self) -> Cluster:
         return Cluster(self.source.store.snapshot(), self.fleet.node_groups(), self.config, self.clock())

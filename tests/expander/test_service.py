@@ -36,7 +36,12 @@ def offering(pods, *group_ids, like=None, old_fields=False):
 class Caller:
     def __init__(self, *objects, groups):
         self.cluster = cluster_of(*BASICS, *objects, groups=groups)
-        self.service = expander.ExpanderService(SimpleNamespace(cluster=lambda: self.cluster))
+        self.noted = []
+        self.service = expander.ExpanderService(
+            SimpleNamespace(
+                orders=SimpleNamespace(note_options=self.noted.append), cluster=lambda: self.cluster
+            )
+        )
 
     async def best(self, request):
         return [option.nodeGroupId for option in (await self.service.BestOptions(request, PATIENT)).options]
@@ -62,6 +67,7 @@ async def test_a_veto_is_logged_and_counted(old_fields, caplog):
         )
 
     assert caller.service.vetoes == {"gpu": 2}
+    assert caller.noted == [{"gpu": 1}] * 3
     assert (
         "group gpu by 1: 8 of 8 devices carry example.com/freeze:NoSchedule from DeviceTaintRule freeze"
         in caplog.text

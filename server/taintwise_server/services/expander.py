@@ -59,8 +59,10 @@ class ExpanderService(expander_pb2_grpc.ExpanderServicer):
         if (await asyncio.wait([work], timeout=seconds))[0]:
             work.result()
         findings = list(review.findings)
-        for finding in () if is_probe(context) else findings:
-            self._note(finding)
+        if not is_probe(context):
+            self._runtime.orders.note_options({o.nodeGroupId: o.nodeCount for o in request.options})
+            for finding in findings:
+                self._note(finding)
         kept = [expander_pb2.Option(nodeGroupId=group_id) for group_id in best_groups(findings, cluster)]
         return expander_pb2.BestOptionsResponse(options=kept)
 

@@ -108,7 +108,7 @@ class ProviderService(CloudProviderServicer):
     ) -> pb.NodeGroupIncreaseSizeResponse:
         self._note_caller(context)
         await _passing_on(
-            self._scaler.increase(request.id, request.delta, request.SerializeToString()), context
+            self._runtime.orders.increase(request.id, request.delta, request.SerializeToString()), context
         )
         return pb.NodeGroupIncreaseSizeResponse()
 

@@ -20,6 +20,7 @@ from taintwise_simulator.limit_settings import (
 )
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
+from taintwise_simulator.settings import Settings
 from taintwise_simulator.templates.states import NodeState
 
 # The autoscaler counts the first of these that a node has, and no DRA device.
@@ -70,6 +71,10 @@ def headroom_for_us(cluster: Cluster, group_id: str, gpu_label: str) -> Headroom
     found = _tightest(limits, cluster, group_id, others, counts, gpu_label, max)
     assert found is not None  # there is always a limit on one scale-up
     return found
+
+
+def most_in_one_order(settings: Settings) -> int:
+    return settings.limits.max_nodes_per_scaleup or AUTOSCALER_DEFAULTS[NODES_PER_SCALE_UP]
 
 
 def _is_sure_to_count(node: Node, cluster: Cluster) -> bool:
