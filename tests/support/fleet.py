@@ -33,7 +33,7 @@ def asking(name, requests, metadata=None, **spec):
 class OneGroup:
     """The group `gpu`, which nodes join by their label."""
 
-    def __init__(self, entry=None, *present, taints=None, memory=None, **settings):
+    def __init__(self, entry=None, *present, taints=None, memory=None, target=0, **settings):
         """`memory` is what an earlier run has stored, and `settings` are top-level configuration keys."""
         self.now, self.store = NOW, Store()
         self.put(*present)
@@ -42,7 +42,7 @@ class OneGroup:
         self.fleet.configure(self.config)
         if memory:
             self.fleet.remembered["gpu"] = memory
-        self.declare(entry or {"id": "gpu"})
+        self.declare(entry or {"id": "gpu"}, target)
 
     def group(self, _):
         return BackendGroup("gpu", 0, 10, self.target, declared=self._declared, options=self._options)

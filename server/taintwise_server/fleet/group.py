@@ -22,6 +22,7 @@ from taintwise_simulator.templates.learning import NODES_CONSULTED, History, fol
 from taintwise_simulator.templates.machine import Machine
 from taintwise_simulator.templates.memory import GroupMemory
 from taintwise_simulator.templates.policy import NodePolicy
+from taintwise_simulator.templates.resources import count_devices
 from taintwise_simulator.templates.sighting import Sighting
 from taintwise_simulator.templates.startup import (
     NODE_PART,
@@ -155,7 +156,11 @@ class TrackedGroup:
 
     def depends_on_workloads(self, name: str) -> bool:
         """Pods end a starting node's wait for labels, and let an odd node teach a loss of devices."""
-        return self.members[name].assessment.state is not NodeState.TYPICAL
+        member, template = self.members[name], self.template
+        if member.assessment.state is not NodeState.ATYPICAL or template is None:
+            return member.assessment.state is not NodeState.TYPICAL
+        own = count_devices(member.node, self._index.inventory(name).slices)
+        return own != count_devices(template.machine.node, template.machine.slices)
 
     def settle(self, backend: BackendGroup, around: Surroundings) -> list[str]:
         """Returns the names of the nodes whose state changed, or that wait for something else now."""

@@ -74,7 +74,7 @@ WORDING = {
     Code.NODE_AFFINITY: "the node does not match the pod's required node affinity",
     Code.INSUFFICIENT_RESOURCE: "the pod needs {needed} of {resource}, and the node has {available} free",
     Code.HOST_PORT: "host port {subject} is taken",
-    Code.VOLUME_AFFINITY: "{subject} cannot be reached from the node",
+    Code.VOLUME_AFFINITY: "{subject} cannot be reached from the node: it requires {detail}",
     Code.POD_AFFINITY: "no pod that the pod's affinity asks for runs in the same {subject}",
     Code.POD_ANTI_AFFINITY: "a pod that the pod's anti-affinity rules out runs in the same {subject}",
     Code.EXISTING_ANTI_AFFINITY: "the anti-affinity of a pod in the same {subject} rules the pod out",

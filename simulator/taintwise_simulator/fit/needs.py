@@ -146,4 +146,22 @@ def _bound_tie(name: str, name_in_pod: str, snapshot: Snapshot) -> Pin | Reason 
     if volume is None:
         return because(Code.MISSING_OBJECT, subject=f"PersistentVolume {name}")
     required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
-    return Pin(required, because(Code.VOLUME_AFFINITY, subject=f"volume {name_in_pod}")) if required else None
+    if required is None:
+        return None
+    return Pin(
+        required, because(Code.VOLUME_AFFINITY, subject=f"volume {name_in_pod}", detail=_spelt(required))
+    )
+
+
+def _spelt(selector: NodeSelector) -> str:
+    """A CSI driver's own label is easy to leave out of a declaration, so the reason names it."""
+    terms = (
+        " and ".join(
+            f"{each.key} {each.operator} [{', '.join(each.values)}]"
+            if each.values
+            else f"{each.key} {each.operator}"
+            for each in (*term.match_expressions, *term.match_fields)
+        )
+        for term in selector.node_selector_terms
+    )
+    return ", or ".join(filter(None, terms)) or "what no node has"
