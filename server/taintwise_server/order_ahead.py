@@ -13,6 +13,7 @@ from taintwise_server.clock import monotonic
 from taintwise_server.config.schema import Config
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.gpu_label import own_gpu_label
 from taintwise_server.scaler import Scaler
 from taintwise_server.tasks import Tasks
 from taintwise_simulator.cluster import Cluster
@@ -64,9 +65,10 @@ class OrderAhead:
         if own is None and not host.config.limits.each():
             return None
         cluster = host.cluster()
-        found = headroom_for_autoscaler(cluster, group_id, host.gpu_label)
+        gpu_label = own_gpu_label(host.config, host.fleet) or host.gpu_label
+        found = headroom_for_autoscaler(cluster, group_id, gpu_label)
         if own is not None and (found is None or own <= found.nodes):
-            found = headroom_for_us(cluster, group_id, host.gpu_label)
+            found = headroom_for_us(cluster, group_id, gpu_label)
             found = found._replace(nodes=max(found.nodes, own))
         return found and (found.nodes, found.limit.name)
 

@@ -5,7 +5,9 @@ from functools import partial
 import pytest
 import yaml
 
+from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.services.group_replies import instance_to_wire
+from taintwise_server.services.provider import ProviderService
 from tests.support import manifests
 from tests.support.cluster_api import CAPACITY, GPU, GROUP, INFRA_GROUP, MAX, MIN, ClusterApi
 from tests.support.control_plane import ControlPlane
@@ -165,3 +167,25 @@ async def test_the_role_in_the_manual_is_enough(capi, run, control_plane):
         await until(lambda: GPU in runtime.fleet.groups and runtime.scaler.group(GPU).declared, "the group")
         await runtime.scaler.delete(GPU, [ref(runtime, "b")])
     assert (capi.replicas(), capi.marked()) == (1, ["b"])
+
+
+@pytest.mark.parametrize(
+    ("dra", "keys", "expected"),
+    [
+        ("", {}, ("cluster-api/accelerator", ["h100"])),
+        ("", {"gpuLabel": ""}, ("", [])),
+        ("declared", {}, ("", [])),
+        ("running", {}, ("", [])),
+    ],
+)
+async def test_the_gpu_label_is_cluster_apis_unless_a_group_uses_dra(capi, run, dra, keys, expected):
+    capi.scalable("plugin", annotations={f"{CAPACITY}labels": "cluster-api/accelerator=h100"})
+    if dra == "declared":
+        capi.scalable(annotations={f"{CAPACITY}dra-driver": manifests.DRIVER, f"{CAPACITY}gpu-count": "8"})
+    elif dra == "running":
+        capi.running("gpu-0")
+    async with run(**keys) as runtime:
+        service = ProviderService(runtime)
+        label = await service.GPULabel(pb.GPULabelRequest(), None)
+        types = await service.GetAvailableGPUTypes(pb.GetAvailableGPUTypesRequest(), None)
+    assert (label.label, list(types.gpuTypes)) == expected

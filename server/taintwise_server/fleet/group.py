@@ -91,6 +91,7 @@ class TrackedGroup:
         self._declared: Blueprint | None = None
         self._declared_machine: Machine | None = None
         self._anonymised_with: AttributePatterns | None = None
+        self._learned_with: object = None
         self._touched: set[str] = set()
 
     @property
@@ -254,7 +255,15 @@ class TrackedGroup:
     def _learn(self, around: Surroundings) -> None:
         history, policy = self.history or History(), around.policy
         models = (m for m in self.members.values() if m.is_model and history.may_learn_from(m.node))
-        newest = [self._sight(m, policy) for m in heapq.nlargest(NODES_CONSULTED, models, key=_age_rank)]
+        consulted = heapq.nlargest(NODES_CONSULTED, models, key=_age_rank)
+        names = [member.node.name for member in consulted]
+        # Most changes are to older nodes. With the history among the inputs, learning repeats until it rests.
+        cluster = (policy, dict(around.daemon_sets), set(around.volume_labels))
+        inputs = (names, history, self._declared, cluster, around.now.replace(second=0, microsecond=0))
+        if inputs == self._learned_with and self._touched.isdisjoint(names):
+            return
+        self._learned_with = inputs
+        newest = [self._sight(member, policy) for member in consulted]
         declared = self._declared.machine if self._declared else None
         self.history = learn(history, declared, newest, policy.classifier, around.daemon_sets, around.now)
         self.template = None

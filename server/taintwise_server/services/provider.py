@@ -11,6 +11,7 @@ from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderServi
 from taintwise_server.backends.backend import BackendGroup, PassedOn
 from taintwise_server.backends.grpc.backend import GrpcBackend
 from taintwise_server.errors import Grounds, Refused
+from taintwise_server.fleet.gpu_label import own_gpu_label
 from taintwise_server.runtime import Runtime
 from taintwise_server.scaler import NodeRef
 from taintwise_server.scaler.placeholders import group_of_placeholder, placeholders
@@ -132,22 +133,19 @@ class ProviderService(CloudProviderServicer):
 
     @may_refuse
     async def GPULabel(self, request: pb.GPULabelRequest, context: Context) -> pb.GPULabelResponse:
-        """Empty unless chosen: a node with this label and only DRA devices would count as unready."""
-        label = self._runtime.config.gpu_label
-        if self._upstream and label is None:
+        if self._upstream and self._runtime.config.gpu_label is None:
             return _if_known(self._upstream.gpu_label)
-        return pb.GPULabelResponse(label=label or "")
+        return pb.GPULabelResponse(label=own_gpu_label(self._runtime.config, self._fleet))
 
     @may_refuse
     async def GetAvailableGPUTypes(
         self, request: pb.GetAvailableGPUTypesRequest, context: Context
     ) -> pb.GetAvailableGPUTypesResponse:
-        label = self._runtime.config.gpu_label
-        if self._upstream and label is None:
+        if self._upstream and self._runtime.config.gpu_label is None:
             return _if_known(self._upstream.gpu_types)
-        response = pb.GetAvailableGPUTypesResponse()
+        label, response = own_gpu_label(self._runtime.config, self._fleet), pb.GetAvailableGPUTypesResponse()
         for template in filter(None, map(self._fleet.template, list(self._fleet.groups))):
-            if gpu_type := template.machine.node.labels.get(label or ""):
+            if gpu_type := template.machine.node.labels.get(label):
                 response.gpuTypes.get_or_create(gpu_type)
         return response
 
