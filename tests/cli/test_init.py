@@ -5,6 +5,7 @@ import yaml
 
 from tests.cli.running import answer, printed, run, saved
 from tests.support.manifests import DRIVER, ROOM, gpus, node, pod, resource_slice, rule, taint
+from tests.support.server import Server
 
 EKS, TYPE = "eks.amazonaws.com/nodegroup", "node.kubernetes.io/instance-type"
 
@@ -135,3 +136,35 @@ def test_cluster_text_cannot_leave_a_comment_or_a_value(tmp_path):
     assert yaml.safe_load(text) == answer("init", objects=objects)
     assert text.replace("\n", "").isprintable()
     assert [group["maxSize"] for group in answer("groups", "--config", config)["nodeGroups"]] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("provider_ids", "kind"),
+    [
+        (["aws:///us-east-1a/i-1"], "none"),
+        ([""], "none"),
+        (["taintwise://gpu/n0", "gce://p/z/n"], "none"),
+        (["taintwise://gpu/n0"], "simulated"),
+    ],
+)
+def test_only_simulated_nodes_get_the_simulated_back_end(provider_ids, kind):
+    nodes = [node(f"n{index}", group="gpu", providerID=id_) for index, id_ in enumerate(provider_ids)]
+
+    assert answer("init", objects=nodes)["backend"] == {"kind": kind}
+
+
+def test_a_draft_of_real_nodes_answers_questions_and_changes_nothing(tmp_path):
+    real = machine("a", group="gpu", providerID="aws:///us-east-1a/i-1")
+    draft = answer("init", objects=real)
+    draft["nodeGroups"][0]["maxSize"] = 3
+    config = saved(tmp_path / "c.json", draft)
+    big = [pod(f"p{index}", cpu="30") for index in range(2)]
+
+    assert answer("plan", "--config", config, objects=[*real, *big])["scaleUps"][0]["nodes"] == 1
+    assert answer("init", "--config", config, objects=real) == draft
+    with Server(tmp_path, config=draft, objects=real) as server:
+        server.call("Refresh")
+        doomed = [{"name": "a", "providerID": "aws:///us-east-1a/i-1"}]
+        assert "kind is none" in str(server.refusal("NodeGroupDeleteNodes", id="gpu", nodes=doomed))
+        assert "kind is none" in str(server.refusal("NodeGroupIncreaseSize", id="gpu", delta=1))
+        assert server.target() == 1

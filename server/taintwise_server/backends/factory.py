@@ -1,6 +1,7 @@
 """Each back end is imported only when it is chosen, so that commands on files start quickly."""
 
 from taintwise_server.backends.backend import Backend
+from taintwise_server.backends.none import NoBackend
 from taintwise_server.backends.simulated.backend import SimulatedBackend
 from taintwise_server.clock import Clock, system_clock
 from taintwise_server.config.schema import Config
@@ -17,6 +18,8 @@ def make_backend(
         from taintwise_server.backends.grpc.backend import GrpcBackend
 
         return GrpcBackend(config, source.store, once=once)
+    if config.backend.kind == "none":
+        return NoBackend(config, source)
     if config.backend.kind == "simulated":
         return SimulatedBackend(config, source, read_only=read_only, clock=clock)
     if config.backend.kubeconfig or not isinstance(source, EmbeddedCluster):

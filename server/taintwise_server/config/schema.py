@@ -22,7 +22,7 @@ class Discovery(Setting, frozen=True):
 
 
 class BackendConfig(Setting, frozen=True):
-    kind: Literal["simulated", "cluster-api", "grpc"] = "simulated"
+    kind: Literal["simulated", "cluster-api", "grpc", "none"] = "simulated"
     # cluster-api
     kubeconfig: str = ""  # of the management cluster, if that is another one
     discovery: tuple[Discovery, ...] = ()

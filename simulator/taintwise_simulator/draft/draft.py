@@ -16,7 +16,7 @@ from taintwise_simulator.limit_settings import GPUS, KEY_OF_FLAG
 from taintwise_simulator.objects.codec import to_plain
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import Manifest, Setting
-from taintwise_simulator.objects.node import GROUP_LABEL
+from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.objects.rules import NodeReadinessRule
 from taintwise_simulator.overview.wording import some
 from taintwise_simulator.taints.readiness import with_readiness_keys
@@ -24,8 +24,13 @@ from taintwise_simulator.templates.blueprint import Blueprint
 from taintwise_simulator.templates.machine import Machine
 
 _ZONE_LABEL = "topology.kubernetes.io/zone"
+_SIMULATED_PROVIDER = "taintwise://"
+_WITHOUT_MACHINES = {
+    "simulated": "`simulated` only makes up Nodes, for trials.",
+    "none": "`none` serves the commands that only read, and refuses to add or delete a node.",
+}
 _BACKEND_NOTE = (
-    "Decide: `simulated` only makes up Nodes, for trials. For real machines write {kind: cluster-api} or "
+    "For real machines write {kind: cluster-api} or "
     "{kind: grpc, address: HOST:PORT}. Each id below must then be that back end's: put only the back end in "
     "a file, and run `taintwise init --config FILE` to get them."
 )
@@ -45,25 +50,28 @@ class _Drafter:
         readiness = cluster.snapshot.of(NodeReadinessRule).values()
         self._classifier = with_readiness_keys(cluster.settings.taints, readiness)
         self._given: Manifest = _chosen(cluster.settings)
-        self._is_simulated = "kind" not in self._given.get("backend", {})
+        self._kind = self._given.get("backend", {}).get("kind") or _stand_in_backend(cluster)
+        self._has_no_machines = self._kind in _WITHOUT_MACHINES
         self._notes: list[Note] = []
 
     def run(self) -> Draft:
         found, left_out = flocks(self._cluster, self._classifier)
         entries = {entry["id"]: entry for entry in self._given.get("nodeGroups", ())}
         for flock in found:
-            if flock.basis and not self._is_simulated:
+            if flock.basis and not self._has_no_machines:
                 left_out.setdefault("the back end has them in no group", []).extend(
                     n.name for n in flock.nodes
                 )
             else:
                 entries[flock.id] = self._entry(flock, entries.get(flock.id, {}))
-        if self._is_simulated:
-            self._notes.append(Note("", "backend", _BACKEND_NOTE))
+        if self._has_no_machines:
+            self._notes.append(
+                Note("", "backend", f"Decide: {_WITHOUT_MACHINES[self._kind]} {_BACKEND_NOTE}")
+            )
         if "autoscalerVersion" not in self._given:
             self._notes.append(Note("", "autoscalerVersion", "Decide: the release of your autoscaler."))
         defaults = {
-            "backend": {"kind": "simulated"},
+            "backend": {"kind": self._kind},
             "autoscalerVersion": self._cluster.settings.autoscaler_version,
         }
         warnings = [f"left out, since {why}: {some(names)}" for why, names in left_out.items()]
@@ -92,7 +100,7 @@ class _Drafter:
         entry = {"id": flock.id, **given}
         if flock.basis:
             self._note(flock, "id", _membership(flock))
-        if self._is_simulated and "maxSize" not in given:
+        if self._has_no_machines and "maxSize" not in given:
             entry |= {"minSize": 0, "maxSize": len(flock.nodes)}
             self._note(flock, "maxSize", "Decide: this is today's size, so the group cannot grow yet.")
         if "hourlyPrice" not in given:
@@ -131,6 +139,12 @@ class _Drafter:
 
     def _note(self, flock: Flock, key: str, text: str) -> None:
         self._notes.append(Note(flock.id, key, text))
+
+
+def _stand_in_backend(cluster: Cluster) -> str:
+    """The simulated one would fill a real cluster with made-up Nodes."""
+    nodes = cluster.snapshot.of(Node).values()
+    return "simulated" if all(n.spec.provider_id.startswith(_SIMULATED_PROVIDER) for n in nodes) else "none"
 
 
 def _membership(flock: Flock) -> str:
