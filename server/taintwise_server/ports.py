@@ -9,7 +9,6 @@ from taintwise_protos.autoscaler import (
     externalgrpc_pb2,
     externalgrpc_pb2_grpc,
 )
-from taintwise_server.errors import InputError
 from taintwise_server.handover.directory import Offered
 from taintwise_server.listeners import Address, Listener, cannot_listen
 from taintwise_server.operations.health import Health
@@ -74,12 +73,9 @@ class Ports:
             await self._view.close()
 
     def hand_over_again(self) -> None:
-        """After a reload, so that the autoscaler's next start finds what holds now."""
+        """After a reload, so that the autoscaler's next start finds what holds now. Raises InputError."""
         before = self._flags
-        try:
-            self._hand_over(self._provider_at)
-        except InputError as error:
-            _log.error("%s", error)
+        self._hand_over(self._provider_at)
         if changed := sorted(set(before) ^ set(self._flags)):
             _log.warning("restart the autoscaler with its new flags; these differ: %s", " ".join(changed))
 

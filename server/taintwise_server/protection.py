@@ -9,6 +9,7 @@ import logging
 from http import HTTPStatus
 from itertools import count, islice
 
+from taintwise_server.controller import Controller, Resync
 from taintwise_server.errors import ClusterError
 from taintwise_server.events import event_manifest, node_subject
 from taintwise_server.runtime import Runtime
@@ -19,7 +20,6 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.settings import Settings
 
 _TICK_SECONDS = 0.5
-_TICKS_BETWEEN_RETRIES = 20
 # A budget, a controller or the time can change a decision too. So nodes also take turns to be judged again.
 _NODES_RECHECKED_PER_TICK = 50
 _PODS_BETWEEN_YIELDS = 50
@@ -36,23 +36,17 @@ class Protector:
         self._changed_pods: set[tuple[str, str]] = set()  # a node's name and a pod's key
         self._suspects: dict[str, dict[str, Pod]] = {}  # by node, the pods that may hold it
         self._due: set[str] = set()
-        self._failed: set[str] = set()
+        self._context = self._new_context()
+        self._scanner = Controller("protection", self._scan, resync=Resync(_TICK_SECONDS, lambda: [""]))
+        self._nodes = Controller("protection", self._settle, workers=_NODES_AT_ONCE)
 
-    async def run(self) -> None:
+    def start(self) -> None:
         self._store.subscribe(Pod, self._pod_changed)
         self._store.subscribe(Node, self._node_changed)
         self._runtime.fleet.node_listeners.append(self._due.add)
-        for tick in count():
-            if tick % _TICKS_BETWEEN_RETRIES == 0:
-                self._due.update(self._failed)
-                self._failed.clear()
-            try:
-                await self._catch_up()
-            except Exception:
-                _log.exception("cannot protect nodes; starting over")
-                self._forget()
-                await asyncio.sleep(_TICK_SECONDS * _TICKS_BETWEEN_RETRIES)
-            await asyncio.sleep(_TICK_SECONDS)
+        self._scanner.enqueue("")
+        self._runtime.tasks.start(self._scanner)
+        self._runtime.tasks.start(self._nodes)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod in (old, new):
@@ -65,46 +59,48 @@ class Protector:
 
     def _forget(self) -> None:
         self._scanned_with = None
-        for kept in (self._changed_pods, self._suspects, self._due, self._failed):
+        for kept in (self._changed_pods, self._suspects, self._due):
             kept.clear()
 
-    async def _catch_up(self) -> None:
+    async def _scan(self, _: str) -> None:
+        """Finds the nodes whose annotations may have to change."""
         if not self._runtime.may_write:
             self._forget()
             return
         if self._scanned_with is not self._runtime.config:
             self._start_over(self._runtime.config)
-        context = Context(self._store, self._runtime.config, self._runtime.clock())
-        await self._sift_changed_pods(context)
+        self._context = self._new_context()
+        await self._sift_changed_pods()
         for name in list(islice(self._suspects, _NODES_RECHECKED_PER_TICK)):
             self._suspects[name] = self._suspects.pop(name)
             self._due.add(name)
-        due = sorted(self._due - self._failed)
+        for name in sorted(self._due - self._nodes.faults.keys()):
+            self._nodes.enqueue(name)
         self._due.clear()
-        for start in range(0, len(due), _NODES_AT_ONCE):
-            await self._sift_changed_pods(context)
-            await asyncio.gather(*(self._settle(n, context) for n in due[start : start + _NODES_AT_ONCE]))
+
+    def _new_context(self) -> Context:
+        return Context(self._store, self._runtime.config, self._runtime.clock())
 
     def _start_over(self, config: Settings) -> None:
         self._forget()
-        self._scanned_with, self._holds = config, Holds(config)
+        self._holds, self._scanned_with = Holds(config), config
         self._due.update(self._store.of(Node))
         if config.drain.protect_nodes:
             for pod in self._store.of(Pod).values():
                 self._pod_changed(None, pod)
 
-    async def _sift_changed_pods(self, context: Context) -> None:
+    async def _sift_changed_pods(self) -> None:
         for sifted in count(1):
             if not self._changed_pods:
                 return
-            self._sift(*self._changed_pods.pop(), context)
+            self._sift(*self._changed_pods.pop(), self._context)
             if sifted % _PODS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
 
     def _sift(self, node_name: str, key: str, context: Context) -> None:
         pod = self._store.of(Pod).get(key)
         is_there = pod is not None and pod.spec.node_name == node_name
-        if pod and is_there and context.settings.drain.protect_nodes and self._holds.may_hold(pod, context):
+        if pod and is_there and context.settings.drain.protect_nodes and self._may_hold(pod, context):
             self._suspects.setdefault(node_name, {})[key] = pod
             self._due.add(node_name)
         elif self._suspects.get(node_name, {}).pop(key, None):
@@ -112,11 +108,21 @@ class Protector:
                 del self._suspects[node_name]
             self._due.add(node_name)
 
-    async def _settle(self, name: str, context: Context) -> None:
+    def _may_hold(self, pod: Pod, context: Context) -> bool:
+        try:
+            return self._holds.may_hold(pod, context)
+        except Exception:
+            return True  # Settling its node then meets the error, and reports and retries it.
+
+    async def _settle(self, name: str) -> None:
+        await self._sift_changed_pods()
+        if self._scanned_with is not self._runtime.config:
+            return  # The next scan queues every node.
         node = self._store.of(Node).get(name)
         if node is None or not self._is_in_our_groups(node) or not self._runtime.may_write:
             return
-        hold = self._holds.first((pod for _, pod in sorted(self._suspects.get(name, {}).items())), context)
+        suspects = (pod for _, pod in sorted(self._suspects.get(name, {}).items()))
+        hold = self._holds.first(suspects, self._context)
         changes = annotation_changes(node.metadata.annotations, hold.decision.rule if hold else None)
         if changes and not hold and any(fault.stale for fault in self._runtime.source.faults()):
             self._due.add(name)
@@ -135,13 +141,9 @@ class Protector:
         try:
             await self._runtime.source.patch(Node, node.key, {"metadata": metadata})
         except ClusterError as error:
-            if error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
-                self._due.add(node.name)
-            else:
-                _log.warning(
-                    "cannot change the protection of node %s, and will try again: %s", node.name, error
-                )
-                self._failed.add(node.name)
+            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                raise
+            self._due.add(node.name)
             return False
         return True
 

@@ -73,7 +73,7 @@ async def _serve(source: ConfigSource, origin: ClusterOrigin, options: ServeOpti
         config.apply = partial(_reconfigure, runtime)
         for files in health.files:
             files.listeners.append(ports.hand_over_again)
-            runtime.tasks.spawn(files.follow(health.journal))
+            runtime.tasks.start(files.controller(health.journal))
         await health.follow(ports.set_serving)
 
 
@@ -84,7 +84,7 @@ def _reconfigure(runtime: Runtime, config: Config) -> None:
 
 def _start_writers(runtime: Runtime) -> None:
     # Even with protection off: a reload may turn it on, and holds from before must be released.
-    runtime.tasks.spawn(Protector(runtime).run())
+    Protector(runtime).start()
     if (
         not runtime.dry_run
         and runtime.config.backend.kind == "simulated"

@@ -51,7 +51,7 @@ async def protecting(plane, rules=(KEEP,), calling=True, dry_run=False):
         await runtime.start()
         if calling:
             runtime.leadership.note_call()
-        runtime.tasks.spawn(protection.Protector(runtime).run())
+        protection.Protector(runtime).start()
         try:
             yield runtime
         finally:

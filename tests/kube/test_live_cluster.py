@@ -88,7 +88,7 @@ async def test_a_failing_listener_stops_no_watch(control_plane, caplog):
         await until(lambda: "heard-2" in cluster.store.of(Node), "the event after the failures")
         assert "heard-1" not in cluster.store.of(Node)
         assert cluster.faults() == []
-    assert caplog.text.count("RuntimeError: a listener's own fault") == 3
+    assert "Node heard-2 failed, and is retried: RuntimeError: a listener's own fault" in caplog.text
 
 
 async def test_an_undecodable_object_keeps_its_last_good_copy(control_plane):

@@ -33,7 +33,7 @@ groups:
         annotations:
           summary: The autoscaler bypasses the cluster view, and misjudges tainted devices. Check its --kubeconfig.
       - alert: TaintwiseFault
-        expr: taintwise_faults{area=~"cluster|backend|state"} > 0
+        expr: taintwise_faults{area=~"cluster|backend|state|controller"} > 0
         for: 15m
         labels: {severity: warning}
         annotations:

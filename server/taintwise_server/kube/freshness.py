@@ -15,6 +15,7 @@ class Freshness:
         self._known_at = self._fault_from = time.monotonic()
         self._trouble: str | None = "not listed yet"
         self._logged: str | None = None
+        self.unapplied: dict[str, str] = {}  # by key, the changes that came but could not be applied yet
 
     @property
     def age(self) -> float:
@@ -24,6 +25,8 @@ class Freshness:
     @property
     def fault(self) -> str | None:
         """Why the copy may be out of date. Trouble that is younger than the grace is no fault."""
+        if self.unapplied:
+            return next(iter(self.unapplied.values()))
         return self._trouble if time.monotonic() >= self._fault_from else None
 
     @property

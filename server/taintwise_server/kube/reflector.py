@@ -8,13 +8,15 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import msgspec
 
+from taintwise_server.controller import Backoff, Controller
 from taintwise_server.errors import ClusterError
 from taintwise_server.kube import wire
 from taintwise_server.kube.client import ApiClient
@@ -72,9 +74,17 @@ class Reflector:
         self._known: dict[str, str] = {}  # the resourceVersion of each object that the sink has
         self._selector = {"labelSelector": target.label_selector} if target.label_selector else {}
         self._pause = self._tuning.first_pause
+        self._unapplied: dict[str, Callable[[], None]] = {}  # the latest change of each key that failed
+        backoff = Backoff(self._tuning.first_pause, self._tuning.longest_pause)
+        self._retries = Controller(f"{target.kind} updates", self._apply_again, backoff=backoff)
 
     async def run(self) -> None:
         """Until cancelled. Failures show in `freshness`."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._retries.run())
+            await self._keep_following()
+
+    async def _keep_following(self) -> None:
         while True:
             try:
                 await self._follow()
@@ -242,13 +252,32 @@ class Reflector:
             self._known[key] = identity.resource_version
             try:
                 self._sink.put(key, body, resource.api_version)
-            except Exception:
-                log.exception("handling a change of %s %s failed", self._target.kind, key)
+            except Exception as error:
+                # A copy, so that the page which the body is a view of can be freed.
+                self._failed(key, partial(self._sink.put, key, body.copy(), resource.api_version), error)
+            else:
+                self._applied(key)
         return key
 
     def _remove(self, key: str) -> None:
         if self._known.pop(key, None) is not None:
             try:
                 self._sink.remove(key)
-            except Exception:
-                log.exception("handling the removal of %s %s failed", self._target.kind, key)
+            except Exception as error:
+                self._failed(key, partial(self._sink.remove, key), error)
+            else:
+                self._applied(key)
+
+    def _failed(self, key: str, change: Callable[[], None], error: Exception) -> None:
+        self._unapplied[key] = change
+        self.freshness.unapplied[key] = f"cannot apply a change of {self._target.kind} {key}: {error!r}"
+        self._retries.retry(key, error)
+
+    def _applied(self, key: str) -> None:
+        if self._unapplied.pop(key, None):
+            del self.freshness.unapplied[key]
+
+    async def _apply_again(self, key: str) -> None:
+        if change := self._unapplied.get(key):
+            change()
+            self._applied(key)

@@ -96,7 +96,7 @@ class Health:
             await asyncio.sleep(_POLL_SECONDS)
 
     def _task_faults(self) -> Iterator[TaskFault]:
-        for owner in (self.runtime, self.runtime and self.runtime.backend):
+        for owner in (self.source, self.runtime, self.runtime and self.runtime.backend, self.view):
             if owner:
                 yield from owner.tasks.faults()
 

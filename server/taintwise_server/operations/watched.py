@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from taintwise_server.controller import Backoff, Controller, Resync
 from taintwise_server.errors import InputError
 from taintwise_server.operations.journal import Journal
 
 Value = TypeVar("Value")
 _POLL_SECONDS = 0.5
+_LONGEST_RETRY_SECONDS = 5
 _log = logging.getLogger(__name__)
 
 
@@ -25,7 +27,8 @@ class Watched(Generic[Value]):
         self.listeners: list[Callable[[], None]] = []  # hear of each new value
         # A pipe can be read only once.
         self._paths = [path for path in paths if path.is_file()]
-        self._judged = self._read()
+        self._judged = self._seen = self._read()
+        self._untold: list[Callable[[], None]] = []
         self.value = self._load()
 
     def _load(self) -> Value:
@@ -36,15 +39,22 @@ class Watched(Generic[Value]):
         """Puts a later value to use, or raises InputError having changed nothing."""
         raise NotImplementedError
 
-    async def follow(self, journal: Journal) -> None:
-        previous = self._judged
-        while self._paths:
-            await asyncio.sleep(_POLL_SECONDS)
-            contents = await asyncio.to_thread(self._read)
-            # Files that still change are being written, and half of one may well be valid.
-            if contents == previous != self._judged:
-                await self._reload(contents, journal)
-            previous = contents
+    def controller(self, journal: Journal) -> Controller[str]:
+        return Controller(
+            self.area,
+            lambda _: self._poll(journal),
+            resync=Resync(_POLL_SECONDS, lambda: [self.subject] if self._paths else []),
+            backoff=Backoff(_POLL_SECONDS, _LONGEST_RETRY_SECONDS),
+        )
+
+    async def _poll(self, journal: Journal) -> None:
+        previous, self._seen = self._seen, await asyncio.to_thread(self._read)
+        # Files that still change are being written, and half of one may well be valid.
+        if self._seen == previous != self._judged:
+            await self._reload(self._seen, journal)
+        while self._untold:
+            self._untold[0]()
+            del self._untold[0]
 
     def _read(self) -> list[bytes | None]:
         return list(map(_content, self._paths))
@@ -55,18 +65,16 @@ class Watched(Generic[Value]):
             if self._read() != contents:
                 return
             self._adopt(value)
-        except Exception as error:
+        except InputError as error:
             self._judged, self.fault = contents, str(error)
             self.failures += 1
-            surprise = not isinstance(error, InputError)
-            _log.error("keeping the old %s (%s): %s", self.area, self.subject, error, exc_info=surprise)
+            _log.error("keeping the old %s (%s): %s", self.area, self.subject, error)
             return
         self._judged, self.fault, self.value = contents, "", value
         self.reloads += 1
         _log.info("reloaded the %s (%s)", self.area, self.subject)
         journal.note(self.area, self.subject, "reloaded")
-        for listener in self.listeners:
-            listener()
+        self._untold = list(self.listeners)
 
 
 def _content(path: Path) -> bytes | None:

@@ -11,6 +11,7 @@ from taintwise_server.clock import system_clock
 from taintwise_server.errors import ClusterError
 from taintwise_server.sources.source import SourceFault
 from taintwise_server.sources.store import KEPT_WHOLE, Store
+from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.codec import from_manifest, to_json, to_manifest
 from taintwise_simulator.objects.kinds import find_kind
 from taintwise_simulator.objects.meta import KubeObject, Manifest
@@ -19,21 +20,22 @@ from taintwise_simulator.objects.meta import KubeObject, Manifest
 class EmbeddedCluster:
     def __init__(self, objects: Iterable[tuple[KubeObject, bytes]] = ()) -> None:
         """Each object comes with its whole JSON."""
-        self.store = Store()
+        self.store, self.tasks = Store(), Tasks()
         for obj, body in objects:
             self.store.put(obj, body)
 
     async def start(self) -> None:
         """The store is complete from the beginning."""
+        self.tasks.start(self.store.retries)
 
     async def close(self) -> None:
-        """Nothing runs in the background."""
+        await self.tasks.close()
 
     def faults(self) -> list[SourceFault]:
         return []
 
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
-        return {}
+        return self.store.undelivered(model)
 
     async def create(self, manifest: Manifest) -> Manifest:
         stamps = {"uid": str(uuid.uuid4()), "creationTimestamp": system_clock().isoformat(timespec="seconds")}

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import islice
-from typing import Any
 
 from taintwise_server.errors import ClusterError
 from taintwise_server.kube.client import ApiClient
@@ -15,6 +15,7 @@ from taintwise_server.kube.resources import Resource
 from taintwise_server.kube.store_sink import StoreSink
 from taintwise_server.sources.source import SourceFault
 from taintwise_server.sources.store import Store
+from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.kinds import KIND_NAMED, KIND_OF, KINDS, find_kind
 from taintwise_simulator.objects.meta import KubeObject, Manifest
 
@@ -49,10 +50,11 @@ class LiveCluster:
             for name, kind in KIND_NAMED.items()
         }
         self._created_as: dict[tuple[str, str], Resource] = {}
-        self._tasks: list[asyncio.Task[None]] = []
+        self.tasks = Tasks()
 
     async def start(self) -> None:
-        reporter = self._spawn(self._keep_reporting_progress())
+        self.tasks.start(self.store.retries)
+        reporter = self.tasks.spawn(self._keep_reporting_progress())
         try:
             await (self._start_watches() if self._watch else self._list_once())
         except BaseException:
@@ -62,9 +64,7 @@ class LiveCluster:
         self._report_progress()
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.tasks.close()
         await self.api.close()
 
     def faults(self) -> list[SourceFault]:
@@ -79,7 +79,7 @@ class LiveCluster:
         return faults
 
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
-        return self._sinks[KIND_OF[model].name].undecodable
+        return self.store.undelivered(model) | self._sinks[KIND_OF[model].name].undecodable
 
     def freshness(self) -> dict[str, float]:
         """By kind, the seconds since we last knew it current. An idle kind reaches `watch_length`."""
@@ -114,7 +114,7 @@ class LiveCluster:
 
     async def _start_watches(self) -> None:
         versioned = asyncio.Event()
-        self._spawn(self._follow_version(versioned))
+        self.tasks.supervise("server version", partial(self._follow_version, versioned))
         for reflector in self._run(ESSENTIAL):
             await reflector.freshness.synced.wait()
         await versioned.wait()
@@ -122,11 +122,10 @@ class LiveCluster:
         for reflector in self._run(_OPTIONAL):
             await reflector.freshness.tried.wait()
 
-    def _run(self, names: Iterable[str]) -> list[Reflector]:
-        reflectors = [self._reflectors[name] for name in names]
-        for reflector in reflectors:
-            self._spawn(reflector.run())
-        return reflectors
+    def _run(self, names: Sequence[str]) -> list[Reflector]:
+        for name in names:
+            self.tasks.supervise(f"{name} watch", self._reflectors[name].run)
+        return [self._reflectors[name] for name in names]
 
     async def _follow_version(self, known: asyncio.Event) -> None:
         """An upgrade changes what some rules mean."""
@@ -143,7 +142,13 @@ class LiveCluster:
 
     async def _list_once(self) -> None:
         self.store.server_version = await self.api.server_version()
-        await asyncio.gather(*(self._spawn(self._list_kind(name)) for name in self._reflectors))
+        lists = [asyncio.create_task(self._list_kind(name)) for name in self._reflectors]
+        try:
+            await asyncio.gather(*lists)
+        finally:
+            for each in lists:
+                each.cancel()
+            await asyncio.gather(*lists, return_exceptions=True)
 
     async def _list_kind(self, name: str) -> None:
         try:
@@ -161,10 +166,6 @@ class LiveCluster:
     def _report_progress(self) -> None:
         if self._progress:
             self._progress(sum(len(self.store.of(kind.model)) for kind in KINDS))
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.append(asyncio.create_task(work))
-        return self._tasks[-1]
 
     async def _resource_to_create(self, api_version: str, name: str) -> Resource:
         if resource := await self.api.resource(api_version, name):

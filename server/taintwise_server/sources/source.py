@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from taintwise_server.sources.store import Store
+from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.meta import KubeObject, Manifest
 
 
@@ -18,6 +19,7 @@ class ClusterSource(Protocol):
     """Writes raise ClusterError. They reach the store later, as anyone else's do."""
 
     store: Store
+    tasks: Tasks
 
     async def start(self) -> None:
         """Returns once the store is complete, and keeps it up to date from then on."""
@@ -28,7 +30,7 @@ class ClusterSource(Protocol):
         """What is wrong right now. Cheap, and without I/O."""
 
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
-        """By key, why an object could not be decoded. The store has its last good copy, if any."""
+        """By key, why an object could not be decoded or indexed. The store has its last good copy, if any."""
 
     async def create(self, manifest: Manifest) -> Manifest:
         """Takes any kind, Events too, and returns the object as created. Status 409 if it exists."""

@@ -1,14 +1,12 @@
 """Keeps the feeds in step with the cluster, redoing only the objects that a change touches."""
 
-import asyncio
-import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple
 
+from taintwise_server.controller import Controller
 from taintwise_server.runtime import Runtime
-from taintwise_server.turns import share_loop
 from taintwise_server.view.feed import Feed
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
@@ -20,8 +18,17 @@ from taintwise_simulator.view.nodes import show_node
 from taintwise_simulator.view.ordering import UNALTERED, Showing
 from taintwise_simulator.view.slices import show_slice, show_template_slice, template_slices
 
-_Job: TypeAlias = tuple[Callable[[str], None], str]
-_log = logging.getLogger(__name__)
+
+class _Job(NamedTuple):
+    publish: Callable[[str], None]
+    key: str
+
+    def __str__(self) -> str:
+        return self.key
+
+
+async def _publish(job: _Job) -> None:
+    job.publish(job.key)
 
 
 @dataclass
@@ -36,8 +43,7 @@ class Publisher:
         self._runtime, self._store, self._fleet = runtime, runtime.source.store, runtime.fleet
         self._shown: dict[str, _ShownNode] = {}
         self._template_slices: dict[str, set[str]] = {}
-        self._due: dict[_Job, None] = {}
-        self._wake = asyncio.Event()
+        self.controller = Controller("view", _publish)
         self._has_audience = False
 
     async def start(self) -> None:
@@ -50,14 +56,8 @@ class Publisher:
         self._fleet.template_listeners.append(lambda id_: self._queue(self._publish_template, id_))
         for group_id in self._fleet.groups:
             self._queue(self._publish_template, group_id)
-        await self._work_off()
+        await self.controller.process_queued()
         self._has_audience = True
-
-    async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            await self._work_off()
 
     def _follow(self, model: type[KubeObject], publish: Callable[[str], None]) -> None:
         def changed(old: KubeObject | None, new: KubeObject | None) -> None:
@@ -74,25 +74,10 @@ class Publisher:
             self._queue(self._publish_slice, slice_.key)
 
     def _queue(self, publish: Callable[[str], None], key: str) -> None:
-        self._due[publish, key] = None
-        self._wake.set()
+        self.controller.enqueue(_Job(publish, key))
 
     def _queue_at(self, when: float, publish: Callable[[str], None], key: str) -> None:
-        asyncio.get_running_loop().call_later(when - time.monotonic(), self._queue, publish, key)
-
-    async def _work_off(self) -> None:
-        for publish, key in self._take_due():
-            try:
-                publish(key)
-            except Exception:
-                _log.exception("cannot update %s in the view; it stays as it was", key)
-            await share_loop()
-
-    def _take_due(self) -> Iterator[_Job]:
-        """Later jobs wait for the next round, so a busy cluster cannot keep us from starting."""
-        for job in list(self._due):
-            del self._due[job]
-            yield job
+        self.controller.enqueue_after(_Job(publish, key), when - time.monotonic())
 
     def _publish_node(self, name: str) -> None:
         if name not in self._store.of(Node):
@@ -103,8 +88,8 @@ class Publisher:
         state, message = self._state_to_show(name, shown)
         made_from = (self._store.body(Node, name), state, message)
         if made_from != shown.made_from:
-            shown.made_from = made_from
             self.nodes.put(self._store.of(Node)[name], show_node(*made_from))
+            shown.made_from = made_from
 
     def _state_to_show(self, name: str, shown: _ShownNode) -> tuple[NodeState | None, str]:
         assessment = self._fleet.assessment(name)
@@ -138,8 +123,11 @@ class Publisher:
     def _publish_template(self, group_id: str) -> None:
         template = self._fleet.template(group_id)
         slices = template_slices(template, self._runtime.config) if template else []
-        for name in self._template_slices.pop(group_id, set()) - {slice_.name for slice_ in slices}:
+        for name in self._template_slices.get(group_id, set()) - {slice_.name for slice_ in slices}:
             self.slices.remove(name)
+            self._template_slices[group_id].remove(name)
+        if not slices:
+            self._template_slices.pop(group_id, None)
         for slice_ in slices:
             self.slices.put(slice_, show_template_slice(slice_))
             self._template_slices.setdefault(group_id, set()).add(slice_.name)

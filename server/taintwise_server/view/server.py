@@ -37,20 +37,20 @@ class View:
         self._runner = web.ServerRunner(
             web.Server(self._handle, handler_cancellation=True, access_log=None), shutdown_timeout=0.1
         )
-        self._tasks = Tasks()
+        self.tasks = Tasks()
         self._unwatched: list[str] = []
 
     async def start(self, address: Address, tls: ssl.SSLContext) -> Address:
         """Returns the address with the port that it got. Raises OSError."""
         await self._publisher.start()
-        self._tasks.spawn(self._publisher.run())
+        self.tasks.start(self._publisher.controller)
         self.audiences = {feed.kind.name: Audience() for feed in self._feeds.values()}
         await self._runner.setup()
         await web.TCPSite(self._runner, address.host, address.port, ssl_context=tls).start()
         return address._replace(port=self._runner.addresses[0][1])
 
     async def close(self) -> None:
-        await self._tasks.close()
+        await self.tasks.close()
         await self._runner.cleanup()
 
     def check_current(self) -> None:
