@@ -65,7 +65,7 @@ class Runtime:
         self.state = Keeper(self.fleet, self.brake, self._pending, self.leadership, self.tasks)
         guard = DeletionGuard(self.fleet, source, lambda: self.config)
         parts = Parts(self.fleet, backend, self._pending, guard, self.brake)
-        self.scaler = Scaler(parts, source, self.state.save_now, self.tasks, clock, dry_run=dry_run)
+        self.scaler = Scaler(parts, source, self.state, self.tasks, clock, dry_run=dry_run)
         self.orders = OrderAhead(self)
         self.scaler.headroom = self.orders.headroom
         self._arrivals = Arrivals(self.fleet, self.brake, self.events, clock)

@@ -87,4 +87,4 @@ async def seen(runtime, manifest):
 async def reviewed(runtime):
     """After this, whatever it is going to store has been sent."""
     await runtime.review()
-    await asyncio.gather(*(write for _, write in runtime.state._writes.values()))
+    await asyncio.gather(*(write for _, write in runtime.state._writes.values()), return_exceptions=True)

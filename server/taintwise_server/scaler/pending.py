@@ -66,7 +66,7 @@ class PendingResizes:
         state = self._state(group_id)
         unshown = [r for r in state.resizes.values() if r.id not in state.closed]
         if self._backend.writes_are_conditional:
-            return [r for r in unshown if r.outcome is Outcome.UNKNOWN and r.delta > 0]
+            return [r for r in unshown if r.outcome is Outcome.UNKNOWN]
         return [r for r in unshown if r.outcome is not Outcome.FAILED]
 
     def doubt(self, group_id: str) -> str:

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from taintwise_server.backends.backend import BackendGroup, Call, OutcomeUnknown, PassedOn
 from taintwise_server.clock import Clock
@@ -20,6 +21,13 @@ from taintwise_server.tasks import Tasks
 
 _ATTEMPTS = 3
 _log = logging.getLogger(__name__)
+
+
+class IntentStore(Protocol):
+    async def save_intent(self, group_id: str) -> bool:
+        """False: another replica has written first."""
+
+    async def save_outcome(self, group_id: str) -> None: ...
 
 
 @dataclass
@@ -40,15 +48,14 @@ class Scaler:
         self,
         parts: Parts,
         source: ClusterSource,
-        save: Callable[[str], Awaitable[bool]],
+        state: IntentStore,
         tasks: Tasks,
         clock: Clock,
         *,
         dry_run: bool = False,
     ) -> None:
-        """`save` stores a group's resizes, and returns False if another replica has written first."""
         self.headroom: Headroom = lambda _: None
-        self._parts, self._pending, self._source, self._save = parts, parts.pending, source, save
+        self._parts, self._pending, self._source, self._state = parts, parts.pending, source, state
         self._tasks, self._clock, self._dry_run = tasks, clock, dry_run
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._ordering: set[str] = set()
@@ -173,7 +180,7 @@ class Scaler:
         group_id, outcome = request.group_id, None
         self._pending.begin(group_id, resize)
         try:
-            if not await self._save(group_id):
+            if not await self._state.save_intent(group_id):
                 raise _OvertakenError(group_id)
             confirm()
             outcome = Outcome.UNKNOWN
@@ -188,7 +195,7 @@ class Scaler:
         finally:
             self._pending.finish(group_id, resize, outcome)
             if not _is_cancelled():
-                await self._save(group_id)
+                await self._state.save_outcome(group_id)
 
     def _check_wanted(self, request: _Request) -> None:
         # By now it has put a drained node back in service, or turned to another group.

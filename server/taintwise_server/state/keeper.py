@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from taintwise_server.state.shelf import Shelf
 
 SECONDS_BETWEEN_WRITES = 5.0
-_URGENT_WRITE_SECONDS = 2  # the autoscaler is waiting
+_PATIENCE_SECONDS = 1  # the autoscaler is waiting
 
 
 class Keeper:
@@ -66,26 +66,37 @@ class Keeper:
         elif last is None or (last[1].done() and monotonic() - last[0] >= SECONDS_BETWEEN_WRITES):
             self._write(self._shelf, group_id, asyncio.Event())
 
-    async def save_now(self, group_id: str) -> bool:
+    async def save_intent(self, group_id: str) -> bool:
         """False: another replica has written first. Other trouble must not stop a group from scaling."""
         if self._shelf is None:
             return True
         conflict = asyncio.Event()
-        _, late = await asyncio.wait(
-            [self._write(self._shelf, group_id, conflict)], timeout=_URGENT_WRITE_SECONDS
-        )
-        if late and not conflict.is_set():
-            self._shelf.note_failure(
-                group_id, f"the API server has not answered in {_URGENT_WRITE_SECONDS} s"
+        await asyncio.wait([self._write(self._shelf, group_id, conflict)], timeout=2 * _PATIENCE_SECONDS)
+        if not (conflict.is_set() or self._writes[group_id][1].done()):
+            self._shelf.note_failure(group_id, "the API server is slow to answer")
+        if group_id in self._shelf.unsaved:
+            # Reading may still work, and show that the other replica has an intent of its own.
+            await asyncio.wait(
+                [self._tasks.spawn(self._shelf.read_again(group_id))], timeout=_PATIENCE_SECONDS
             )
         return not conflict.is_set()
 
+    async def save_outcome(self, group_id: str) -> None:
+        """If this fails, the stored intent errs on the safe side until the next review."""
+        if self._shelf:
+            await asyncio.wait(
+                [self._write(self._shelf, group_id, asyncio.Event())], timeout=_PATIENCE_SECONDS
+            )
+
     def _write(self, shelf: "Shelf", group_id: str, conflict: asyncio.Event) -> asyncio.Task[None]:
         async def write() -> None:
-            if not await shelf.write(group_id, lambda: self._record(group_id)):
+            record = self._record(group_id)
+            if record and not await shelf.write(group_id, record):
                 conflict.set()
                 await shelf.read_again(group_id)
 
+        if last := self._writes.get(group_id):
+            last[1].cancel()  # Should it land all the same, this one meets a conflict.
         writing = self._tasks.spawn(write())
         self._writes[group_id] = (monotonic(), writing)
         return writing

@@ -1,9 +1,9 @@
 """Mirrors the stored records, and replaces one only if it is the version that we last saw."""
 
-import asyncio
 import logging
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import TypeAlias
 
@@ -41,7 +41,6 @@ class Shelf:
         self._versions: dict[str, str] = {}
         self._records: dict[str, GroupRecord] = {}
         self._sent: dict[str, deque[tuple[object, GroupRecord]]] = {}
-        self._writing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def fault(self) -> str | None:
@@ -60,7 +59,7 @@ class Shelf:
 
     def put(self, key: str, body: msgspec.Raw, api_version: str) -> None:
         manifest = msgspec.json.decode(body)
-        if not is_older(manifest["metadata"]["resourceVersion"], self._versions.get(key, "")):
+        if self._is_news(key, manifest):
             self._take(key, manifest)
 
     def remove(self, key: str) -> None:
@@ -72,38 +71,40 @@ class Shelf:
         known = self._reflector.freshness.synced.is_set() and key not in self.unreadable
         return known and self._records.get(key) != record
 
-    async def write(self, group_id: str, current: Callable[[], GroupRecord | None]) -> bool:
+    async def write(self, group_id: str, record: GroupRecord) -> bool:
         """False: someone else has written first. Any other failure shows in `unsaved`."""
-        async with self._writing[group_id]:
-            record = current()
-            try:
-                if record and self.would_write(group_id, record):
-                    await self._replace(group_id, record)
-            except (ClusterError, UnusableStateError) as error:
-                if isinstance(error, ClusterError) and self._was_overtaken(group_id, error):
-                    return False
-                self.note_failure(group_id, str(error))
-            else:
-                self.unsaved.pop(group_id, None)
-            return True
+        try:
+            if self.would_write(group_id, record):
+                await self._replace(group_id, record)
+        except (ClusterError, UnusableStateError) as error:
+            if isinstance(error, ClusterError) and self._was_overtaken(group_id, error):
+                return False
+            self.note_failure(group_id, str(error))
+        else:
+            self.unsaved.pop(group_id, None)
+        return True
 
     async def read_again(self, group_id: str) -> None:
-        """After a conflict, since the watch may be far behind."""
+        """For when the watch may be far behind."""
         key, by_name = self._key(group_id), {"fieldSelector": f"metadata.name={config_map_name(group_id)}"}
-        async with self._writing[group_id]:
-            try:
-                found = await self._api.request(
-                    "GET", _CONFIG_MAPS.collection(self._namespace), params=by_name
-                )
-            except ClusterError as error:
-                return self.note_failure(group_id, str(error))
-            return self._take(key, found["items"][0]) if found.get("items") else self.remove(key)
+        known = self._versions.get(key)
+        with suppress(ClusterError):
+            found = await self._api.request("GET", _CONFIG_MAPS.collection(self._namespace), params=by_name)
+            if items := found.get("items"):
+                # After a restore of etcd, the current version is older than the one that we know.
+                if known == self._versions.get(key) or self._is_news(key, items[0]):
+                    self._take(key, items[0])
+            elif known == self._versions.get(key):
+                self.remove(key)
 
     def note_failure(self, group_id: str, why: str) -> None:
         message = f"the state of group {group_id} is not stored: {why}"
         if self.unsaved.get(group_id) != message:
             _log.warning("%s", message)
         self.unsaved[group_id] = message
+
+    def _is_news(self, key: str, manifest: Manifest) -> bool:
+        return not is_older(manifest["metadata"]["resourceVersion"], self._versions.get(key, ""))
 
     def _take(self, key: str, manifest: Manifest) -> None:
         version = manifest["metadata"]["resourceVersion"]
@@ -134,7 +135,7 @@ class Shelf:
             stored = await self._api.request("PUT", _CONFIG_MAPS.path(key), manifest)
         else:
             stored = await self._api.request("POST", _CONFIG_MAPS.collection(self._namespace), manifest)
-        if is_older(self._versions.get(key) or "0", stored["metadata"]["resourceVersion"]):
+        if self._is_news(key, stored):
             self._take(key, stored)
         self._sent.pop(key, None)
 

@@ -107,7 +107,7 @@ class Resizer:
         except ClusterError as error:
             if error.status == HTTPStatus.CONFLICT:
                 return False
-            if isinstance(error, NotSentError) or (error.status or 500) < 500:
+            if _had_no_effect(error):
                 raise
             with suppress(ClusterError, FieldError):
                 if (await self._read()).replicas == wanted:
@@ -176,7 +176,15 @@ class Resizer:
     async def _write_mark(self, machine: Machine, mark: str | None, version: str = "") -> None:
         condition = {"resourceVersion": version} if version else {}
         patch = {"metadata": {**condition, "annotations": {tally.mark_key(self._api_group): mark}}}
-        await self._api.request("PATCH", _served(self._mirror.machines.resource).path(machine.key), patch)
+        try:
+            await self._api.request("PATCH", _served(self._mirror.machines.resource).path(machine.key), patch)
+        except ClusterError as error:
+            if _had_no_effect(error):
+                raise
+            # Should it land during the next deletion, that would remove the wrong Machine.
+            raise OutcomeUnknown(
+                f"the mark of Machine {machine.key} may or may not have changed: {error}"
+            ) from None
 
     async def _await_marks(self, names: set[str], size: int) -> None:
         """Cluster API chooses from its own watch of Machines. Ours is the best sign that it has the marks."""
@@ -190,7 +198,7 @@ class Resizer:
 
     async def _take_back_marks(self, size: int) -> None:
         """A mark that stays is harmless to us: the next deletion knows it for a leftover."""
-        with suppress(ClusterError, FieldError, Refused):
+        with suppress(ClusterError, FieldError):
             if self._marked and (await self._read()).replicas >= size:
                 for machine in self._marked:
                     await self._write_mark(machine, None)
@@ -204,6 +212,10 @@ class Resizer:
 
     def _refusal(self, grounds: Grounds, why: str) -> Refused:
         return Refused(grounds, f"group {self._group_id} was not resized: {why}")
+
+
+def _had_no_effect(error: ClusterError) -> bool:
+    return isinstance(error, NotSentError) or (error.status or 500) < 500
 
 
 def _served(resource: Resource | None) -> Resource:
