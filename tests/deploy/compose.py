@@ -93,4 +93,5 @@ class LocalCompose(ExitStack):
 def _executable(name):
     if name == "/cluster-autoscaler":
         return autoscaler_binary()
-    return {"python": sys.executable, "taintwise": TAINTWISE}.get(name) or program(name)
+    # The file's flags are for the release of its images.
+    return {"python": sys.executable, "taintwise": TAINTWISE}.get(name) or program(name, as_installed=True)

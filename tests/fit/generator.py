@@ -24,8 +24,12 @@ _EXPRESSIONS = (
 
 
 class World:
-    def __init__(self, seed, nodes=(2, 4), with_distinct=False):
-        """Scheduler 1.34 does not enforce distinctAttribute at all, so it is no oracle for that."""
+    def __init__(self, seed, nodes=(2, 4), with_distinct=False, counters_apart=False):
+        """Scheduler 1.34 does not enforce distinctAttribute at all, so it is no oracle for that.
+
+        From 1.35 the API server wants counters in a slice apart from the devices.
+        """
+        self._counters_apart = counters_apart
         self._constraints = ("matchAttribute", "distinctAttribute") if with_distinct else ("matchAttribute",)
         self.random, self.name = random.Random(seed), f"case-{seed}"
         self.driver, self.zone, self.host = (
@@ -159,7 +163,15 @@ class World:
         slice_ = manifests.resource_slice(node, devices, driver=self.driver, name=node)
         if self.has_counters:
             slots = {"slots": {"value": "6"}}
-            slice_["spec"]["sharedCounters"] = [
+            holder = slice_
+            if self._counters_apart:
+                holder = manifests.resource_slice(
+                    node, [], driver=self.driver, name=f"{node}-counters", slice_count=2
+                )
+                del holder["spec"]["devices"]
+                slice_["spec"]["pool"]["resourceSliceCount"] = 2
+                self.objects.append(holder)
+            holder["spec"]["sharedCounters"] = [
                 {"name": name, "counters": slots} for name in ("left", "right")
             ]
         self.objects.append(slice_)

@@ -18,7 +18,7 @@ from tests.fit.generator import NAMESPACES, World
 from tests.support.control_plane import ControlPlane
 from tests.support.engine import cluster_of
 from tests.support.kube_api import ApiError, KubeApi
-from tests.support.programs import eventually
+from tests.support.programs import eventually, kubernetes_release
 
 CASES = int(os.environ.get("TAINTWISE_SCHEDULER_CASES", "80"))
 BATCH = 200  # cases in one control plane
@@ -48,8 +48,9 @@ def create_cases(api, seeds):
     for namespace in NAMESPACES:
         api.create(namespace)
         api.patch("Namespace", namespace["metadata"]["name"], {"metadata": {"labels": ADMIN_LABEL}})
+    release = kubernetes_release()
     for seed in seeds:
-        world = World(seed)
+        world = World(seed, with_distinct=release >= (1, 36), counters_apart=release >= (1, 35))
         pod = world.pending_pod(world.name)
         for obj in (*world.objects, pod):
             api.create(obj)

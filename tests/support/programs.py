@@ -24,9 +24,12 @@ _CONDA_PACKAGES = {
 _handed_out = set()
 
 
-def program(name):
-    """The program's path. Without it the test is skipped, or in CI fails."""
-    if name in _CONTROL_PLANE and (directory := os.environ.get("KUBERNETES_BIN_DIR")):
+def program(name, *, as_installed=False):
+    """The program's path. Without it the test is skipped, or in CI fails.
+
+    `as_installed` passes over KUBERNETES_BIN_DIR.
+    """
+    if name in _CONTROL_PLANE and not as_installed and (directory := os.environ.get("KUBERNETES_BIN_DIR")):
         # Falling back on another copy would test a release that nobody asked for.
         path = shutil.which(name, path=directory)
         return os.path.abspath(path) if path else pytest.fail(f"KUBERNETES_BIN_DIR has no executable {name}")

@@ -58,7 +58,20 @@ class Rig(ExitStack):
         if not any(flag.startswith("--kubeconfig") for flag in written):
             written.append(f"--kubeconfig={self.plane.kubeconfig}")
         keep = () if scale_down else (KEEP_NODES,)
-        flags = [*written, *HURRY, *keep, f"--leader-elect={str(leader_elect).lower()}", *flags]
+        return self._start(*written, *HURRY, *keep, f"--leader-elect={str(leader_elect).lower()}", *flags)
+
+    def autoscale_without_taintwise(self, provider_address, *flags):
+        """On its own defaults, but for DRA and device taints, which older releases have off."""
+        cloud_config = self.directory / "cloud-config.yaml"
+        cloud_config.write_text(f"address: {provider_address}\n")
+        return self._start(
+            *("--cloud-provider=externalgrpc", f"--cloud-config={cloud_config}", "--expander=least-waste"),
+            *["--enable-dynamic-resource-allocation"] * (self.release < "1.35"),
+            *["--feature-gates=DRADeviceTaints=true"] * (self.release < "1.36"),
+            *(f"--kubeconfig={self.plane.kubeconfig}", *HURRY, KEEP_NODES, "--leader-elect=false", *flags),
+        )
+
+    def _start(self, *flags):
         self.autoscaler = Autoscaler(self.directory, flags).start()
         self.callback(self.autoscaler.stop)
         self.autoscaler.wait_for_loops(1)
