@@ -12,7 +12,7 @@ from taintwise_server.backends.backend import PassedOn
 from taintwise_server.clock import monotonic
 from taintwise_server.config.schema import Config
 from taintwise_server.errors import Grounds, Refused
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.fleet.gpu_label import own_gpu_label
 from taintwise_server.scaler import Scaler
 from taintwise_server.tasks import Tasks
@@ -32,7 +32,7 @@ class Host(Protocol):
     """What this needs of the runtime."""
 
     config: Config
-    fleet: Fleet
+    registry: NodeGroupRegistry
     scaler: Scaler
     tasks: Tasks
 
@@ -65,7 +65,7 @@ class OrderAhead:
         if own is None and not host.config.limits.each():
             return None
         cluster = host.cluster()
-        gpu_label = own_gpu_label(host.config, host.fleet) or host.gpu_label
+        gpu_label = own_gpu_label(host.config, host.registry) or host.gpu_label
         found = headroom_for_autoscaler(cluster, group_id, gpu_label)
         if own is not None and (found is None or own <= found.nodes):
             found = headroom_for_us(cluster, group_id, gpu_label)
@@ -113,12 +113,12 @@ class OrderAhead:
 
     def _applies(self, group_id: str, delta: int) -> bool:
         host = self._host
-        if not host.config.order_ahead or delta <= 0 or group_id not in host.fleet.groups:
+        if not host.config.order_ahead or delta <= 0 or group_id not in host.registry.groups:
             return False
         # It has given the rest to similar groups, or has met a limit that we may not know.
         if monotonic() < self._options_until and delta < self._options.get(group_id, 0):
             return False
-        return may_order_ahead(host.fleet.node_groups()[group_id], host.config)
+        return may_order_ahead(host.registry.node_groups()[group_id], host.config)
 
     async def _plan(self, group_id: str) -> int | None:
         """None if an order was under way meanwhile, which may be for the same pods."""

@@ -60,7 +60,7 @@ class Ports:
         self._health.started = True
         for listener in self._listeners:
             await listener.start(serving=not self._health.is_stale)
-        _log.info("serving %d node groups on %s", len(self._runtime.fleet.groups), main)
+        _log.info("serving %d node groups on %s", len(self._runtime.registry.groups), main)
 
     async def set_serving(self, serving: bool) -> None:
         for listener in self._listeners:

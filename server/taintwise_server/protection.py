@@ -43,7 +43,7 @@ class Protector:
     def start(self) -> None:
         self._store.subscribe(Pod, self._pod_changed)
         self._store.subscribe(Node, self._node_changed)
-        self._runtime.fleet.node_listeners.append(self._due.add)
+        self._runtime.registry.node_listeners.append(self._due.add)
         self._scanner.enqueue("")
         self._runtime.tasks.start(self._scanner)
         self._runtime.tasks.start(self._nodes)
@@ -132,7 +132,8 @@ class Protector:
     def _is_in_our_groups(self, node: Node) -> bool:
         """Any other node may be in the care of another taintwise, with other rules."""
         return (
-            self._runtime.fleet.membership.group_of(node.spec.provider_id, node.name, node.labels) is not None
+            self._runtime.registry.membership.group_of(node.spec.provider_id, node.name, node.labels)
+            is not None
         )
 
     async def _annotate(self, node: Node, changes: dict[str, str | None]) -> bool:

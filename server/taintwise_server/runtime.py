@@ -14,7 +14,7 @@ from taintwise_server.config.schema import Config
 from taintwise_server.controller import Controller, Resync
 from taintwise_server.errors import InputError
 from taintwise_server.events import Events
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.interpreter import loading_cluster
 from taintwise_server.leadership import Leadership
 from taintwise_server.order_ahead import OrderAhead
@@ -26,7 +26,7 @@ from taintwise_server.scaler.operations import Parts
 from taintwise_server.scaler.pending import PendingResizes
 from taintwise_server.sources.origin import ClusterOrigin
 from taintwise_server.sources.source import ClusterSource
-from taintwise_server.state.keeper import Keeper
+from taintwise_server.state.keeper import StateController
 from taintwise_server.tasks import Tasks
 from taintwise_simulator.cluster import Cluster
 
@@ -56,19 +56,19 @@ class Runtime:
             dry_run,
         )
         self._pending = PendingResizes(backend, source.store, clock, config.backend.max_lag.span)
-        self.fleet = Fleet(source.store, self._pending, config.taints, clock)
-        self._pending.on_change = self.fleet.backend_changed
+        self.registry = NodeGroupRegistry(source.store, self._pending, config.taints, clock)
+        self._pending.on_change = self.registry.backend_changed
         self.tasks, self.leadership = Tasks(), Leadership()
         self.state_namespace = config.state_namespace or own_namespace
         self.events = Events(source, self.state_namespace, lambda: self.may_write, self.tasks, clock)
         self.brake = Brake(config.brake, self.events, clock)
-        self.state = Keeper(self.fleet, self.brake, self._pending, self.leadership, self.tasks)
-        guard = DeletionGuard(self.fleet, source, lambda: self.config)
-        parts = Parts(self.fleet, backend, self._pending, guard, self.brake)
+        self.state = StateController(self.registry, self.brake, self._pending, self.leadership, self.tasks)
+        guard = DeletionGuard(self.registry, source, lambda: self.config)
+        parts = Parts(self.registry, backend, self._pending, guard, self.brake)
         self.scaler = Scaler(parts, source, self.state, self.tasks, clock, dry_run=dry_run)
         self.orders = OrderAhead(self)
         self.scaler.headroom = self.orders.headroom
-        self._arrivals = Arrivals(self.fleet, self.brake, self.events, clock)
+        self._arrivals = Arrivals(self.registry, self.brake, self.events, clock)
         self._logged_faults: dict[str, str] = {}
         # One worker: more would only take the interpreter from the event loop more often.
         self._worker = ThreadPoolExecutor(1, "engine")
@@ -76,12 +76,12 @@ class Runtime:
 
     async def start(self, *, serving: bool = True) -> None:
         await self.state.open(self.source, self.state_namespace, watch=serving)
-        await self.backend.start(self.fleet.backend_changed)
+        await self.backend.start(self.registry.backend_changed)
         for group_id in self.backend.group_ids():
-            self.fleet.backend_changed(group_id)
-        self.fleet.node_groups()  # The first call should not have to wait for this.
+            self.registry.backend_changed(group_id)
+        self.registry.node_groups()  # The first call should not have to wait for this.
         self._log_faults()
-        self.tasks.start(self.fleet.controller)
+        self.tasks.start(self.registry.controller)
         if serving:
             await self.review()
             self.tasks.start(self._reviews)
@@ -101,13 +101,13 @@ class Runtime:
         if changed := [key for key, differs in fixed.items() if differs]:
             raise InputError(f"a change of {' and '.join(changed)} needs a restart")
         self.config, self.brake.config = config, config.brake
-        self.fleet.policy.set_classifier(config.taints)
+        self.registry.policy.set_classifier(config.taints)
         self.backend.reconfigure(config)
 
     @property
     def group_faults(self) -> dict[str, str]:
         """What is wrong right now, by group. The key "" stands for the whole back end."""
-        faults = {id_: self.scaler.fault(group) for id_, group in self.fleet.groups.items()}
+        faults = {id_: self.scaler.fault(group) for id_, group in self.registry.groups.items()}
         return {**self.backend.faults(), **{id_: fault for id_, fault in faults.items() if fault}}
 
     async def review(self) -> None:
@@ -117,14 +117,14 @@ class Runtime:
         await self._reviews.process_queued()
 
     def _subjects(self) -> list[str]:
-        return [*{*self.fleet.groups, *self._pending.group_ids()}, WHOLE_BACKEND]
+        return [*{*self.registry.groups, *self._pending.group_ids()}, WHOLE_BACKEND]
 
     async def _review(self, subject: str) -> None:
         if subject == WHOLE_BACKEND:
             self._log_faults()
             return
         self._pending.notice_time(subject)
-        if group := self.fleet.groups.get(subject):
+        if group := self.registry.groups.get(subject):
             self._arrivals.review(group)
             self.state.review(subject, may_write=self.may_write)
 
@@ -145,7 +145,7 @@ class Runtime:
         return passed_on.label if passed_on else ""
 
     def cluster(self) -> Cluster:
-        return Cluster(self.source.store.snapshot(), self.fleet.node_groups(), self.config, self.clock())
+        return Cluster(self.source.store.snapshot(), self.registry.node_groups(), self.config, self.clock())
 
     async def ask(self, question: Callable[[Cluster], Answer]) -> Answer:
         """Answers in the worker thread, so that the provider's calls do not wait."""

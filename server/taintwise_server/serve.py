@@ -65,7 +65,7 @@ async def _serve(source: ConfigSource, origin: ClusterOrigin, options: ServeOpti
         health.runtime = runtime = await stack.enter_async_context(
             open_runtime(config.value, origin, serving=True, dry_run=options.dry_run)
         )
-        runtime.fleet.configure(runtime.config)
+        runtime.registry.configure(runtime.config)
         _start_writers(runtime)
         ports = Ports(runtime, options, health, metrics)
         stack.push_async_callback(ports.close)
@@ -79,7 +79,7 @@ async def _serve(source: ConfigSource, origin: ClusterOrigin, options: ServeOpti
 
 def _reconfigure(runtime: Runtime, config: Config) -> None:
     runtime.reconfigure(config)
-    runtime.fleet.configure(config)
+    runtime.registry.configure(config)
 
 
 def _start_writers(runtime: Runtime) -> None:

@@ -12,14 +12,14 @@ _MOST_ROUNDS_YIELDED = 12
 
 
 @dataclass
-class _Turns:
+class _TimeSlicer:
     line: asyncio.Lock = field(default_factory=asyncio.Lock)
     current_ends: float = 0.0
 
 
 @lru_cache(maxsize=1)
-def _turns_on(_: asyncio.AbstractEventLoop) -> _Turns:
-    return _Turns()
+def _turns_on(_: asyncio.AbstractEventLoop) -> _TimeSlicer:
+    return _TimeSlicer()
 
 
 async def share_loop() -> None:

@@ -13,7 +13,7 @@ from taintwise_simulator.objects.storage import PersistentVolume
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.settings import Settings
 from taintwise_simulator.taints.rules import RuleSet
-from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.blueprint import BaseTemplate
 from taintwise_simulator.templates.labels import zone_keys_of
 from taintwise_simulator.templates.policy import node_policy
 from taintwise_simulator.templates.states import Assessment
@@ -27,7 +27,7 @@ class NodeGroup:
     max_size: int = 0
     target_size: int = 0
     hourly_price: float | None = None
-    blueprint: Blueprint | None = None
+    base_template: BaseTemplate | None = None
     nodes: Mapping[str, Assessment] = field(default_factory=dict)  # by name
     # Nodes that are ordered but not usable yet. Each counts as one copy of the template.
     upcoming: int = 0
@@ -57,7 +57,7 @@ class Cluster:
         return {
             group.id: build_template(
                 group.id,
-                group.blueprint,
+                group.base_template,
                 policy.classifier,
                 self.rules,
                 self.snapshot.of(DaemonSet),
@@ -65,7 +65,7 @@ class Cluster:
                 patterns=policy.patterns,
             )
             for group in self.groups.values()
-            if group.blueprint
+            if group.base_template
         }
 
     def with_objects(self, added: Iterable[KubeObject]) -> "Cluster":

@@ -50,7 +50,7 @@ async def fail(runtime, upstream, instances, error_class=99):
 async def register(runtime, api, instance, devices):
     name = instance.id.rpartition("/")[2]
     boot(api, name, instance.id, devices=devices)
-    index = runtime.fleet.index
+    index = runtime.registry.index
     await until(
         lambda: name in runtime.source.store.of(Node) and (index.slices_on(name) or not devices), name
     )

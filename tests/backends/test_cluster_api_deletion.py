@@ -241,7 +241,7 @@ async def test_a_provider_id_spelt_differently_still_finds_its_node(capi, api, r
         await seen(runtime, occupy(api, "n"))
         await until(lambda: states(runtime, GPU) == ["RUNNING"], "the Node to be matched")
         [instance] = runtime.scaler.group(GPU).instances
-        assert instance_to_wire(instance, runtime.fleet.node_of(instance)).id == "aws:///zone-a/i-1"
+        assert instance_to_wire(instance, runtime.registry.node_of(instance)).id == "aws:///zone-a/i-1"
         assert "is Node n with" in await refusal(runtime.scaler.delete(GPU, [unregistered("aws:///I-1")]))
         [event] = await until(lambda: api.our_events("default"), "the Event")
         assert (event["reason"], event["involvedObject"]["name"]) == ("ProviderIDMismatch", "n")
@@ -269,7 +269,7 @@ async def test_a_machine_that_only_seems_unregistered_is_kept(capi, api, run, pr
     api.create(manifests.node("n", providerID="test://zone-a/i-1"))
     occupy(api, "n")
     async with run() as runtime:
-        assert runtime.fleet.membership.group_of(*ref(runtime, "n"), {}) is None
+        assert runtime.registry.membership.group_of(*ref(runtime, "n"), {}) is None
         assert why in await refusal(runtime.scaler.delete(GPU, [unregistered(provider_id)]))
     assert (capi.replicas(), capi.marked()) == (1, [])
 

@@ -38,9 +38,9 @@ async def test_groups_are_found_by_the_autoscalers_annotations(capi, run):
     capi.scalable("elsewhere", cluster="another")
     backend = BACKEND | {"discovery": [{"namespace": "default", "clusterName": "work"}]}
     async with run(backend=backend, nodeGroups=[{"id": "MachineSet/default/typo"}]) as runtime:
-        bounds = {group.id: (group.min_size, group.max_size) for group in runtime.fleet.groups.values()}
+        bounds = {group.id: (group.min_size, group.max_size) for group in runtime.registry.groups.values()}
         assert bounds == {GPU: (0, 10), "MachineSet/default/bare": (2, 2)}
-        assert runtime.fleet.membership.group_of(*ref(runtime, "gpu-0"), {}) == GPU
+        assert runtime.registry.membership.group_of(*ref(runtime, "gpu-0"), {}) == GPU
         assert "no such group" in runtime.group_faults["MachineSet/default/typo"]
         await until(
             lambda: "not supported" in runtime.group_faults.get("MachinePool/default/pool", ""), "pools"
@@ -49,7 +49,7 @@ async def test_groups_are_found_by_the_autoscalers_annotations(capi, run):
         await runtime.scaler.increase("MachineSet/default/bare", 2)
         assert capi.replicas("bare", "MachineSet") == 2
         capi.annotate("MachineDeployment", "manual", {MAX: "3"})
-        await until(lambda: "MachineDeployment/default/manual" in runtime.fleet.groups, "the new group")
+        await until(lambda: "MachineDeployment/default/manual" in runtime.registry.groups, "the new group")
 
 
 async def test_a_bad_annotation_affects_only_its_group(capi, run):
@@ -84,7 +84,7 @@ async def test_a_template_joins_the_infrastructure_the_annotations_and_the_entry
     capi.scalable(annotations={CAPACITY + key: value for key, value in notes.items()} | options)
     entry = {"id": GPU, "node": {"metadata": {"labels": {"y": "3"}}}}
     async with run(nodeGroups=[entry | {"resourceSlices": manifests.group()["resourceSlices"]}]) as runtime:
-        machine = runtime.fleet.template(GPU).machine
+        machine = runtime.registry.template(GPU).machine
         assert runtime.scaler.group(GPU).options.scale_down_unneeded_time.seconds == 300
     assert {name: str(amount) for name, amount in machine.node.allocatable.items()} == {
         "cpu": "32",
@@ -131,7 +131,7 @@ async def test_v1beta1_in_a_management_cluster_that_goes_away_and_returns(run, t
         capi.scalable(annotations={f"{CAPACITY}cpu": None})
         kubeconfig = management.write_kubeconfig("relayed", {"token": management.token}, relay.url)
         async with run(backend=BACKEND | {"kubeconfig": str(kubeconfig)}) as runtime:
-            assert str(runtime.fleet.template(GPU).machine.node.allocatable["cpu"]) == "4"
+            assert str(runtime.registry.template(GPU).machine.node.allocatable["cpu"]) == "4"
             await runtime.scaler.increase(GPU, 1)
 
             relay.cut()
@@ -152,7 +152,7 @@ async def test_no_group_is_served_from_a_partial_copy(capi, run, control_plane):
         "few", {"token": service_account(control_plane, "few", rules)}
     )
     async with run(backend=BACKEND | {"kubeconfig": str(kubeconfig)}) as runtime:
-        assert not runtime.fleet.groups
+        assert not runtime.registry.groups
         assert "forbidden" in runtime.group_faults[""]
 
 
@@ -164,7 +164,9 @@ async def test_the_role_in_the_manual_is_enough(capi, run, control_plane):
     infrastructure_template(capi, {"capacity": {"cpu": "4"}})
     capi.running("a", "b", annotations={f"{CAPACITY}cpu": None})
     async with run(backend=BACKEND | {"kubeconfig": str(kubeconfig)}) as runtime:
-        await until(lambda: GPU in runtime.fleet.groups and runtime.scaler.group(GPU).declared, "the group")
+        await until(
+            lambda: GPU in runtime.registry.groups and runtime.scaler.group(GPU).declared, "the group"
+        )
         await runtime.scaler.delete(GPU, [ref(runtime, "b")])
     assert (capi.replicas(), capi.marked()) == (1, ["b"])
 

@@ -149,7 +149,7 @@ async def test_a_new_configuration_applies_live_unless_it_needs_a_restart(cloud)
         assert runtime.scaler.group(cloud.id).max_size == 5
 
         runtime.reconfigure(config_of(**new))
-        group, machine = runtime.scaler.group(cloud.id), runtime.fleet.template(cloud.id).machine
+        group, machine = runtime.scaler.group(cloud.id), runtime.registry.template(cloud.id).machine
         assert (group.max_size, group.hourly_price) == (7, 3)
         assert [device.taints for _, device in machine.devices()] == [(), ()]
 

@@ -67,14 +67,16 @@ async def test_a_hanging_group_delays_no_read_and_no_other_group(upstream, run):
 async def test_a_provider_may_start_after_us_and_stop_before(upstream, run):
     upstream.__exit__()
     async with run() as runtime:
-        assert not runtime.fleet.groups
+        assert not runtime.registry.groups
         assert upstream.address in runtime.group_faults[""]
         upstream.__enter__()
-        await until(lambda: "gpu" in runtime.fleet.groups and runtime.fleet.template("gpu"), "the groups")
+        await until(
+            lambda: "gpu" in runtime.registry.groups and runtime.registry.template("gpu"), "the groups"
+        )
 
         upstream.__exit__()
         await until(lambda: "gpu" in runtime.group_faults, "the fault to show")
-        assert runtime.fleet.template("gpu")
+        assert runtime.registry.template("gpu")
         assert "UNAVAILABLE" in await refusal(runtime.scaler.increase("gpu", 1))
 
 

@@ -12,7 +12,7 @@ from taintwise_server.state.config_maps import UnusableStateError, from_config_m
 from taintwise_server.state.record import BrakeState, GroupRecord, Resize
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.anonymise import anonymise
-from taintwise_simulator.templates.blueprint import Blueprint, HeldDevice
+from taintwise_simulator.templates.blueprint import BaseTemplate, HeldDevice
 from taintwise_simulator.templates.learning import History, follow_declaration
 from taintwise_simulator.templates.machine import PlacedTaint
 from taintwise_simulator.templates.memory import GroupMemory
@@ -42,13 +42,13 @@ def partition(name):
 
 
 COUNTERS = {"sharedCounters": [{"name": "gpu-0", "counters": MEMORY}]}
-DECLARED = Blueprint(machine(COUNTERS, {"devices": [partition("mig-0")]}))
+DECLARED = BaseTemplate(machine(COUNTERS, {"devices": [partition("mig-0")]}))
 RECORD = GroupRecord(
     GroupMemory(
         History(
             follow_declaration(None, DECLARED, THEN).declaration,
             THEN,
-            Blueprint(
+            BaseTemplate(
                 DECLARED.machine,
                 "node-1",
                 {"cpu": 100},
@@ -79,7 +79,7 @@ def test_we_still_write_everything_that_the_sample_holds():
 def large_record(nodes):
     slices = [{"devices": [partition(f"mig-{s}-{d}") for d in range(64)]} for s in range(16)]
     cleared = {str(uuid.uuid4()): frozenset({"", DRIVER}) for _ in range(nodes)}
-    return GroupRecord(GroupMemory(History(learned=Blueprint(machine(COUNTERS, *slices))), cleared))
+    return GroupRecord(GroupMemory(History(learned=BaseTemplate(machine(COUNTERS, *slices))), cleared))
 
 
 def test_5000_nodes_and_1024_partitions_fit_in_a_fifth_of_a_config_map():

@@ -32,7 +32,7 @@ def stored(api):
 
 
 def devices(runtime, group="gpu"):
-    template = runtime.fleet.template(group)
+    template = runtime.registry.template(group)
     return template and len(list(template.machine.devices()))
 
 
@@ -45,7 +45,7 @@ async def test_a_group_scales_from_zero_after_a_restart_with_nothing_declared(ca
     run = partial(run, backend={"kind": "cluster-api"}, nodeGroups=[])
     capi.running("gpu-0", annotations={f"{CAPACITY}cpu": None, f"{CAPACITY}memory": None})
     async with run(calling=True) as runtime:
-        learned = runtime.fleet.template(GPU).machine
+        learned = runtime.registry.template(GPU).machine
         await store(runtime)
     capi.patch("MachineDeployment", "gpu", {"spec": {"replicas": 0}})
     capi.reconcile()
@@ -54,7 +54,7 @@ async def test_a_group_scales_from_zero_after_a_restart_with_nothing_declared(ca
     async with run() as runtime:
         capi.annotate("MachineDeployment", "gpu", {"cluster.x-k8s.io/paused": None})
         await until(lambda: devices(runtime, GPU) == 8, "the group to be found")
-        assert runtime.fleet.template(GPU).machine == learned
+        assert runtime.registry.template(GPU).machine == learned
         await runtime.scaler.increase(GPU, 1)
 
 

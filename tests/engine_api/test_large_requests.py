@@ -8,7 +8,7 @@ import pytest
 
 from taintwise_protos.taintwise.v1 import engine_pb2 as pb
 from taintwise_server.errors import InputError
-from taintwise_server.files import allowance
+from taintwise_server.files import budget
 from taintwise_server.questions.what_if import Manifests
 from tests.support.manifests import pod
 from tests.support.server import Server
@@ -56,10 +56,10 @@ def test_the_server_refuses_the_densest_requests_within_500_mib(tmp_path):
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(allowance, "MAX_VALUES", 1000)
-    monkeypatch.setattr(allowance, "MAX_COLLECTIONS", 400)
-    monkeypatch.setattr(allowance, "MAX_VALUES_IN_OBJECT", 200)
-    monkeypatch.setattr(allowance, "MAX_OBJECTS", 30)
+    monkeypatch.setattr(budget, "MAX_VALUES", 1000)
+    monkeypatch.setattr(budget, "MAX_COLLECTIONS", 400)
+    monkeypatch.setattr(budget, "MAX_VALUES_IN_OBJECT", 200)
+    monkeypatch.setattr(budget, "MAX_OBJECTS", 30)
 
 
 @pytest.mark.usefixtures("small_limits")

@@ -58,7 +58,7 @@ async def test_orders_go_through_while_a_plan_runs(rig):
 
     await rig.runtime.scaler.increase("gpu", 1)
 
-    assert (rig.runtime.fleet.groups["gpu"].target_size, call.done()) == (2, False)
+    assert (rig.runtime.registry.groups["gpu"].target_size, call.done()) == (2, False)
     rig.release.set()
     assert (await call).scale_ups[0].nodes == 2  # from the snapshot at its start
 

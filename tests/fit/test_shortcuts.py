@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from taintwise_simulator.cel import selector
 from taintwise_simulator.devices.allocator import Allocator, allocate
-from taintwise_simulator.fit import demand
+from taintwise_simulator.fit import pod_class
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.fit.stand_ins import renamed
 from taintwise_simulator.objects.claims import ResourceClaim
@@ -47,7 +47,7 @@ def judged_from_scratch(cluster, placed, pod):
     """By a new simulation in which no two pods, nodes or devices share any work."""
     with (
         patch.object(Allocator, "allocate", staticmethod(allocate)),
-        patch.object(demand, "needs_key", to_json),
+        patch.object(pod_class, "needs_key", to_json),
         patch.object(selector, "_reads", lambda _: None),
         patch.object(selector, "selector_for", selector.Selector),
     ):

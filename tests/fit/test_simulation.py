@@ -99,8 +99,8 @@ def test_copies_can_be_counted_without_affinity():
     simulation = simulate(node("n"))
 
     assert simulation.count_copies(shy, "n") == 1
-    assert simulation.count_copies(shy, "n", with_neighbours=False) == 4
-    assert simulation.count_copies(shy, "n", with_neighbours=False, limit=3) == 3
+    assert simulation.count_copies(shy, "n", with_inter_pod=False) == 4
+    assert simulation.count_copies(shy, "n", with_inter_pod=False, limit=3) == 3
 
 
 def test_a_new_node_runs_the_daemon_sets_that_select_it():
@@ -122,7 +122,7 @@ def test_a_new_node_runs_the_daemon_sets_that_select_it():
 @pytest.mark.parametrize("held", [(), (HeldDevice(DRIVER, "gpu-3", "default/monitor"),)])
 def test_a_daemon_sets_device_is_charged_once(held):
     gpu = node_group(group())
-    gpu = replace(gpu, blueprint=structs.replace(gpu.blueprint, held=held))
+    gpu = replace(gpu, base_template=structs.replace(gpu.base_template, held=held))
     template = claim_template("tolerant", tolerations=[{"operator": "Exists"}])
     simulation = simulate(
         *TWO_NODES, template, workload("DaemonSet", "monitor", claim="one-gpu"), groups=[gpu]

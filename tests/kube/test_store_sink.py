@@ -2,7 +2,7 @@ import json
 import sys
 import weakref
 
-from taintwise_server.kube.store_sink import StoreSink
+from taintwise_server.kube.store_sink import Informer
 from taintwise_server.sources.store import Store
 from taintwise_simulator.objects.codec import from_manifest
 from taintwise_simulator.objects.pod import Pod
@@ -14,7 +14,7 @@ def stored(*manifests):
     """Every copy that the store was given."""
     store, copies = Store(), []
     store.subscribe(Pod, lambda _, new: copies.append(new))
-    sink = StoreSink(store, Pod)
+    sink = Informer(store, Pod)
     for manifest in manifests:
         sink.put(f"default/{manifest['metadata']['name']}", json.dumps(manifest).encode(), "v1")
     return copies
@@ -44,7 +44,7 @@ def test_a_pod_that_starts_later_shares_its_status_with_a_running_sibling():
 
 def test_nothing_keeps_a_pod_whose_family_has_gone():
     store = Store()
-    sink = StoreSink(store, Pod)
+    sink = Informer(store, Pod)
     for name, owner in ("a", "web"), ("a", "adopter"), ("b", "db"):
         sink.put(f"default/{name}", json.dumps(replica(name, owner)).encode(), "v1")
     gone, unheld = store.of(Pod)["default/a"], Pod()
@@ -70,7 +70,7 @@ def test_sharing_changes_no_value_of_a_new_or_an_older_copy():
 def test_slices_of_different_nodes_share_all_but_their_own_attributes():
     manifests = [resource_slice(name, gpus(2, uuid_prefix=name)) for name in ("a", "b")]
     store = Store()
-    sink = StoreSink(store, ResourceSlice)
+    sink = Informer(store, ResourceSlice)
     for manifest in manifests:
         sink.put(manifest["metadata"]["name"], json.dumps(manifest).encode(), manifest["apiVersion"])
     first, second = store.of(ResourceSlice).values()

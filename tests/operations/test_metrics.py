@@ -6,7 +6,7 @@ import pytest
 from taintwise_protos.autoscaler import expander_pb2, expander_pb2_grpc
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.config.schema import Config
-from taintwise_server.operations.metrics.census import Census
+from taintwise_server.operations.metrics.census import DeviceCollector
 from taintwise_server.runtime import Runtime
 from taintwise_server.sources.embedded import EmbeddedCluster
 from taintwise_server.wire.kubernetes import pod_to_wire
@@ -104,7 +104,7 @@ async def test_a_census_shares_the_event_loop_and_follows_changes(monkeypatch):
     source = EmbeddedCluster((decode(manifest), to_json(manifest)) for manifest in objects)
     runtime = Runtime(Config(), source, make_backend(Config(), source, read_only=True))
     await runtime.start(serving=False)
-    census, turns = Census(runtime.fleet), 0
+    census, turns = DeviceCollector(runtime.registry), 0
     taking = asyncio.create_task(census.take())
     while not taking.done():
         turns += 1

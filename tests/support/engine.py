@@ -10,8 +10,8 @@ from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.settings import Settings
 from taintwise_simulator.templates.anonymise import anonymise
-from taintwise_simulator.templates.blueprint import Blueprint
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.blueprint import BaseTemplate
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.view.slices import show_slice
 
 NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)
@@ -21,10 +21,10 @@ def decode(manifest):
     return from_manifest(KIND_NAMED[manifest["kind"]].model, manifest)
 
 
-def blueprint_of(entry):
+def base_template_of(entry):
     """From an entry made by `manifests.group`."""
     slices = tuple(from_manifest(ResourceSlice, slice_) for slice_ in entry["resourceSlices"])
-    return Blueprint(anonymise(Machine(from_manifest(Node, entry["node"]), slices)))
+    return BaseTemplate(anonymise(NodeWithSlices(from_manifest(Node, entry["node"]), slices)))
 
 
 def node_group(entry, **fields):
@@ -33,7 +33,7 @@ def node_group(entry, **fields):
         "max_size": entry["maxSize"],
         "hourly_price": entry.get("hourlyPrice"),
     }
-    return NodeGroup(entry["id"], blueprint=blueprint_of(entry), **(known | fields))
+    return NodeGroup(entry["id"], base_template=base_template_of(entry), **(known | fields))
 
 
 def cluster_of(*manifests, groups=(), settings=None, server_version=None, now=NOW):

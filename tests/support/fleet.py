@@ -5,7 +5,7 @@ from datetime import timedelta
 from taintwise_server.backends.backend import BackendGroup
 from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import declared_machine
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.sources.store import Store
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.objects.codec import convert, to_json
@@ -38,10 +38,10 @@ class OneGroup:
         self.now, self.store = NOW, Store()
         self.put(*present)
         self.config = convert({"taints": taints or {}, **settings}, Config)
-        self.fleet = Fleet(self.store, self, self.config.taints, lambda: self.now)
-        self.fleet.configure(self.config)
+        self.registry = NodeGroupRegistry(self.store, self, self.config.taints, lambda: self.now)
+        self.registry.configure(self.config)
         if memory:
-            self.fleet.remembered["gpu"] = memory
+            self.registry.remembered["gpu"] = memory
         self.declare(entry or {"id": "gpu"}, target)
 
     def group(self, _):
@@ -54,8 +54,8 @@ class OneGroup:
 
     def resize(self, target):
         self.target = target
-        self.fleet.backend_changed("gpu")
-        self.fleet.node_groups()
+        self.registry.backend_changed("gpu")
+        self.registry.node_groups()
 
     def put(self, *objects):
         for manifest in objects:
@@ -68,12 +68,12 @@ class OneGroup:
         self.put(member(name, since=self.now.isoformat(), **node))
         if devices:
             self.put(manifests.resource_slice(name, devices))
-        self.fleet.node_groups()
+        self.registry.node_groups()
 
     def edit(self, name, **node):
         since = self.store.of(KIND_NAMED["Node"].model)[name].metadata.creation_timestamp.isoformat()
         self.put(member(name, since=since, **node))
-        self.fleet.node_groups()
+        self.registry.node_groups()
 
     def occupy(self, name, requests=None):
         """Runs a workload pod on the node: with these requests, or else with a claim."""
@@ -83,31 +83,31 @@ class OneGroup:
             if requests
             else manifests.pod(pod, claim="one-gpu", nodeName=name)
         )
-        self.fleet.node_groups()
+        self.registry.node_groups()
 
     def remove(self, kind, key):
         self.store.remove(KIND_NAMED[kind].model, key)
 
     def wait(self, **span):
         self.now += timedelta(**span)
-        self.fleet.notice_time()
+        self.registry.notice_time()
 
     def cluster(self):
-        return Cluster(self.store.snapshot(), self.fleet.node_groups(), self.config, self.now)
+        return Cluster(self.store.snapshot(), self.registry.node_groups(), self.config, self.now)
 
     def to_buy(self):
         """How many nodes a plan adds."""
         return sum(scale_up.nodes for scale_up in plan(self.cluster()).scale_ups)
 
     def state(self, name):
-        return self.fleet.assessment(name).state
+        return self.registry.assessment(name).state
 
     def reasons(self, name):
-        return "; ".join(self.fleet.assessment(name).reasons)
+        return "; ".join(self.registry.assessment(name).reasons)
 
     @property
     def template(self):
-        return self.fleet.template("gpu")
+        return self.registry.template("gpu")
 
     @property
     def labels(self):
@@ -118,11 +118,11 @@ class OneGroup:
 
     @property
     def upcoming(self):
-        return self.fleet.node_groups()["gpu"].upcoming
+        return self.registry.node_groups()["gpu"].upcoming
 
     @property
     def memory(self):
-        return self.fleet.tracked("gpu").memory
+        return self.registry.tracked("gpu").memory
 
     @property
     def device_count(self):

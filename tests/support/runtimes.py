@@ -44,7 +44,7 @@ async def running(kubeconfig, *, calling=False, dry_run=False, **keys):
         backend = make_backend(config, source, read_only=dry_run)
         runtime = Runtime(config, source, backend, clock=Clock(), dry_run=dry_run)
         try:
-            runtime.fleet.configure(config)
+            runtime.registry.configure(config)
             await runtime.start()
             if calling:
                 runtime.leadership.note_call()

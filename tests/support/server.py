@@ -7,7 +7,7 @@ import grpc
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderStub
 from taintwise_server.wire.kubernetes import node_from_wire, slice_from_wire
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from tests.support.programs import TAINTWISE, Process, free_port, is_listening
 
 
@@ -41,7 +41,9 @@ class Provider:
 
     def template(self, group="gpu"):
         reply = self.call("NodeGroupTemplateNodeInfo", id=group)
-        return Machine(node_from_wire(reply.nodeBytes), tuple(map(slice_from_wire, reply.resourceSliceBytes)))
+        return NodeWithSlices(
+            node_from_wire(reply.nodeBytes), tuple(map(slice_from_wire, reply.resourceSliceBytes))
+        )
 
     def template_taints(self, group="gpu"):
         """Each taint's key, once for the node and once for each device that has it."""

@@ -88,7 +88,7 @@ class Braked(OneGroup):
     def __init__(self, entry):
         super().__init__(entry)
         self.brake = Brake(BrakeConfig(), self, lambda: self.now)
-        self._arrivals = Arrivals(self.fleet, self.brake, self, lambda: self.now)
+        self._arrivals = Arrivals(self.registry, self.brake, self, lambda: self.now)
         self.review()
 
     def group(self, group_id):
@@ -100,7 +100,7 @@ class Braked(OneGroup):
 
     def review(self):
         self.resize(len(self.store.of(Node)))
-        self._arrivals.review(self.fleet.groups["gpu"])
+        self._arrivals.review(self.registry.groups["gpu"])
 
     def boot(self, names, **node):
         for name in names:
@@ -255,7 +255,7 @@ def test_an_order_in_place_of_a_withdrawn_one_is_new_even_if_nobody_looked_betwe
     gpu.wait(minutes=20)
 
     for gpu.target in (0, 1):
-        gpu.fleet.backend_changed("gpu")
-        assert gpu.fleet.groups["gpu"].target_size == gpu.target
+        gpu.registry.backend_changed("gpu")
+        assert gpu.registry.groups["gpu"].target_size == gpu.target
 
     assert gpu.upcoming == 1

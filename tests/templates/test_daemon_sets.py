@@ -63,7 +63,7 @@ def admitted(specified, *running):
     for index, cpu in enumerate(running):
         gpu.join(f"n{index}")
         gpu.put(pod(f"agent-{index}", OWNED, cpu=cpu, nodeName=f"n{index}"))
-        gpu.fleet.node_groups()
+        gpu.registry.node_groups()
     for index in range(len(running)):
         gpu.remove("Pod", f"default/agent-{index}")
         gpu.remove("Node", f"n{index}")
@@ -92,6 +92,6 @@ def test_the_autoscaler_is_told_of_less_room_by_what_admission_adds(spec, cpu):
     gpu = admitted("1", "4")
     gpu.put(workload("DaemonSet", "agent", cpu="1", **spec))
 
-    reply = TemplateReplies(SimpleNamespace(fleet=gpu.fleet), with_view=True).reply("gpu")
+    reply = TemplateReplies(SimpleNamespace(registry=gpu.registry), with_view=True).reply("gpu")
 
     assert reply.nodeInfo.status.allocatable["cpu"].string == cpu

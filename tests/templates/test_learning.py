@@ -221,7 +221,7 @@ def test_a_device_that_a_daemon_set_holds_is_tainted_for_as_long_as_the_set_exis
     gpu.put(pod("agent-a", owner, nodeName="a", resourceClaims=[{"name": "gpu", "resourceClaimName": "c"}]))
     assert gpu.taint_keys == []
     gpu.put(manifest("ResourceClaim", "c", {"namespace": "default"}, status=status))
-    gpu.fleet.node_groups()
+    gpu.registry.node_groups()
     gpu.join("b")
 
     assert [(d.device, d.source) for d in gpu.template.decisions] == [("gpu-3", "default/agent")] * held

@@ -48,7 +48,7 @@ def test_an_order_keeps_its_age_and_a_started_node_stays_started(is_standby):
     second = OneGroup(group(), *present, target=2, memory=None if is_standby else memory)
     if is_standby:
         assert second.state("a") == "STARTING"
-        second.fleet.tracked("gpu").adopt(memory)
+        second.registry.tracked("gpu").adopt(memory)
         second.resize(2)
 
     assert (second.state("a"), second.upcoming) == ("ATYPICAL", 1)

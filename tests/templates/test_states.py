@@ -142,7 +142,7 @@ def test_a_node_that_has_outrun_its_allowance_never_starts_again():
     gpu.wait(minutes=15)
     assert gpu.state("a") == "ATYPICAL"
 
-    gpu.fleet.configure(convert({"maxNodeStartupTime": "1h"}, Config))
+    gpu.registry.configure(convert({"maxNodeStartupTime": "1h"}, Config))
     gpu.put(resource_slice("a", gpus(8, taints=[BOOT])))
     assert gpu.state("a") == "ATYPICAL"
 
@@ -264,9 +264,9 @@ def test_upcoming_counts_orders_and_starting_nodes_until_nobody_counts_on_them()
     gpu.join("starting", taints=[BOOT])
     gpu.join("not-ready-yet", ready="False")
 
-    described = gpu.fleet.node_groups()["gpu"]
+    described = gpu.registry.node_groups()["gpu"]
     assert (described.upcoming, described.arriving) == (3, {"starting", "not-ready-yet"})
 
     gpu.wait(minutes=16)
-    described = gpu.fleet.node_groups()["gpu"]
+    described = gpu.registry.node_groups()["gpu"]
     assert (described.upcoming, described.arriving) == (0, set())

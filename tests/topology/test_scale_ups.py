@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from taintwise_simulator.templates.states import Assessment, NodeState
 from tests.support import manifests
-from tests.support.engine import blueprint_of, node_group
+from tests.support.engine import base_template_of, node_group
 from tests.support.manifests import DRIVER, ROOM, rule, taint
 from tests.topology.gangs import HOST, IN_A_RACK, RACK, flavor, host, job, labels, placed, pod_set, workload
 
@@ -71,9 +71,9 @@ def test_the_answer_names_the_domain_and_the_cost():
 
 
 def spanning_racks():
-    learned = replace(blueprint_of(manifests.group(labels=labels("r2"))), learned_from="c")
+    learned = replace(base_template_of(manifests.group(labels=labels("r2"))), learned_from="c")
     members = dict.fromkeys("abc", Assessment(NodeState.TYPICAL))
-    return dataclasses.replace(group("wide", "r2", state={"nodes": members}), blueprint=learned)
+    return dataclasses.replace(group("wide", "r2", state={"nodes": members}), base_template=learned)
 
 
 @pytest.mark.parametrize(

@@ -26,22 +26,22 @@ async def test_a_client_that_stops_reading_is_dropped_while_another_is_served(tm
     ) as runtime:
         view = View(runtime, None, stall_seconds=2)
         address = await view.start(Address("127.0.0.1", 0), pair.server_context())
-        audience = view.audiences["Node"]
+        watchers = view.watchers_by_kind["Node"]
         _, stalled = await asyncio.open_connection(*address, ssl=trust)
         stalled.write(b"GET /api/v1/nodes?watch=true HTTP/1.1\r\nHost: view\r\n\r\n")
         async with (
             aiohttp.ClientSession() as session,
             session.get(f"https://{address}/api/v1/nodes?watch=true", ssl=trust) as reader,
         ):
-            await until(lambda: audience.watchers == 2, "both to watch")
+            await until(lambda: watchers.watchers == 2, "both to watch")
             for index in range(300):
                 await runtime.source.create(node(f"n{index}") | {"padding": "x" * 100_000})
 
             events = 0
             while events < 300:
                 events += (await reader.content.readany()).count(b"\n")
-            await until(lambda: audience.dropped == 1, "the stalled client to be dropped")
-            assert audience.watchers == 1
+            await until(lambda: watchers.dropped == 1, "the stalled client to be dropped")
+            assert watchers.watchers == 1
         stalled.transport.abort()
         await view.close()
 

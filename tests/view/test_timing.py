@@ -1,6 +1,6 @@
 """The view's delays, on a clock that the test turns."""
 
-from taintwise_server.view.audience import Audience
+from taintwise_server.view.audience import Watchers
 from taintwise_simulator.templates.states import NodeState
 from taintwise_simulator.view.ordering import UNALTERED, Showing
 from taintwise_simulator.view.slices import template_slices
@@ -39,36 +39,36 @@ def test_a_node_without_slices_has_nothing_to_wait_for():
 
 def test_a_watch_is_awaited_for_a_minute_and_its_renewal_is_no_gap():
     now = 0
-    audience = Audience(lambda: now)
+    watchers = Watchers(lambda: now)
     now = 59
-    assert audience.is_awaited
+    assert watchers.is_awaited
     now = 66
-    assert not audience.is_awaited
+    assert not watchers.is_awaited
 
-    audience.joined()
+    watchers.joined()
     now = 400
-    audience.left(timed_out=True)
-    assert audience.is_current
-    audience.joined()
-    assert audience.is_current
+    watchers.left(timed_out=True)
+    assert watchers.is_current
+    watchers.joined()
+    assert watchers.is_current
 
-    audience.left(timed_out=False)
-    audience.joined()
-    assert audience.is_awaited
+    watchers.left(timed_out=False)
+    watchers.joined()
+    assert watchers.is_awaited
     now = 402
-    assert audience.is_current
+    assert watchers.is_current
 
 
 def test_a_client_that_was_told_to_list_again_is_awaited_through_its_next_back_off():
     now = 0
-    audience = Audience(lambda: now)
+    watchers = Watchers(lambda: now)
     now = 55
-    audience.asked()
+    watchers.asked()
 
     now = 114
-    assert audience.is_awaited
+    assert watchers.is_awaited
     now = 121
-    assert not audience.is_awaited
+    assert not watchers.is_awaited
 
 
 def test_template_slices_end_with_the_release_that_reads_them_from_the_reply():

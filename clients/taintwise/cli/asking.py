@@ -74,7 +74,7 @@ class Asker:
         from taintwise_server.runtime import open_runtime
 
         async with open_runtime(self.inputs.config_source().load(), origin, serving=False) as runtime:
-            runtime.fleet.configure(runtime.config)
+            runtime.registry.configure(runtime.config)
             answer, cluster = await question.prepare(runtime), runtime.cluster()
         if origin.on_progress:
             origin.on_progress("Working out the answer")

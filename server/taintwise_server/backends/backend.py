@@ -10,7 +10,7 @@ from taintwise_server.config.schema import Config, GroupOptions
 from taintwise_server.errors import Grounds, Refused
 from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 # In `Backend.faults`, the subject that stands for all of it.
 WHOLE_BACKEND = ""
@@ -47,7 +47,7 @@ class BackendGroup:
     max_size: int
     target_size: int
     instances: tuple[Instance, ...] = ()
-    declared: Machine | None = None
+    declared: NodeWithSlices | None = None
     hourly_price: float | None = None
     options: GroupOptions = GroupOptions()
     fault: str = ""  # why this is only its last known state, and it may not be changed

@@ -13,7 +13,7 @@ from taintwise_simulator.objects.meta import ObjectMeta
 from taintwise_simulator.objects.node import Node, NodeSpec, NodeStatus
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.declaration import check_complete
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 
 class Entries:
@@ -39,7 +39,7 @@ class Entries:
         return {id_: problem for id_ in self._entries if id_ not in found}
 
 
-def if_complete(machine: Machine | None) -> Machine | None:
+def if_complete(machine: NodeWithSlices | None) -> NodeWithSlices | None:
     """A template without room would only mislead. The group then waits to learn one."""
     try:
         if machine:
@@ -54,7 +54,7 @@ def merged_taints(*layers: tuple[Taint, ...]) -> tuple[Taint, ...]:
     return tuple({(taint.key, taint.effect): taint for layer in layers for taint in layer}.values())
 
 
-def _merged(base: Machine | None, added: Machine | None) -> Machine | None:
+def _merged(base: NodeWithSlices | None, added: NodeWithSlices | None) -> NodeWithSlices | None:
     if base is None or added is None:
         return base or added
     below, above = base.node, added.node
@@ -67,4 +67,4 @@ def _merged(base: Machine | None, added: Machine | None) -> Machine | None:
         ),
     )
     kept = tuple(slice_ for slice_ in base.slices if slice_.spec.driver not in added.drivers)
-    return Machine(node, kept + added.slices)
+    return NodeWithSlices(node, kept + added.slices)

@@ -5,15 +5,15 @@ from collections.abc import Container, Iterable
 from taintwise_server.config.schema import SimulatedMachines
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
 from taintwise_simulator.objects.names import DNS_SUBDOMAIN, LABEL_VALUE, QUALIFIED_NAME
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 
-def plugin_resources(machine: Machine) -> set[str]:
+def plugin_resources(machine: NodeWithSlices) -> set[str]:
     """The extended resources, which a device plugin reports."""
     return {name for name in (*machine.node.status.capacity, *machine.node.allocatable) if "/" in name}
 
 
-def check_boot(boot: SimulatedMachines, declared: Machine) -> None:
+def check_boot(boot: SimulatedMachines, declared: NodeWithSlices) -> None:
     _check_among("absentDrivers", boot.absent_drivers, declared.drivers, "driver", "resourceSlices")
     resources = plugin_resources(declared)
     _check_among("absentResources", boot.absent_resources, resources, "extended resource", "node.status")

@@ -9,7 +9,7 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.settings import RELEASE_FORM
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices, within
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 _OLDEST_AUTOSCALER = (1, 32)
 
@@ -46,14 +46,14 @@ def validate(config: Config) -> None:
             _check_group(group, simulated=config.backend.kind == "simulated")
 
 
-def declared_machine(group: GroupConfig) -> Machine | None:
+def declared_machine(group: GroupConfig) -> NodeWithSlices | None:
     """With a real back end the node may be partial, or empty."""
     if group.node is None and not group.resource_slices:
         return None
     with within("node"):
         node = Node() if group.node is None else declared_node(group.node)
     try:
-        return Machine(node, declared_slices(group.resource_slices))
+        return NodeWithSlices(node, declared_slices(group.resource_slices))
     except FieldError as error:
         raise FieldError(f"resourceSlices{error.field}", error.value, error.problem) from None
 
@@ -101,7 +101,7 @@ def _check_group(group: GroupConfig, *, simulated: bool) -> None:
         _check_simulated_group(group, machine)
 
 
-def _check_simulated_group(group: GroupConfig, machine: Machine | None) -> None:
+def _check_simulated_group(group: GroupConfig, machine: NodeWithSlices | None) -> None:
     if group.max_size is None:
         raise FieldError("maxSize", NO_VALUE, "it is missing; add the most nodes that the group may have")
     if (initial := group.simulated.initial_size) > group.max_size:
@@ -113,4 +113,4 @@ def _check_simulated_group(group: GroupConfig, machine: Machine | None) -> None:
         with within("node"):
             check_complete(machine)
     with within("simulated"):
-        check_boot(group.simulated, machine or Machine(Node()))
+        check_boot(group.simulated, machine or NodeWithSlices(Node()))

@@ -53,7 +53,7 @@ async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) ->
     async def start(config: Config, *, read_only: bool) -> Runtime:
         runtime = Runtime(config, source, make_backend(config, source, read_only=read_only, once=True))
         stack.push_async_callback(runtime.close)
-        runtime.fleet.configure(config)
+        runtime.registry.configure(config)
         await runtime.start(serving=False)
         return runtime
 
@@ -96,16 +96,16 @@ async def _gather(runtime: Runtime, config: Config, targets: list[Autoscaler] | 
 
 
 def _machines(runtime: Runtime) -> Iterator[KnownMachine]:
-    for group in runtime.fleet.groups.values():
+    for group in runtime.registry.groups.values():
         for instance in group.instances:
-            node = runtime.fleet.node_of(instance)
+            node = runtime.registry.node_of(instance)
             yield KnownMachine(
                 group.id, instance.id, node.name if node else "", instance.state is InstanceState.RUNNING
             )
 
 
 def _brakes(runtime: Runtime) -> Iterator[Fault]:
-    for group_id in runtime.fleet.groups:
+    for group_id in runtime.registry.groups:
         try:
             runtime.brake.check(group_id)
         except Refused as refusal:

@@ -18,7 +18,7 @@ class TooLargeError(Exception):
         super().__init__(f"more than {what}, which is the limit; send less at once")
 
 
-class Allowance:
+class MemoryBudget:
     """For all of one request. Raises TooLargeError."""
 
     def __init__(self) -> None:

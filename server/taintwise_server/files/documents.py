@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from json import JSONDecodeError
 
-from taintwise_server.files.allowance import Allowance
+from taintwise_server.files.allowance import MemoryBudget
 from taintwise_server.files.document import TOO_DEEP, Document, TextError, is_too_deep
 from taintwise_server.files.json_parser import parse_json
 from taintwise_server.files.text import name_of, read_text, refusal
@@ -37,21 +37,21 @@ def read_single_document(path: str | os.PathLike[str]) -> object:
     return first.content if first else None
 
 
-def parse_documents(text: str, allowance: Allowance | None = None) -> Iterable[Document]:
+def parse_documents(text: str, budget: MemoryBudget | None = None) -> Iterable[Document]:
     """Raises TextError, or TooLargeError."""
     if not _JSON_START.match(text):
-        return parse_yaml(text, allowance)
-    unspent = copy(allowance)
+        return parse_yaml(text, budget)
+    unspent = copy(budget)
     try:
-        return parse_json(text, allowance)
+        return parse_json(text, budget)
     except JSONDecodeError as error:
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             raise TextError(error.lineno, "the JSON ends too soon, so the file was cut short") from None
         fault = TextError(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
     # YAML can start like JSON, and go on with comments, bare words or `---`.
-    if allowance and unspent:
-        allowance.values, allowance.collections = unspent.values, unspent.collections
+    if budget and unspent:
+        budget.values, budget.collections = unspent.values, unspent.collections
     try:
-        return list(parse_yaml(text, allowance))
+        return list(parse_yaml(text, budget))
     except TextError as yaml_fault:
         raise (yaml_fault if "\n---" in text else fault) from None

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from taintwise_server.files.allowance import Allowance
+from taintwise_server.files.allowance import MemoryBudget
 from taintwise_server.files.document import TOO_DEEP, Document, TextError, finite_float, line_at
 
 LONG_TEXT = 2**22
@@ -17,26 +17,26 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 _ESCAPED_COLON = re.compile(r"\\u003[aA]")
 
 
-def parse_json(text: str, allowance: Allowance | None = None) -> Iterable[Document]:
+def parse_json(text: str, budget: MemoryBudget | None = None) -> Iterable[Document]:
     """Raises JSONDecodeError for text that is not JSON, and TextError for JSON that we refuse."""
     line = line_at(text, first.start()) if (first := _VALUE_START.search(text)) else 1
-    if allowance:  # All of it is kept, so parts would save nothing.
-        allowance.spend_on_json(text)
-        return _parse_whole(text, line, allowance)
+    if budget:  # All of it is kept, so parts would save nothing.
+        budget.spend_on_json(text)
+        return _parse_whole(text, line, budget)
     if len(text) > LONG_TEXT and (long_list := _split_list(text)):
         return _in_parts(*long_list, line)
     return _parse_whole(text, line)
 
 
-def _parse_whole(text: str, line: int, allowance: Allowance | None = None) -> list[Document]:
+def _parse_whole(text: str, line: int, budget: MemoryBudget | None = None) -> list[Document]:
     try:
         content = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
-        return _parse_carefully(text, allowance)
+        return _parse_carefully(text, budget)
     # msgspec keeps the last of two equal keys. If it dropped one, a colon has gone with it.
     if msgspec.json.encode(content).count(b":") != text.count(":") or _ESCAPED_COLON.search(text):
         del content
-        return _parse_carefully(text, allowance)
+        return _parse_carefully(text, budget)
     return [Document(content, line)]
 
 
@@ -67,7 +67,7 @@ class _RepeatedKeyError(Exception):
     pass
 
 
-def _parse_carefully(text: str, allowance: Allowance | None) -> list[Document]:
+def _parse_carefully(text: str, budget: MemoryBudget | None) -> list[Document]:
     decoder = json.JSONDecoder(
         object_pairs_hook=_mapping, parse_int=_integer, parse_float=finite_float, parse_constant=str
     )
@@ -75,8 +75,8 @@ def _parse_carefully(text: str, allowance: Allowance | None) -> list[Document]:
     while found := _VALUE_START.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
-        if allowance:
-            allowance.spend(1)
+        if budget:
+            budget.spend(1)
         try:
             content, end = decoder.raw_decode(text, start)
         except RecursionError:

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from taintwise_server.files.allowance import Allowance
+from taintwise_server.files.allowance import MemoryBudget
 from taintwise_server.files.document import (
     MAX_ALIASED_CHARACTERS,
     MAX_DEPTH,
@@ -34,10 +34,10 @@ _TEXT_TAGS = {"!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "binary", "
 _OTHER_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 
 
-def parse_yaml(text: str, allowance: Allowance | None = None) -> Iterator[Document]:
+def parse_yaml(text: str, budget: MemoryBudget | None = None) -> Iterator[Document]:
     """Raises TextError, or TooLargeError."""
     try:
-        yield from _Builder(text, allowance).documents()
+        yield from _Builder(text, budget).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can meet its own limit first
@@ -50,8 +50,8 @@ def parse_yaml(text: str, allowance: Allowance | None = None) -> Iterator[Docume
 
 
 class _Builder:
-    def __init__(self, text: str, allowance: Allowance | None) -> None:
-        self._allowance = allowance
+    def __init__(self, text: str, budget: MemoryBudget | None) -> None:
+        self._budget = budget
         self._next_event: Any = yaml.CSafeLoader(text).get_event
         self._anchors: dict[str, tuple[Any, int]] = {}  # a value, and its length with aliases written out
         self._aliased = 0
@@ -68,8 +68,8 @@ class _Builder:
         kind, aliased_before = type(event), self._aliased
         if kind is yaml.AliasEvent:
             return self._alias(event)
-        if self._allowance:
-            self._allowance.spend(1, kind is not yaml.ScalarEvent)
+        if self._budget:
+            self._budget.spend(1, kind is not yaml.ScalarEvent)
         if event.tag and event.tag not in _TEXT_TAGS and event.tag not in _OTHER_TAGS:
             raise _fault(event, f"the tag {event.tag} means nothing here; remove it or quote the value")
         if kind is yaml.ScalarEvent:
@@ -93,8 +93,8 @@ class _Builder:
         if self._aliased > MAX_ALIASED_CHARACTERS:
             limit = f"{MAX_ALIASED_CHARACTERS // 2**20} MiB"
             raise _fault(event, f"aliases stand for more than {limit} of text, which is the limit")
-        if self._allowance:
-            self._allowance.spend_on_copy(value, length)
+        if self._budget:
+            self._budget.spend_on_copy(value, length)
         return value
 
     def _list(self, depth: int) -> list[Any]:
@@ -110,8 +110,8 @@ class _Builder:
         while type(event := self._next_event()) is not yaml.MappingEndEvent:
             is_simple = type(event) is yaml.ScalarEvent and not event.anchor
             key = event.value if is_simple else self._value(event, depth + 1)
-            if is_simple and self._allowance:
-                self._allowance.spend(1)
+            if is_simple and self._budget:
+                self._budget.spend(1)
             if type(key) is not str:
                 raise _fault(event, "a key is not text; if this is a template, render it first")
             if key in entries:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from taintwise_server.backends.backend import BackendGroup, GroupReader, Instance, InstanceState
 from taintwise_server.clock import Clock
 from taintwise_server.controller import Controller, Resync
-from taintwise_server.fleet.group import Surroundings, TrackedGroup, stored_progress
+from taintwise_server.fleet.group import GroupContext, TrackedGroup, stored_progress
 from taintwise_server.fleet.index import NodeIndex
 from taintwise_server.fleet.membership import Membership
 from taintwise_server.fleet.policy import LivePolicy
@@ -35,7 +35,7 @@ _CHANGES = ""  # the controller's key for finding the groups to settle; the othe
 _log = logging.getLogger(__name__)
 
 
-class Fleet:
+class NodeGroupRegistry:
     def __init__(self, store: Store, backend: GroupReader, classifier: TaintClassifier, clock: Clock) -> None:
         """The store must be complete."""
         self.node_listeners: list[Callable[[str], None]] = []  # hear of a node whose state or group changed
@@ -49,7 +49,7 @@ class Fleet:
         self._node_with_id: dict[str, str] = {}
         self._found_at_start = set(store.of(Node))
         self._unread: set[str] = set()  # groups that changed in the back end
-        self._unfiled: set[str] = set()  # nodes that changed
+        self._dirty_nodes: set[str] = set()  # nodes that changed
         self._unsettled: set[str] = set()  # groups that must be judged again
         self.controller = Controller(
             "groups", self._reconcile, resync=Resync(_TICK_SECONDS, lambda: [_CHANGES])
@@ -70,7 +70,7 @@ class Fleet:
         if not self._is_configured and _judging_settings(before) != _judging_settings(settings):
             # Starting ends for good, and learning remembers, so what the defaults led to must be forgotten.
             self._unread.update(self._tracked)
-            self._unfiled.update(self._group_of_node)
+            self._dirty_nodes.update(self._group_of_node)
             self._tracked.clear()
             self._group_of_node.clear()
         self._is_configured = True
@@ -123,7 +123,7 @@ class Fleet:
             self.tracked(key)
             return
         if failed:
-            self._unfiled.update(self._store.of(Node))
+            self._dirty_nodes.update(self._store.of(Node))
         self.notice_time()
         self._file_nodes()
         for group_id in self._unsettled:
@@ -142,7 +142,7 @@ class Fleet:
         self._unsettled.update(id_ for id_, group in self._tracked.items() if group.recheck_at <= now)
 
     def _touch_node(self, name: str) -> None:
-        self._unfiled.add(name)
+        self._dirty_nodes.add(name)
         self.controller.enqueue(_CHANGES)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
@@ -193,9 +193,9 @@ class Fleet:
         came_or_went = (group is None) == (group_id in self._membership.groups)
         for instance in self._membership.update(group_id, group):
             if node := self.node_of(instance):
-                self._unfiled.add(node.name)
+                self._dirty_nodes.add(node.name)
         if came_or_went:
-            self._unfiled.update(self._store.of(Node))  # any of them may carry its label
+            self._dirty_nodes.update(self._store.of(Node))  # any of them may carry its label
         if group:
             if group_id not in self._tracked:
                 self._tracked[group_id] = TrackedGroup(group_id, self.index, self.remembered.get(group_id))
@@ -204,8 +204,8 @@ class Fleet:
 
     def _file_nodes(self) -> None:
         membership = self.membership
-        while self._unfiled:
-            self._try(_CHANGES, lambda name: self._file_node(name, membership), self._unfiled.pop())
+        while self._dirty_nodes:
+            self._try(_CHANGES, lambda name: self._file_node(name, membership), self._dirty_nodes.pop())
 
     def _file_node(self, name: str, membership: Membership) -> None:
         node = self._store.of(Node).get(name)
@@ -240,7 +240,7 @@ class Fleet:
         group = self._tracked[group_id]
         before = group.template
         policy, daemon_sets = self.policy, self._store.of(DaemonSet)
-        around = Surroundings(
+        around = GroupContext(
             policy.current, policy.settings, daemon_sets, self._volume_labels, self._clock()
         )
         for name in group.settle(self._membership.groups[group_id], around):

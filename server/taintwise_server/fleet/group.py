@@ -17,13 +17,13 @@ from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.settings import Settings
 from taintwise_simulator.taints.classifier import TaintClass
 from taintwise_simulator.templates.anonymise import AttributePatterns, anonymise
-from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.blueprint import BaseTemplate
 from taintwise_simulator.templates.learning import NODES_CONSULTED, History, follow_declaration, learn
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.memory import GroupMemory
 from taintwise_simulator.templates.policy import NodePolicy
 from taintwise_simulator.templates.resources import count_devices
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 from taintwise_simulator.templates.startup import (
     NODE_PART,
     Expectations,
@@ -43,7 +43,7 @@ _TAKES_GROUP_STARTUP_TIME = (1, 37)
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class GroupContext:
     """What a group is judged by, beside its own nodes."""
 
     policy: NodePolicy
@@ -88,14 +88,14 @@ class TrackedGroup:
         self._orders = Orders(memory.orders if memory else {})
         self._joined = 0  # new members since the orders were last counted
         self._startup_time = self._provision_time = timedelta.max
-        self._declared: Blueprint | None = None
-        self._declared_machine: Machine | None = None
+        self._declared: BaseTemplate | None = None
+        self._declared_machine: NodeWithSlices | None = None
         self._anonymised_with: AttributePatterns | None = None
         self._learned_with: object = None
         self._touched: set[str] = set()
 
     @property
-    def blueprint(self) -> Blueprint | None:
+    def base_template(self) -> BaseTemplate | None:
         return (self.history and self.history.learned) or self._declared
 
     @property
@@ -135,7 +135,7 @@ class TrackedGroup:
         if self.history is None or machine != self._declared_machine:
             self._declared_machine, self._anonymised_with = machine, None
             # Without patterns, so that neither a setting nor a release makes the declaration look changed.
-            plain = Blueprint(anonymise(machine, ())) if machine else None
+            plain = BaseTemplate(anonymise(machine, ())) if machine else None
             self.history = follow_declaration(self.history, plain, now)
             self.touch_all()
 
@@ -163,7 +163,7 @@ class TrackedGroup:
         own = count_devices(member.node, self._index.inventory(name).slices)
         return own != count_devices(template.machine.node, template.machine.slices)
 
-    def settle(self, backend: BackendGroup, around: Surroundings) -> list[str]:
+    def settle(self, backend: BackendGroup, around: GroupContext) -> list[str]:
         """Returns the names of the nodes whose state changed, or that wait for something else now."""
         now, before = around.now, _judged_by(self.template)
         self._take_settings(backend, around)
@@ -192,7 +192,7 @@ class TrackedGroup:
             backend.max_size,
             backend.target_size,
             backend.hourly_price,
-            self.blueprint,
+            self.base_template,
             nodes={name: member.assessment for name, member in self.members.items()},
             upcoming=len(arriving) + max(awaited, 0),
             arriving=arriving,
@@ -203,7 +203,7 @@ class TrackedGroup:
         failed = sum(i.error is not None and i.state is InstanceState.CREATING for i in backend.instances)
         return backend.target_size - sum(not member.leaving for member in self.members.values()) - failed
 
-    def _take_settings(self, backend: BackendGroup, around: Surroundings) -> None:
+    def _take_settings(self, backend: BackendGroup, around: GroupContext) -> None:
         settings, options, patterns = around.settings, backend.options, around.policy.patterns
         own = (
             options.max_node_startup_time
@@ -216,9 +216,9 @@ class TrackedGroup:
         self._provision_time = (options.max_node_provision_time or settings.max_node_provision_time).span
         if patterns != self._anonymised_with:
             machine, self._anonymised_with = self._declared_machine, patterns
-            self._declared = Blueprint(anonymise(machine, patterns)) if machine else None
+            self._declared = BaseTemplate(anonymise(machine, patterns)) if machine else None
 
-    def _judge_startups(self, around: Surroundings, template_before: object) -> bool:
+    def _judge_startups(self, around: GroupContext, template_before: object) -> bool:
         """Returns whether a node has finished that may change the template which the others are judged by."""
         if _judged_by(self.template) != template_before:
             self.touch_all()
@@ -236,23 +236,23 @@ class TrackedGroup:
                     break
         return finished
 
-    def _would_finish(self, member: Member, around: Surroundings) -> bool:
+    def _would_finish(self, member: Member, around: GroupContext) -> bool:
         return not member.is_model and self._judge(member, around).progress.has_finished
 
-    def _judge(self, member: Member, around: Surroundings) -> Startup:
-        seen = self._index.sighting(member.node, around.policy.patterns)
+    def _judge(self, member: Member, around: GroupContext) -> Startup:
+        seen = self._index.observation(member.node, around.policy.patterns)
         taints = self._declared.machine.node.spec.taints if self._declared else ()
         expected = Expectations(self.template, taints, around.policy, self._startup_time)
         return judge_startup(seen, member.progress, expected, around.now)
 
-    def _sight(self, member: Member, policy: NodePolicy) -> Sighting:
+    def _sight(self, member: Member, policy: NodePolicy) -> NodeObservation:
         classes = (policy.classifier.classify(taint.key) for taint in member.node.spec.taints)
         is_stuck = member.progress.overdue and TaintClass.STARTUP in classes
-        return self._index.sighting(
+        return self._index.observation(
             member.node, policy.patterns, was_complete=member.progress.complete, is_stuck=is_stuck
         )
 
-    def _learn(self, around: Surroundings) -> None:
+    def _learn(self, around: GroupContext) -> None:
         history, policy = self.history or History(), around.policy
         models = (m for m in self.members.values() if m.is_model and history.may_learn_from(m.node))
         consulted = heapq.nlargest(NODES_CONSULTED, models, key=_age_rank)
@@ -267,10 +267,10 @@ class TrackedGroup:
         declared = self._declared.machine if self._declared else None
         self.history = learn(history, declared, newest, policy.classifier, around.daemon_sets, around.now)
         self.template = None
-        if blueprint := self.blueprint:
+        if base_template := self.base_template:
             self.template = build_template(
                 self.id,
-                blueprint,
+                base_template,
                 policy.classifier,
                 policy.rules,
                 around.daemon_sets,
@@ -280,7 +280,7 @@ class TrackedGroup:
 
     def _assess(self, member: Member, policy: NodePolicy) -> bool:
         before = member.assessment
-        seen = self._index.sighting(member.node, policy.patterns)
+        seen = self._index.observation(member.node, policy.patterns)
         member.assessment = assess(seen, member.startup, self.template, policy.rules)
         if member.assessment.state is NodeState.STARTING:
             return member.assessment != before

@@ -11,7 +11,7 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.templates.anonymise import BUILT_IN_PATTERNS, AttributePatterns
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 
 Object = TypeVar("Object", bound=KubeObject)
 
@@ -53,14 +53,14 @@ class NodeIndex:
             self._inventories[node_name] = Inventory(self.slices_on(node_name), self._patterns)
         return self._inventories[node_name]
 
-    def sighting(
+    def observation(
         self, node: Node, patterns: AttributePatterns, *, was_complete: bool = False, is_stuck: bool = False
-    ) -> Sighting:
+    ) -> NodeObservation:
         """It reads the live pods and claims, so it must not be kept."""
         if patterns != self._patterns:
             self._patterns, self._inventories = patterns, {}
         pods, claims = self.pods_on(node.name), self._store.of(ResourceClaim)
-        return Sighting(node, self.inventory(node.name), pods, claims, was_complete, is_stuck)
+        return NodeObservation(node, self.inventory(node.name), pods, claims, was_complete, is_stuck)
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
         _refile(self._slices, old, new, lambda slice_: slice_.spec.node_name)

@@ -12,7 +12,7 @@ from taintwise_simulator.objects.meta import KubeObject
 log = logging.getLogger(__name__)
 
 
-class StoreSink:
+class Informer:
     def __init__(self, store: Store, model: type[KubeObject]) -> None:
         self._store, self._model = store, model
         self._siblings = Siblings()

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from taintwise_server.operations.cluster_watch import ObservedCluster
-from taintwise_server.operations.journal import Happening, Journal
+from taintwise_server.operations.journal import Incident, Journal
 from taintwise_server.operations.watched import Watched
 from taintwise_server.runtime import Runtime
 from taintwise_server.sources.source import ClusterSource
@@ -36,7 +36,7 @@ class HealthReport(Report, frozen=True):
     state: State
     faults: list[Fault]
     unserved_kinds: list[str]
-    latest: list[Happening]
+    latest: list[Incident]
 
 
 class Health:
@@ -82,7 +82,7 @@ class Health:
         if runtime := self.runtime:
             yield from (Fault("backend", group, why) for group, why in runtime.group_faults.items())
             yield from (Fault("state", runtime.state_namespace, why) for why in runtime.state.faults)
-            for group in runtime.fleet.groups:
+            for group in runtime.registry.groups:
                 if until := runtime.brake.engaged_until(group):
                     yield Fault("brake", group, f"orders are refused until {until:%Y-%m-%d %H:%M:%S} UTC")
 
@@ -101,7 +101,7 @@ class Health:
                 yield from owner.tasks.faults()
 
     def _note_dropped_viewers(self) -> None:
-        for kind, audience in self.view.audiences.items() if self.view else ():
-            if audience.dropped > self._dropped.get(kind, 0):
-                self._dropped[kind] = audience.dropped
+        for kind, watchers in self.view.watchers_by_kind.items() if self.view else ():
+            if watchers.dropped > self._dropped.get(kind, 0):
+                self._dropped[kind] = watchers.dropped
                 self.journal.note("view", kind, "dropped a client that had stopped reading")

@@ -6,7 +6,7 @@ from taintwise_server.clock import system_clock
 from taintwise_simulator.objects.meta import Report
 
 
-class Happening(Report, frozen=True):
+class Incident(Report, frozen=True):
     time: str
     area: str
     subject: str
@@ -17,11 +17,11 @@ class Journal:
     """Keeps the latest happening of each subject."""
 
     def __init__(self) -> None:
-        self._latest: dict[tuple[str, str], Happening] = {}
+        self._latest: dict[tuple[str, str], Incident] = {}
 
     def note(self, area: str, subject: str, message: str) -> None:
         now = system_clock().isoformat(timespec="seconds")
-        self._latest[area, subject] = Happening(now, area, subject, message)
+        self._latest[area, subject] = Incident(now, area, subject, message)
 
-    def __iter__(self) -> Iterator[Happening]:
+    def __iter__(self) -> Iterator[Incident]:
         return iter(self._latest.values())

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from taintwise_server.files.allowance import Allowance
+from taintwise_server.files.allowance import MemoryBudget
 
 # A shorter request cannot hold too much.
 _HARMLESS_BYTES = 2**18
@@ -11,7 +11,7 @@ _ENTRIES = "google.protobuf.Struct.fields"
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
 
-def spend_on_request(data: bytes, descriptor: Any, allowance: Allowance) -> None:
+def spend_on_request(data: bytes, descriptor: Any, budget: MemoryBudget) -> None:
     """Raises TooLargeError, or ValueError for bytes that are no message."""
     position, enclosing = 0, [(len(data), descriptor)]
     while len(data) > _HARMLESS_BYTES and position < len(data):
@@ -23,7 +23,7 @@ def spend_on_request(data: bytes, descriptor: Any, allowance: Allowance) -> None
         message: Any = field and field.message_type
         if field:
             values = field.is_repeated + (field.full_name == _ENTRIES)
-            allowance.spend(values, bool(message) and message.full_name in _COLLECTIONS)
+            budget.spend(values, bool(message) and message.full_name in _COLLECTIONS)
         if message:
             enclosing.append((position + length, message))
         else:

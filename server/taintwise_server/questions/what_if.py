@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
-from taintwise_server.files.allowance import Allowance, TooLargeError
+from taintwise_server.files.allowance import MemoryBudget, TooLargeError
 from taintwise_server.files.document import TextError
 from taintwise_server.files.documents import parse_documents
 from taintwise_server.files.objects import LoadedObject, load_objects
@@ -21,7 +21,7 @@ from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.overview.groups import group_by_node
 from taintwise_simulator.templates.anonymise import attribute_patterns
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 from taintwise_simulator.templates.states import Assessment, NodeState, assess
 
 _SWAY_NODE_STATES = (Node, ResourceSlice, DeviceTaintRule, DeviceClass)
@@ -31,17 +31,17 @@ class Manifests(Report, frozen=True):
     objects: tuple[Manifest, ...] = ()
     manifests: tuple[str, ...] = ()  # YAML or JSON
 
-    def load(self, label: str, allowance: Allowance | None = None) -> list[LoadedObject]:
+    def load(self, label: str, budget: MemoryBudget | None = None) -> list[LoadedObject]:
         """Raises InputError, which names `label` in place of a file."""
         return load_objects(
-            [*self.objects, *self._documents(label, allowance or Allowance())], label, bounded=True
+            [*self.objects, *self._documents(label, budget or MemoryBudget())], label, bounded=True
         )
 
-    def _documents(self, label: str, allowance: Allowance) -> Iterator[object]:
+    def _documents(self, label: str, budget: MemoryBudget) -> Iterator[object]:
         for number, text in enumerate(self.manifests, 1):
             try:
                 yield from (
-                    document.content for document in parse_documents(text.removeprefix("\ufeff"), allowance)
+                    document.content for document in parse_documents(text.removeprefix("\ufeff"), budget)
                 )
             except (TextError, TooLargeError) as error:
                 raise refusal(f"{label}, text {number}", error) from None
@@ -75,7 +75,7 @@ def _judged_again(group: NodeGroup, newcomers: Iterable[Node], cluster: Cluster)
         if name in group.nodes and group.nodes[name].state is NodeState.STARTING:
             return group.nodes[name]
         inventory = Inventory(snapshot.slices_by_node.get(name, ()), patterns)
-        seen = Sighting(snapshot.of(Node)[name], inventory, snapshot.pods_by_node.get(name, ()), {})
+        seen = NodeObservation(snapshot.of(Node)[name], inventory, snapshot.pods_by_node.get(name, ()), {})
         return assess(seen, None, cluster.templates.get(group.id), cluster.rules)
 
     snapshot, patterns = cluster.snapshot, attribute_patterns(cluster.settings.per_machine_attributes)

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from taintwise_server.backends.backend import BackendGroup, Instance, InstanceState
 from taintwise_server.clock import Clock
 from taintwise_server.events import Events
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.scaler.brake import Brake
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.resources import extended_resources
 from taintwise_simulator.templates.states import NodeState
 
@@ -20,7 +20,7 @@ _FAIR_CHANCE = timedelta(minutes=2)
 @dataclass
 class _Arrival:
     first_seen: datetime
-    expected: Machine | None  # the template back then: learning may follow broken nodes
+    expected: NodeWithSlices | None  # the template back then: learning may follow broken nodes
     judged: bool = False
 
 
@@ -33,14 +33,14 @@ class _Watch:
 
 
 class Arrivals:
-    def __init__(self, fleet: Fleet, brake: Brake, events: Events, clock: Clock) -> None:
-        self._fleet, self._brake, self._events, self._clock = fleet, brake, events, clock
+    def __init__(self, registry: NodeGroupRegistry, brake: Brake, events: Events, clock: Clock) -> None:
+        self._registry, self._brake, self._events, self._clock = registry, brake, events, clock
         self._watches: dict[str, _Watch] = {}
 
     def review(self, group: BackendGroup) -> None:
-        tracked = self._fleet.tracked(group.id)
+        tracked = self._registry.tracked(group.id)
         declaration = tracked.history.declaration if tracked and tracked.history else ""
-        stored = self._fleet.remembered.get(group.id)
+        stored = self._registry.remembered.get(group.id)
         watch = self._watches.setdefault(
             group.id, _Watch(stored.history.declaration if stored else declaration)
         )
@@ -54,7 +54,7 @@ class Arrivals:
                 del watch.arrivals[name]
 
     def _take_in(self, watch: _Watch, group: BackendGroup) -> None:
-        template, now = self._fleet.template(group.id), self._clock()
+        template, now = self._registry.template(group.id), self._clock()
         staying = {i.handle or i.id: i for i in group.instances if i.state is not InstanceState.DELETING}
         # Some providers list an order under a placeholder, until it has a machine.
         placeholders = [
@@ -73,7 +73,7 @@ class Arrivals:
             if watch.group is None:
                 # Found at our start. What is settled by now is either old, or was counted before.
                 lack, arrival.judged = self._lack(instance, arrival)
-                node = self._fleet.node_of(instance)
+                node = self._registry.node_of(instance)
                 age = now - ((node and node.metadata.creation_timestamp) or now)
                 if not lack or age > self._brake.config.usable_within.span:
                     continue
@@ -99,12 +99,12 @@ class Arrivals:
 
     def _lack(self, instance: Instance, arrival: _Arrival) -> tuple[str, bool]:
         """What keeps it from being usable, and whether the time for that is over."""
-        node = self._fleet.node_of(instance)
+        node = self._registry.node_of(instance)
         if node is None:
             return (f"failed: {instance.error.message}", True) if instance.error else ("has no Node", False)
         if not node.is_ready:
             return "is not ready", False
-        assessment = self._fleet.assessment(node.name)
+        assessment = self._registry.assessment(node.name)
         if assessment and assessment.state is NodeState.STARTING:
             return "; ".join(assessment.reasons), False
         if arrival.expected and (missing := self._missing_devices(node, arrival.expected)):
@@ -113,7 +113,7 @@ class Arrivals:
             return f"still {'; '.join(assessment.overdue)}", True
         return "", False
 
-    def _missing_devices(self, node: Node, expected: Machine) -> set[str]:
+    def _missing_devices(self, node: Node, expected: NodeWithSlices) -> set[str]:
         """The drivers and the extended resources of which it has nothing."""
         plugins = (
             extended_resources(expected.node.allocatable).keys() - extended_resources(node.allocatable).keys()
@@ -123,13 +123,15 @@ class Arrivals:
 
     def _serves(self, node: Node) -> bool:
         """Whether pods use the devices that it does have. It was worth buying then, whatever it lacks."""
-        return self._fleet.index.sighting(node, self._fleet.policy.current.patterns).runs_pods_on_devices
+        return self._registry.index.observation(
+            node, self._registry.policy.current.patterns
+        ).runs_pods_on_devices
 
-    def _working(self, node: Node, expected: Machine) -> set[str]:
+    def _working(self, node: Node, expected: NodeWithSlices) -> set[str]:
         """The drivers that give it a device with no blocking taint beyond the expected ones."""
         tolerated = {placed.taint.key for placed in expected.taints()}
-        rules, working = self._fleet.policy.current.rules, set()
-        for slice_ in self._fleet.index.slices_on(node.name):
+        rules, working = self._registry.policy.current.rules, set()
+        for slice_ in self._registry.index.slices_on(node.name):
             driver, pool = slice_.spec.driver, slice_.spec.pool.name
             for device in slice_.spec.devices:
                 taints = (*device.taints, *(rule.spec.taint for rule in rules.naming(driver, pool, device)))
@@ -139,7 +141,7 @@ class Arrivals:
         return working | (expected.drivers - {driver for driver, _ in expected.devices()})
 
     def _report_mismatch(self, instance: Instance) -> None:
-        node = self._fleet.node_of(instance)
+        node = self._registry.node_of(instance)
         if node and node.spec.provider_id != instance.id:
             message = (
                 f"providerID mismatch: Node {node.name} has {node.spec.provider_id!r}, "

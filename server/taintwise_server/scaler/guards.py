@@ -13,7 +13,7 @@ from typing import NamedTuple
 from taintwise_server.backends.backend import BackendGroup, Instance, InstanceState
 from taintwise_server.backends.provider_ids import NodeFinder, ending
 from taintwise_server.errors import Grounds, Refused
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.scaler.unmatched import HOW_TO_EXCLUDE, UnmatchedNodes
 from taintwise_server.sources.source import ClusterSource
 from taintwise_simulator.objects.meta import KubeObject
@@ -33,12 +33,14 @@ class NodeRef(NamedTuple):
 
 
 class DeletionGuard:
-    def __init__(self, fleet: Fleet, source: ClusterSource, settings: Callable[[], Settings]) -> None:
-        self._fleet, self._source, self._settings = fleet, source, settings
+    def __init__(
+        self, registry: NodeGroupRegistry, source: ClusterSource, settings: Callable[[], Settings]
+    ) -> None:
+        self._registry, self._source, self._settings = registry, source, settings
         self._finder = NodeFinder(source.store)
 
     def find(self, group_id: str, ref: NodeRef) -> Instance:
-        found = self._fleet.membership.instance_of(*ref)
+        found = self._registry.membership.instance_of(*ref)
         if found is None or found[0] != group_id:
             raise Refused(
                 Grounds.INVALID_ARGUMENT, f"{ref.name or ref.provider_id!r} is not in group {group_id}"
@@ -58,12 +60,14 @@ class DeletionGuard:
                     await asyncio.sleep(_POLL_SECONDS)
 
     def undrained_pods(self, node: Node) -> list[Pod]:
-        pods = [p for p in self._fleet.index.workload_pods_on(node.name) if not p.metadata.deletion_timestamp]
+        pods = [
+            p for p in self._registry.index.workload_pods_on(node.name) if not p.metadata.deletion_timestamp
+        ]
         # The autoscaler evicts all but the expendable ones, and waits until they have gone.
         return [p for p in pods if not self._settings().is_expendable(p)] if _is_tainted(node) else pods
 
     def check_unused(self, instance: Instance) -> None:
-        node = self._fleet.node_of(instance)
+        node = self._registry.node_of(instance)
         self._check_legible(node)
         if node and (use := self._use_of(node)):
             raise _unsafe(f"Node {node.name} {use}")
@@ -85,12 +89,12 @@ class DeletionGuard:
 
     def check_keeps_nodes(self, group: BackendGroup, size: int) -> None:
         self._check_all_decoded(Node)
-        tracked = self._fleet.tracked(group.id)
+        tracked = self._registry.tracked(group.id)
         nodes = sum(not member.leaving for member in tracked.members.values()) if tracked else 0
         if size < nodes:
             raise _unsafe(f"group {group.id} has {nodes} nodes, and lowering its target removes none of them")
         for instance in group.staying:
-            if self._fleet.node_of(instance) is None:
+            if self._registry.node_of(instance) is None:
                 self.check_unused(instance)
 
     def check_only_orders_go(
@@ -98,7 +102,7 @@ class DeletionGuard:
     ) -> None:
         """For a back end whose size is only a number: no machine may be left over for it to remove."""
         unborn = [
-            i for i in group.staying if i.state is InstanceState.CREATING and not self._fleet.node_of(i)
+            i for i in group.staying if i.state is InstanceState.CREATING and not self._registry.node_of(i)
         ]
         if launching := [instance for instance in unborn if not instance.error]:
             raise _unsafe(
@@ -122,10 +126,10 @@ class DeletionGuard:
             )
 
     def _check_identity(self, ref: NodeRef, instance: Instance) -> None:
-        if rival := self._fleet.membership.rival_of(instance):
+        if rival := self._registry.membership.rival_of(instance):
             both = " and ".join(machine.handle or machine.id for machine in (instance, rival))
             raise _unsafe(f"providerID mismatch: machines {both} both claim to be {ref.name or instance.id}")
-        node = self._fleet.node_of(instance) or self._finder.nodes.get(ref.name)
+        node = self._registry.node_of(instance) or self._finder.nodes.get(ref.name)
         if node and (
             ref.provider_id not in ("", node.spec.provider_id)
             or ref.name not in ("", node.name, ref.provider_id)
@@ -150,11 +154,11 @@ class DeletionGuard:
 
     def _namesakes(self, instance: Instance) -> Iterator[Node]:
         """The Nodes that could be this machine's by their ids or names, and are no other's."""
-        has_node = self._fleet.node_of(instance) is not None
+        has_node = self._registry.node_of(instance) is not None
         names = {ending(instance.id), ending(instance.handle)} - {""}
         named = () if has_node else (n for n in self._finder.nodes.values() if names & _names_of(n))
         for node in (*self._finder.ending_alike(instance.id), *named):
-            owner = self._fleet.membership.instance_of(node.spec.provider_id, node.name)
+            owner = self._registry.membership.instance_of(node.spec.provider_id, node.name)
             if owner[1] == instance if owner else not has_node:
                 yield node
 

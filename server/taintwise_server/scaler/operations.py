@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias
 
 from taintwise_server.backends.backend import Backend, BackendGroup, Call, Instance, InstanceState
 from taintwise_server.errors import Grounds, Refused
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.scaler.brake import Brake
 from taintwise_server.scaler.guards import DeletionGuard, NodeRef
 from taintwise_server.scaler.pending import PendingResizes
@@ -19,7 +19,7 @@ Headroom: TypeAlias = Callable[[str], tuple[int, str] | None]
 
 @dataclass
 class Parts:
-    fleet: Fleet
+    registry: NodeGroupRegistry
     backend: Backend
     pending: PendingResizes
     guard: DeletionGuard
@@ -123,7 +123,7 @@ class Deletion:
         if not self.delta:
             return
         ids = {instance.id for instance in self.instances}
-        still_there = [ref for ref in self._refs if self._parts.fleet.membership.instance_of(*ref)]
+        still_there = [ref for ref in self._refs if self._parts.registry.membership.instance_of(*ref)]
         self.instances = [instance for instance in self._find(group, still_there) if instance.id in ids]
         if len(self.instances) != -self.delta and not self._parts.backend.writes_are_conditional:
             raise Refused(Grounds.UNAVAILABLE, f"the machines of group {group.id} have just changed")
@@ -151,7 +151,7 @@ class Deletion:
     def _without_node(self) -> Instance | None:
         """One that the cloud could not supply is no machine at all."""
         real = (i for i in self.instances if not (i.error and i.error.out_of_resources))
-        return next((i for i in real if self._parts.fleet.node_of(i) is None), None)
+        return next((i for i in real if self._parts.registry.node_of(i) is None), None)
 
 
 def _check_may_shrink(group: BackendGroup, size: int) -> None:

@@ -61,7 +61,7 @@ class Scaler:
         self._ordering: set[str] = set()
 
     def group(self, group_id: str) -> BackendGroup:
-        return _known(group_id, self._parts.fleet.groups.get(group_id))
+        return _known(group_id, self._parts.registry.groups.get(group_id))
 
     def fault(self, group: BackendGroup) -> str:
         """Why the group may not be changed at all, if so."""
@@ -112,7 +112,7 @@ class Scaler:
         await self.decrease_target(group.id, -len(placeholder_ids))
 
     def _unmatched(self) -> UnmatchedNodes:
-        return UnmatchedNodes(self._parts.fleet, self._parts.backend, self._source.store)
+        return UnmatchedNodes(self._parts.registry, self._parts.backend, self._source.store)
 
     async def _run(self, request: _Request) -> None:
         """A caller that gives up must not leave a change half made."""

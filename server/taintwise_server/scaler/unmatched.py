@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 
 from taintwise_server.backends.backend import Backend, BackendGroup
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.sources.store import Store
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
 
@@ -16,12 +16,12 @@ HOW_TO_EXCLUDE = f"if it is in no group, label it {GROUP_LABEL}=none"
 class UnmatchedNodes:
     """Serves one change, and remembers what the back end has said of each Node."""
 
-    def __init__(self, fleet: Fleet, backend: Backend, store: Store) -> None:
-        self._fleet, self._backend, self._nodes = fleet, backend, store.of(Node)
+    def __init__(self, registry: NodeGroupRegistry, backend: Backend, store: Store) -> None:
+        self._registry, self._backend, self._nodes = registry, backend, store.of(Node)
         self._owners: dict[str, str | None] = {}
 
     def __iter__(self) -> Iterator[Node]:
-        membership = self._fleet.membership
+        membership = self._registry.membership
         return (n for n in self._nodes.values() if not membership.instance_of(n.spec.provider_id, n.name))
 
     async def ask_back_end(self, matters: Callable[[Node], object] = bool) -> None:

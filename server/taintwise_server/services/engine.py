@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from taintwise_protos.taintwise.v1 import engine_pb2
 from taintwise_server.errors import Grounds, Refused
-from taintwise_server.files.allowance import Allowance, TooLargeError
+from taintwise_server.files.allowance import MemoryBudget, TooLargeError
 from taintwise_server.files.objects import LoadedObject
 from taintwise_server.questions.catalog import QUESTIONS
 from taintwise_server.questions.mirror import from_message, to_bytes
@@ -103,14 +103,12 @@ class _WhileWanted(Cluster):
 def _decode(
     type_: type[Question[Any]], request: bytes, descriptor: Any
 ) -> tuple[Question[Any], list[LoadedObject]]:
-    allowance = Allowance()
+    budget = MemoryBudget()
     with refusing(DecodeError, TooLargeError, ValueError):
-        spend_on_request(request, descriptor, allowance)
+        spend_on_request(request, descriptor, budget)
         message: Any = message_factory.GetMessageClass(descriptor).FromString(request)
     with refusing():
-        return from_message(message, type_), from_message(message.what_if, Manifests).load(
-            "what_if", allowance
-        )
+        return from_message(message, type_), from_message(message.what_if, Manifests).load("what_if", budget)
 
 
 def _encode(report: Report, descriptor: Any) -> bytes:

@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 class ProviderService(CloudProviderServicer):
     def __init__(self, runtime: Runtime, check_view: Callable[[], None] | None = None) -> None:
         """`check_view` raises Refused while the autoscaler must not act. None: there is no view."""
-        self._runtime, self._fleet, self._scaler = runtime, runtime.fleet, runtime.scaler
+        self._runtime, self._registry, self._scaler = runtime, runtime.registry, runtime.scaler
         self._check_view = check_view
         self._templates = TemplateReplies(runtime, with_view=check_view is not None)
         self._owners: dict[str, tuple[BackendGroup, pb.NodeGroupForNodeResponse]] = {}
@@ -52,14 +52,14 @@ class ProviderService(CloudProviderServicer):
 
     async def NodeGroups(self, request: pb.NodeGroupsRequest, context: Context) -> pb.NodeGroupsResponse:
         return pb.NodeGroupsResponse(
-            nodeGroups=[group_to_wire(group) for _, group in sorted(self._fleet.groups.items())]
+            nodeGroups=[group_to_wire(group) for _, group in sorted(self._registry.groups.items())]
         )
 
     async def NodeGroupForNode(
         self, request: pb.NodeGroupForNodeRequest, context: Context
     ) -> pb.NodeGroupForNodeResponse:
         # The hot path: once a loop for each node, one call after another.
-        node, membership = request.node, self._fleet.membership
+        node, membership = request.node, self._registry.membership
         group_id = membership.group_of(node.providerID, node.name, node.labels)
         group_id = group_id or group_of_placeholder(node.providerID)
         if group_id is None or group_id not in membership.groups:
@@ -79,7 +79,7 @@ class ProviderService(CloudProviderServicer):
         group = self._scaler.group(request.id)
         instances = (*group.instances, *placeholders(group))
         return pb.NodeGroupNodesResponse(
-            instances=(instance_to_wire(i, self._fleet.node_of(i)) for i in instances)
+            instances=(instance_to_wire(i, self._registry.node_of(i)) for i in instances)
         )
 
     @may_refuse
@@ -135,7 +135,7 @@ class ProviderService(CloudProviderServicer):
     async def GPULabel(self, request: pb.GPULabelRequest, context: Context) -> pb.GPULabelResponse:
         if self._upstream and self._runtime.config.gpu_label is None:
             return _if_known(self._upstream.gpu_label)
-        return pb.GPULabelResponse(label=own_gpu_label(self._runtime.config, self._fleet))
+        return pb.GPULabelResponse(label=own_gpu_label(self._runtime.config, self._registry))
 
     @may_refuse
     async def GetAvailableGPUTypes(
@@ -143,8 +143,11 @@ class ProviderService(CloudProviderServicer):
     ) -> pb.GetAvailableGPUTypesResponse:
         if self._upstream and self._runtime.config.gpu_label is None:
             return _if_known(self._upstream.gpu_types)
-        label, response = own_gpu_label(self._runtime.config, self._fleet), pb.GetAvailableGPUTypesResponse()
-        for template in filter(None, map(self._fleet.template, list(self._fleet.groups))):
+        label, response = (
+            own_gpu_label(self._runtime.config, self._registry),
+            pb.GetAvailableGPUTypesResponse(),
+        )
+        for template in filter(None, map(self._registry.template, list(self._registry.groups))):
             if gpu_type := template.machine.node.labels.get(label):
                 response.gpuTypes.get_or_create(gpu_type)
         return response
@@ -153,9 +156,9 @@ class ProviderService(CloudProviderServicer):
     async def PricingNodePrice(
         self, request: pb.PricingNodePriceRequest, context: Context
     ) -> pb.PricingNodePriceResponse:
-        if self._upstream and prices.group_priced(self._fleet, request) not in self._priced_here():
+        if self._upstream and prices.group_priced(self._registry, request) not in self._priced_here():
             return await _passing_on(self._upstream.questions.node_price(request), context)
-        return pb.PricingNodePriceResponse(price=prices.node_price(self._fleet, request))
+        return pb.PricingNodePriceResponse(price=prices.node_price(self._registry, request))
 
     @may_refuse
     async def PricingPodPrice(
@@ -163,7 +166,7 @@ class ProviderService(CloudProviderServicer):
     ) -> pb.PricingPodPriceResponse:
         if self._upstream and not self._priced_here():
             return await _passing_on(self._upstream.questions.pod_price(request), context)
-        return pb.PricingPodPriceResponse(price=prices.pod_price(self._fleet, request))
+        return pb.PricingPodPriceResponse(price=prices.pod_price(self._registry, request))
 
     def _note_caller(self, context: Context) -> None:
         if not is_probe(context):

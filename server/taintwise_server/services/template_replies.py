@@ -18,7 +18,7 @@ class TemplateReplies:
 
     def reply(self, group_id: str, upstream: Reply | None = None) -> Reply:
         """`upstream` is the reply of the provider that we stand in front of."""
-        template = self._runtime.fleet.template(group_id)
+        template = self._runtime.registry.template(group_id)
         if template is None:
             # The one status that every release takes quietly, falling back on a node of the group.
             raise Refused(Grounds.UNIMPLEMENTED, no_template_message(group_id))

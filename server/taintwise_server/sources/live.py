@@ -12,7 +12,7 @@ from taintwise_server.kube.credentials import Credentials
 from taintwise_server.kube.older_layout import in_layout_of
 from taintwise_server.kube.reflector import Reflector, Target, Tuning
 from taintwise_server.kube.resources import Resource
-from taintwise_server.kube.store_sink import StoreSink
+from taintwise_server.kube.store_sink import Informer
 from taintwise_server.sources.source import SourceFault
 from taintwise_server.sources.store import Store
 from taintwise_server.tasks import Tasks
@@ -44,7 +44,7 @@ class LiveCluster:
     ) -> None:
         self.credentials, self.api, self.store = credentials, ApiClient(credentials), Store()
         self._watch, self._progress, self._tuning = watch, progress, tuning or Tuning()
-        self._sinks = {kind.name: StoreSink(self.store, kind.model) for kind in KINDS}
+        self._sinks = {kind.name: Informer(self.store, kind.model) for kind in KINDS}
         self._reflectors = {
             name: Reflector(self.api, Target(kind.group, name, kind.versions), self._sinks[name], tuning)
             for name, kind in KIND_NAMED.items()

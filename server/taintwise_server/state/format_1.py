@@ -14,9 +14,9 @@ from taintwise_simulator.objects.meta import Manifest, Time
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
-from taintwise_simulator.templates.blueprint import Blueprint, DaemonCost, HeldDevice
+from taintwise_simulator.templates.blueprint import BaseTemplate, DaemonCost, HeldDevice
 from taintwise_simulator.templates.learning import History
-from taintwise_simulator.templates.machine import Machine, PlacedTaint
+from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
 from taintwise_simulator.templates.memory import GroupMemory
 
 
@@ -102,7 +102,7 @@ def encode(record: GroupRecord) -> bytes:
     state = _State(
         history.declaration,
         history.learn_after,
-        _store_blueprint(history.learned) if history.learned else None,
+        _store_base_template(history.learned) if history.learned else None,
         history.taints_seen,
         _store_progress(record.memory),
         losses_seen=history.losses_seen,
@@ -124,7 +124,7 @@ def decode(body: bytes) -> GroupRecord:
     history = History(
         declaration=state.declaration,
         learn_after=state.learn_after,
-        learned=_load_blueprint(state.learned) if state.learned else None,
+        learned=_load_base_template(state.learned) if state.learned else None,
         taints_seen=state.taints_seen,
         losses_seen=state.losses_seen,
     )
@@ -166,31 +166,31 @@ def _store_progress(memory: GroupMemory) -> list[_Started]:
     ]
 
 
-def _store_blueprint(blueprint: Blueprint) -> _Learned:
+def _store_base_template(base_template: BaseTemplate) -> _Learned:
     def taints(placed: tuple[PlacedTaint, ...]) -> list[_PlacedTaint]:
         return [_PlacedTaint(p.driver, p.device, to_plain(p.taint)) for p in placed]
 
     return _Learned(
-        to_manifest(blueprint.machine.node),
-        [to_manifest(slice_) for slice_ in blueprint.machine.slices],
-        blueprint.learned_from,
-        blueprint.static_requests,
-        [_HeldDevice(held.driver, held.device, held.daemon_set) for held in blueprint.held],
-        taints(blueprint.unconfirmed),
-        taints(blueprint.expired),
-        {key: _DaemonCost(cost.specified, cost.admitted) for key, cost in blueprint.daemon_costs.items()},
-        sorted(blueprint.uneven_labels),
-        sorted(blueprint.varying_labels),
+        to_manifest(base_template.machine.node),
+        [to_manifest(slice_) for slice_ in base_template.machine.slices],
+        base_template.learned_from,
+        base_template.static_requests,
+        [_HeldDevice(held.driver, held.device, held.daemon_set) for held in base_template.held],
+        taints(base_template.unconfirmed),
+        taints(base_template.expired),
+        {key: _DaemonCost(cost.specified, cost.admitted) for key, cost in base_template.daemon_costs.items()},
+        sorted(base_template.uneven_labels),
+        sorted(base_template.varying_labels),
     )
 
 
-def _load_blueprint(learned: _Learned) -> Blueprint:
+def _load_base_template(learned: _Learned) -> BaseTemplate:
     def taints(placed: list[_PlacedTaint]) -> tuple[PlacedTaint, ...]:
         return tuple(PlacedTaint(p.driver, p.device, convert(p.taint, Taint)) for p in placed)
 
     slices = tuple(from_manifest(ResourceSlice, manifest) for manifest in learned.resource_slices)
-    return Blueprint(
-        machine=Machine(from_manifest(Node, learned.node), slices),
+    return BaseTemplate(
+        machine=NodeWithSlices(from_manifest(Node, learned.node), slices),
         learned_from=learned.learned_from,
         static_requests=learned.static_requests_milli,
         held=tuple(HeldDevice(held.driver, held.device, held.daemon_set) for held in learned.held_devices),

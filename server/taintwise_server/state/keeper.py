@@ -4,7 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from taintwise_server.clock import monotonic
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.leadership import Leadership
 from taintwise_server.scaler.brake import Brake
 from taintwise_server.scaler.pending import PendingResizes
@@ -14,86 +14,97 @@ from taintwise_server.state.record import BrakeState, GroupRecord
 from taintwise_server.tasks import Tasks
 
 if TYPE_CHECKING:
-    from taintwise_server.state.shelf import Shelf
+    from taintwise_server.state.shelf import ConfigMapStore
 
 SECONDS_BETWEEN_WRITES = 5.0
 _PATIENCE_SECONDS = 1  # the autoscaler is waiting
 
 
-class Keeper:
+class StateController:
     def __init__(
-        self, fleet: Fleet, brake: Brake, pending: PendingResizes, leadership: Leadership, tasks: Tasks
+        self,
+        registry: NodeGroupRegistry,
+        brake: Brake,
+        pending: PendingResizes,
+        leadership: Leadership,
+        tasks: Tasks,
     ) -> None:
-        self._fleet, self._brake, self._pending = fleet, brake, pending
+        self._registry, self._brake, self._pending = registry, brake, pending
         self._leadership, self._tasks = leadership, tasks
-        self._shelf: Shelf | None = None  # None: the cluster is embedded, and stores nothing
+        self._config_maps: ConfigMapStore | None = None  # None: the cluster is embedded, and stores nothing
         self._writes: dict[str, tuple[float, asyncio.Task[None]]] = {}
 
     @property
     def unreadable(self) -> dict[str, str]:
         """By the ConfigMap's key, what is wrong with it."""
-        return self._shelf.unreadable if self._shelf else {}
+        return self._config_maps.unreadable if self._config_maps else {}
 
     @property
     def faults(self) -> list[str]:
         """Whatever keeps state from being read or written."""
-        if self._shelf is None:
+        if self._config_maps is None:
             return []
-        unsaved = [why for group_id, why in self._shelf.unsaved.items() if group_id in self._fleet.groups]
-        return [*filter(None, [self._shelf.fault]), *self.unreadable.values(), *unsaved]
+        unsaved = [
+            why for group_id, why in self._config_maps.unsaved.items() if group_id in self._registry.groups
+        ]
+        return [*filter(None, [self._config_maps.fault]), *self.unreadable.values(), *unsaved]
 
     async def open(self, source: ClusterSource, namespace: str, *, watch: bool) -> None:
         if isinstance(source, EmbeddedCluster):
             return
         # Imported here, so that commands on files do not pay for an HTTP client.
         from taintwise_server.sources.live import LiveCluster
-        from taintwise_server.state.shelf import Shelf
+        from taintwise_server.state.shelf import ConfigMapStore
 
         if isinstance(source, LiveCluster):
-            self._shelf = Shelf(source.api, namespace, self._adopt)
-            await self._shelf.open(self._tasks, watch=watch)
+            self._config_maps = ConfigMapStore(source.api, namespace, self._adopt)
+            await self._config_maps.open(self._tasks, watch=watch)
 
     def review(self, group_id: str, *, may_write: bool) -> None:
         record = self._record(group_id)
         if record is None:
             return
-        self._fleet.remembered[group_id] = record.memory  # for a group that goes and comes back
-        if self._shelf is None:
+        self._registry.remembered[group_id] = record.memory  # for a group that goes and comes back
+        if self._config_maps is None:
             return
         last = self._writes.get(group_id)
-        if not (may_write and self._shelf.would_write(group_id, record)):
-            self._shelf.unsaved.pop(group_id, None)
+        if not (may_write and self._config_maps.would_write(group_id, record)):
+            self._config_maps.unsaved.pop(group_id, None)
         elif last is None or (last[1].done() and monotonic() - last[0] >= SECONDS_BETWEEN_WRITES):
-            self._write(self._shelf, group_id, asyncio.Event())
+            self._write(self._config_maps, group_id, asyncio.Event())
 
     async def save_intent(self, group_id: str) -> bool:
         """False: another replica has written first. Other trouble must not stop a group from scaling."""
-        if self._shelf is None:
+        if self._config_maps is None:
             return True
         conflict = asyncio.Event()
-        await asyncio.wait([self._write(self._shelf, group_id, conflict)], timeout=2 * _PATIENCE_SECONDS)
+        await asyncio.wait(
+            [self._write(self._config_maps, group_id, conflict)], timeout=2 * _PATIENCE_SECONDS
+        )
         if not (conflict.is_set() or self._writes[group_id][1].done()):
-            self._shelf.note_failure(group_id, "the API server is slow to answer")
-        if group_id in self._shelf.unsaved:
+            self._config_maps.note_failure(group_id, "the API server is slow to answer")
+        if group_id in self._config_maps.unsaved:
             # Reading may still work, and show that the other replica has an intent of its own.
             await asyncio.wait(
-                [self._tasks.spawn(self._shelf.read_again(group_id))], timeout=_PATIENCE_SECONDS
+                [self._tasks.spawn(self._config_maps.read_again(group_id))], timeout=_PATIENCE_SECONDS
             )
         return not conflict.is_set()
 
     async def save_outcome(self, group_id: str) -> None:
         """If this fails, the stored intent errs on the safe side until the next review."""
-        if self._shelf:
+        if self._config_maps:
             await asyncio.wait(
-                [self._write(self._shelf, group_id, asyncio.Event())], timeout=_PATIENCE_SECONDS
+                [self._write(self._config_maps, group_id, asyncio.Event())], timeout=_PATIENCE_SECONDS
             )
 
-    def _write(self, shelf: "Shelf", group_id: str, conflict: asyncio.Event) -> asyncio.Task[None]:
+    def _write(
+        self, config_maps: "ConfigMapStore", group_id: str, conflict: asyncio.Event
+    ) -> asyncio.Task[None]:
         async def write() -> None:
             record = self._record(group_id)
-            if record and not await shelf.write(group_id, record):
+            if record and not await config_maps.write(group_id, record):
                 conflict.set()
-                await shelf.read_again(group_id)
+                await config_maps.read_again(group_id)
 
         if last := self._writes.get(group_id):
             last[1].cancel()  # Should it land all the same, this one meets a conflict.
@@ -102,7 +113,7 @@ class Keeper:
         return writing
 
     def _record(self, group_id: str) -> GroupRecord | None:
-        tracked = self._fleet.tracked(group_id)
+        tracked = self._registry.tracked(group_id)
         if tracked is None:
             return None
         brake = self._brake.states.get(group_id)
@@ -113,10 +124,10 @@ class Keeper:
     def _adopt(self, group_id: str, record: GroupRecord, before: GroupRecord | None) -> None:
         """The writer has been watching for at least as long as we have, so its word counts for more."""
         self._leadership.note_other_writer()
-        self._fleet.remembered[group_id] = record.memory
+        self._registry.remembered[group_id] = record.memory
         if record.brake or self._brake.states.get(group_id, BrakeState()).failures:
             self._brake.states[group_id] = record.brake or BrakeState()
         self._pending.adopt(group_id, record.resizes, before.resizes if before else ())
-        if tracked := self._fleet.tracked(group_id):
+        if tracked := self._registry.tracked(group_id):
             tracked.adopt(record.memory)
-            self._fleet.backend_changed(group_id)
+            self._registry.backend_changed(group_id)

@@ -32,7 +32,7 @@ _ECHOES_AWAITED = 8
 _log = logging.getLogger(__name__)
 
 
-class Shelf:
+class ConfigMapStore:
     def __init__(self, api: ApiClient, namespace: str, adopt: Adopt) -> None:
         self.unreadable: dict[str, str] = {}  # by the ConfigMap's key, what is wrong
         self.unsaved: dict[str, str] = {}  # by group, why its last write failed

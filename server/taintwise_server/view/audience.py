@@ -11,7 +11,7 @@ _RENEWAL_SECONDS = 2.0
 _PATIENCE_SECONDS = 65.0
 
 
-class Audience:
+class Watchers:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.watchers = 0
         self.dropped = 0  # watchers that stopped reading

@@ -40,24 +40,24 @@ class _ShownNode:
 class Publisher:
     def __init__(self, runtime: Runtime) -> None:
         self.nodes, self.slices, self.daemon_sets = Feed(Node), Feed(ResourceSlice), Feed(DaemonSet)
-        self._runtime, self._store, self._fleet = runtime, runtime.source.store, runtime.fleet
+        self._runtime, self._store, self._registry = runtime, runtime.source.store, runtime.registry
         self._shown: dict[str, _ShownNode] = {}
         self._template_slices: dict[str, set[str]] = {}
         self.controller = Controller("view", _publish)
-        self._has_audience = False
+        self._has_watchers = False
 
     async def start(self) -> None:
         """Returns once the feeds are complete."""
         self._follow(Node, self._publish_node)
         self._follow(ResourceSlice, self._publish_slice)
         self._follow(DaemonSet, self._publish_daemon_set)
-        self._fleet.policy.subscribe(self._rules_changed)
-        self._fleet.node_listeners.append(lambda name: self._queue(self._publish_node, name))
-        self._fleet.template_listeners.append(lambda id_: self._queue(self._publish_template, id_))
-        for group_id in self._fleet.groups:
+        self._registry.policy.subscribe(self._rules_changed)
+        self._registry.node_listeners.append(lambda name: self._queue(self._publish_node, name))
+        self._registry.template_listeners.append(lambda id_: self._queue(self._publish_template, id_))
+        for group_id in self._registry.groups:
             self._queue(self._publish_template, group_id)
         await self.controller.process_queued()
-        self._has_audience = True
+        self._has_watchers = True
 
     def _follow(self, model: type[KubeObject], publish: Callable[[str], None]) -> None:
         def changed(old: KubeObject | None, new: KubeObject | None) -> None:
@@ -68,7 +68,7 @@ class Publisher:
 
     def _rules_changed(self, pool: str | None) -> None:
         reached = (
-            self._store.of(ResourceSlice).values() if pool is None else self._fleet.index.slices_in(pool)
+            self._store.of(ResourceSlice).values() if pool is None else self._registry.index.slices_in(pool)
         )
         for slice_ in reached:
             self._queue(self._publish_slice, slice_.key)
@@ -84,7 +84,7 @@ class Publisher:
             self._shown.pop(name, None)
             self.nodes.remove(name)
             return
-        shown = self._shown.setdefault(name, _ShownNode(Showing() if self._has_audience else UNALTERED))
+        shown = self._shown.setdefault(name, _ShownNode(Showing() if self._has_watchers else UNALTERED))
         state, message = self._state_to_show(name, shown)
         made_from = (self._store.body(Node, name), state, message)
         if made_from != shown.made_from:
@@ -92,12 +92,12 @@ class Publisher:
             shown.made_from = made_from
 
     def _state_to_show(self, name: str, shown: _ShownNode) -> tuple[NodeState | None, str]:
-        assessment = self._fleet.assessment(name)
+        assessment = self._registry.assessment(name)
         if assessment is None:
             shown.showing = UNALTERED
             return None, ""
         now = time.monotonic()
-        has_slices = bool(self._fleet.index.slices_on(name))
+        has_slices = bool(self._registry.index.slices_on(name))
         shown.showing = shown.showing.follow(assessment.state, now, has_slices=has_slices)
         if when := shown.showing.next_change(now):
             self._queue_at(when, self._publish_node, name)
@@ -108,7 +108,7 @@ class Publisher:
         slice_ = self._store.of(ResourceSlice).get(key)
         subject = slice_ or self.slices.shown(key)
         node_name = subject.spec.node_name if isinstance(subject, ResourceSlice) else None
-        if node_name and self._has_audience:
+        if node_name and self._has_watchers:
             self._publish_node(node_name)
             shown = self._shown.get(node_name)
             if shown and time.monotonic() < shown.showing.slices_from:
@@ -118,10 +118,10 @@ class Publisher:
             self.slices.remove(key)
             return
         body = self._store.body(ResourceSlice, key)
-        self.slices.put(slice_, show_slice(body, slice_, self._fleet.policy.current.rules))
+        self.slices.put(slice_, show_slice(body, slice_, self._registry.policy.current.rules))
 
     def _publish_template(self, group_id: str) -> None:
-        template = self._fleet.template(group_id)
+        template = self._registry.template(group_id)
         slices = template_slices(template, self._runtime.config) if template else []
         for name in self._template_slices.get(group_id, set()) - {slice_.name for slice_ in slices}:
             self.slices.remove(name)

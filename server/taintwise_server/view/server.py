@@ -10,7 +10,7 @@ from taintwise_server.errors import Grounds, Refused
 from taintwise_server.listeners import Address
 from taintwise_server.runtime import Runtime
 from taintwise_server.tasks import Tasks
-from taintwise_server.view.audience import Audience
+from taintwise_server.view.audience import Watchers
 from taintwise_server.view.feed import Feed
 from taintwise_server.view.publisher import Publisher
 from taintwise_server.view.query import Query, parse_query
@@ -33,7 +33,7 @@ class View:
             "/apis/resource.k8s.io/v1/resourceslices": publisher.slices,
             "/apis/apps/v1/daemonsets": publisher.daemon_sets,
         }
-        self.audiences: dict[str, Audience] = {}  # by kind
+        self.watchers_by_kind: dict[str, Watchers] = {}  # by kind
         self._runner = web.ServerRunner(
             web.Server(self._handle, handler_cancellation=True, access_log=None), shutdown_timeout=0.1
         )
@@ -44,7 +44,7 @@ class View:
         """Returns the address with the port that it got. Raises OSError."""
         await self._publisher.start()
         self.tasks.start(self._publisher.controller)
-        self.audiences = {feed.kind.name: Audience() for feed in self._feeds.values()}
+        self.watchers_by_kind = {feed.kind.name: Watchers() for feed in self._feeds.values()}
         await self._runner.setup()
         await web.TCPSite(self._runner, address.host, address.port, ssl_context=tls).start()
         return address._replace(port=self._runner.addresses[0][1])
@@ -60,11 +60,11 @@ class View:
             self._publisher.nodes,
             *([] if self._publisher.slices.is_empty else [self._publisher.slices]),
         ]
-        behind = [feed.kind.name for feed in feeds if not self.audiences[feed.kind.name].is_current]
-        if any(self.audiences[kind].is_awaited for kind in behind):
+        behind = [feed.kind.name for feed in feeds if not self.watchers_by_kind[feed.kind.name].is_current]
+        if any(self.watchers_by_kind[kind].is_awaited for kind in behind):
             message = f"waiting for a live watch of {' and '.join(behind)} on the view"
             raise Refused(Grounds.UNAVAILABLE, message)
-        unwatched = [kind for kind in behind if not self.audiences[kind].watchers]
+        unwatched = [kind for kind in behind if not self.watchers_by_kind[kind].watchers]
         if unwatched and unwatched != self._unwatched:
             _log.warning(
                 "the autoscaler does not watch %s through the view, so it will misjudge tainted devices; "
@@ -97,15 +97,18 @@ class View:
 
     async def _stream(self, request: web.BaseRequest, feed: Feed, query: Query) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _JSON})
-        stream, audience = Stream(response, feed, query, self._stall_seconds), self.audiences[feed.kind.name]
+        stream, watchers = (
+            Stream(response, feed, query, self._stall_seconds),
+            self.watchers_by_kind[feed.kind.name],
+        )
         if not query.is_filtered:
-            audience.asked()
+            watchers.asked()
         try:
             await response.prepare(request)
-            await (stream.send_watch(audience) if query.watch else stream.send_list())
+            await (stream.send_watch(watchers) if query.watch else stream.send_list())
         except StalledError:
             _log.warning("dropped a client of the view that stopped reading %s", feed.kind.plural)
-            audience.dropped += 1
+            watchers.dropped += 1
             if request.transport:
                 request.transport.abort()
         except ConnectionError:

@@ -10,7 +10,7 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import web
 
-from taintwise_server.view.audience import Audience
+from taintwise_server.view.audience import Watchers
 from taintwise_server.view.feed import Entry, Feed
 from taintwise_server.view.query import Query
 
@@ -49,14 +49,14 @@ class Stream:
         await self._write(b"," + item if index else item for index, item in enumerate(items))
         await self._write([b"]}"])
 
-    async def send_watch(self, audience: Audience) -> None:
+    async def send_watch(self, watchers: Watchers) -> None:
         ends = time.monotonic() + (self._query.timeout or math.inf)
         version = await self._open()
         if version is None:
             return
         # A filtered watch is a person's, and says nothing about the autoscaler.
-        audience = Audience() if self._query.is_filtered else audience
-        audience.joined()
+        watchers = Watchers() if self._query.is_filtered else watchers
+        watchers.joined()
         try:
             while version is not None and (remaining := ends - time.monotonic()) > 0:
                 with contextlib.suppress(TimeoutError):
@@ -64,7 +64,7 @@ class Stream:
                         await self._feed.wait_past(version)
                 version = await self._catch_up(version)
         finally:
-            audience.left(timed_out=time.monotonic() >= ends)
+            watchers.left(timed_out=time.monotonic() >= ends)
 
     async def _open(self) -> int | None:
         """Sends what the client lacks. Returns its new version, or None if it must list again."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.devices.capacity import Share, share_of
-from taintwise_simulator.devices.order import Ask, Constraint
-from taintwise_simulator.devices.shelf import Shelf
-from taintwise_simulator.devices.stock import Item, Mark
-from taintwise_simulator.devices.supply import Supply
+from taintwise_simulator.devices.order import Constraint, ResolvedRequest
+from taintwise_simulator.devices.shelf import AllocationState
+from taintwise_simulator.devices.stock import PoolDevice, SourcedTaint
+from taintwise_simulator.devices.supply import NodeDevicePools
 from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.reasons import Reason, because
 from taintwise_simulator.objects.slices import Device, DeviceAttribute
@@ -19,7 +19,7 @@ from taintwise_simulator.templates.template import HELD_TAINT
 
 class Candidate(NamedTuple):
     position: int  # in the supply's items
-    stock: int
+    pool: int
     device: Device
     share: Share = ()
     values: tuple[DeviceAttribute | None, ...] = ()  # for each of the request's constraints
@@ -37,19 +37,19 @@ class _Loss(NamedTuple):
 _IN_USE = _Loss(Code.DEVICES_IN_USE)
 
 
-class Shortlist:
+class Candidates:
     """Made before the search starts, from the shelf as it is then."""
 
     def __init__(
         self,
-        ask: Ask,
-        supply: Supply,
-        shelf: Shelf,
+        resolved: ResolvedRequest,
+        node_pools: NodeDevicePools,
+        state: AllocationState,
         verdicts: list[bool | CelFailure],
         fractional_steps: bool,
     ) -> None:
         """`verdicts` are those of the ask's selectors, for each of the supply's items."""
-        self.ask, self._supply, self._shelf = ask, supply, shelf
+        self.resolved, self._node_pools, self._state = resolved, node_pools, state
         self._devices, self._fractional_steps = len(verdicts), fractional_steps
         self.candidates: list[Candidate] = []
         self._losses: Counter[_Loss] = Counter()
@@ -57,8 +57,8 @@ class Shortlist:
         self._members = 0  # of the set that `All` must have whole
         for position, selected in enumerate(verdicts):
             if selected is not False:
-                self._sort(position, *supply.items[position], selected)
-        self.needed = max(self._members, 1) if ask.wants_all else ask.count
+                self._sort(position, *node_pools.items[position], selected)
+        self.needed = max(self._members, 1) if resolved.wants_all else resolved.count
 
     @property
     def traps(self) -> list[Reason]:
@@ -66,9 +66,9 @@ class Shortlist:
 
     def unusable_pools(self) -> Iterator[Reason]:
         """`All` fails on any such pool, even another driver's."""
-        for stock in self._supply.stocks:
-            if stock.problem and (self.ask.wants_all or not stock.is_usable):
-                yield self._reason(Code.UNUSABLE_POOL, subject=stock.key.driver, detail=stock.problem)
+        for pool in self._node_pools.pools:
+            if pool.problem and (self.resolved.wants_all or not pool.is_usable):
+                yield self._reason(Code.UNUSABLE_POOL, subject=pool.key.driver, detail=pool.problem)
 
     def shortage(self) -> Iterator[Reason]:
         """Why there are fewer candidates than needed."""
@@ -80,33 +80,41 @@ class Shortlist:
             yield from self.unusable_pools()
             yield self._reason(Code.TOO_FEW_DEVICES, count=total, total=self._devices, needed=needed)
 
-    def _sort(self, position: int, stock: int, item: Item, selected: bool | CelFailure) -> None:
-        ask, device = self.ask, item.device
-        held = not ask.written.admin_access and self._shelf.is_held(stock, device)
-        if isinstance(selected, CelFailure) and (ask.wants_all or not held):
-            self.candidates.append(Candidate(position, stock, device, trap=self._failure(selected, device)))
+    def _sort(self, position: int, pool: int, item: PoolDevice, selected: bool | CelFailure) -> None:
+        resolved, device = self.resolved, item.device
+        held = not resolved.written.admin_access and self._state.is_held(pool, device)
+        if isinstance(selected, CelFailure) and (resolved.wants_all or not held):
+            self.candidates.append(Candidate(position, pool, device, trap=self._failure(selected, device)))
         if selected is not True:
             return
         self._matching += 1
-        share = share_of(ask.written, device, fractional_steps=self._fractional_steps)
+        share = share_of(resolved.written, device, fractional_steps=self._fractional_steps)
         if isinstance(share, str):
             self._losses[_Loss(Code.DEVICE_CAPACITY, resource=share)] += 1
-        elif short := self._shelf.short_capacity(stock, device, share):
+        elif short := self._state.short_capacity(pool, device, share):
             self._losses[_Loss(Code.DEVICE_CAPACITY, resource=short)] += 1
         else:
-            self._admit(Candidate(position, stock, device, share), item, held)
+            self._admit(Candidate(position, pool, device, share), item, held)
 
-    def _admit(self, candidate: Candidate, item: Item, held: bool) -> None:
-        ask = self.ask
+    def _admit(self, candidate: Candidate, item: PoolDevice, held: bool) -> None:
+        resolved = self.resolved
         self._members += 1
-        marks = [mark for mark in item.marks if _blocks(mark, ask)] if item.marks else []
-        if marks and (certain := {_taint_loss(mark): 1 for mark in marks if mark.certain}):
+        sourced_taints = (
+            [sourced for sourced in item.sourced_taints if _blocks(sourced, resolved)]
+            if item.sourced_taints
+            else []
+        )
+        if sourced_taints and (
+            certain := {_taint_loss(sourced): 1 for sourced in sourced_taints if sourced.certain}
+        ):
             self._losses.update(certain)
         elif held:
             self._losses[_IN_USE] += 1
-        elif marks or ask.constraints:
-            values = tuple(_value_of(constraint, item) for constraint in ask.constraints)
-            self.candidates.append(candidate._replace(values=values, trap=self._doubt(marks, values)))
+        elif sourced_taints or resolved.constraints:
+            values = tuple(_value_of(constraint, item) for constraint in resolved.constraints)
+            self.candidates.append(
+                candidate._replace(values=values, trap=self._doubt(sourced_taints, values))
+            )
         else:
             self.candidates.append(candidate)
 
@@ -114,31 +122,35 @@ class Shortlist:
         code = Code.SELECTOR_FAILED if failure.certain else Code.SELECTOR_UNSUPPORTED
         return self._reason(code, subject=device.name, detail=failure.message)
 
-    def _doubt(self, marks: list[Mark], values: tuple[DeviceAttribute | None, ...]) -> Reason | None:
-        if marks:
-            return self._reason(Code.RULE_UNSUPPORTED, taint=str(marks[0].taint), rule=marks[0].source)
+    def _doubt(
+        self, sourced_taints: list[SourcedTaint], values: tuple[DeviceAttribute | None, ...]
+    ) -> Reason | None:
+        if sourced_taints:
+            return self._reason(
+                Code.RULE_UNSUPPORTED, taint=str(sourced_taints[0].taint), rule=sourced_taints[0].source
+            )
         if any(value and (value.ints or value.bools or value.strings or value.versions) for value in values):
             return self._reason(Code.NOT_MODELLED, detail="constraints on attributes that are lists")
         return None
 
     def _reason(self, code: Code, **fields: object) -> Reason:
-        return because(code, claim=self.ask.claim_name, request=self.ask.name, **fields)
+        return because(code, claim=self.resolved.claim_name, request=self.resolved.name, **fields)
 
 
-def _blocks(mark: Mark, ask: Ask) -> bool:
-    if mark.taint.key == HELD_TAINT.key:
+def _blocks(sourced: SourcedTaint, resolved: ResolvedRequest) -> bool:
+    if sourced.taint.key == HELD_TAINT.key:
         # It stands for an allocation, which no toleration gets around.
-        return not ask.written.admin_access
-    return bool(untolerated((mark.taint,), ask.written.tolerations))
+        return not resolved.written.admin_access
+    return bool(untolerated((sourced.taint,), resolved.written.tolerations))
 
 
-def _taint_loss(mark: Mark) -> _Loss:
-    if mark.taint.key == HELD_TAINT.key:
-        return _Loss(Code.DEVICES_HELD, subject=f"DaemonSet {mark.source}")
-    return _Loss(Code.DEVICE_TAINT, taint=str(mark.taint), rule=mark.source)
+def _taint_loss(sourced: SourcedTaint) -> _Loss:
+    if sourced.taint.key == HELD_TAINT.key:
+        return _Loss(Code.DEVICES_HELD, subject=f"DaemonSet {sourced.source}")
+    return _Loss(Code.DEVICE_TAINT, taint=str(sourced.taint), rule=sourced.source)
 
 
-def _value_of(constraint: Constraint, item: Item) -> DeviceAttribute | None:
+def _value_of(constraint: Constraint, item: PoolDevice) -> DeviceAttribute | None:
     attributes = item.device.attributes
     domain, _, name = constraint.attribute.rpartition("/")
     return attributes.get(constraint.attribute) or (attributes.get(name) if domain == item.driver else None)

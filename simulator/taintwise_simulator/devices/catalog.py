@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from taintwise_simulator.devices.likeness import Likenesses
-from taintwise_simulator.devices.stock import Mark, Marker, PoolKey, Stock
-from taintwise_simulator.devices.supply import Source, Supply
+from taintwise_simulator.devices.stock import DevicePool, PoolKey, SourcedTaint, TaintLookup
+from taintwise_simulator.devices.supply import NodeDevicePools, ReachablePool
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import Device, ResourceSlice, gather_pools
 from taintwise_simulator.objects.snapshot import Snapshot
@@ -17,31 +17,31 @@ from taintwise_simulator.templates.template import Template
 _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS = (1, 35, 0)
 
 
-class Catalog:
+class PoolIndex:
     def __init__(self, snapshot: Snapshot, rules: RuleSet) -> None:
         self._snapshot, self._rules = snapshot, rules
         version = snapshot.server_version
         self._use_incomplete = version is not None and version < _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS
-        self._stocks: dict[PoolKey, Stock] = {}
-        self._template_sources: dict[str, list[Source]] = {}
+        self._pools: dict[PoolKey, DevicePool] = {}
+        self._template_sources: dict[str, list[ReachablePool]] = {}
         self._likenesses = Likenesses()
 
-    def of_node(self, node: Node) -> Supply:
-        return Supply(
+    def of_node(self, node: Node) -> NodeDevicePools:
+        return NodeDevicePools(
             self._published(node, self._snapshot.slices_by_node.get(node.name, ())), self._likenesses
         )
 
-    def of_new_node(self, template: Template, node: Node) -> Supply:
+    def of_new_node(self, template: Template, node: Node) -> NodeDevicePools:
         """Besides the template's devices, it reaches those of the cluster that are on the network."""
         if template.group_id not in self._template_sources:
             self._template_sources[template.group_id] = template_sources(template, self._rules)
         own = [
-            Source(PoolKey(key.driver, f"{node.name}/{key.name}", is_simulated=True), stock, reached)
-            for key, stock, reached in self._template_sources[template.group_id]
+            ReachablePool(PoolKey(key.driver, f"{node.name}/{key.name}", is_simulated=True), pool, reached)
+            for key, pool, reached in self._template_sources[template.group_id]
         ]
-        return Supply([*own, *self._published(node, ())], self._likenesses)
+        return NodeDevicePools([*own, *self._published(node, ())], self._likenesses)
 
-    def _published(self, node: Node, local: Iterable[ResourceSlice]) -> list[Source]:
+    def _published(self, node: Node, local: Iterable[ResourceSlice]) -> list[ReachablePool]:
         roaming = [s for s in self._snapshot.slices_by_node.get(None, ()) if _may_reach(s, node)]
         # A slice of an outdated generation brings its pool to no node.
         keys = {
@@ -49,20 +49,23 @@ class Catalog:
             for slice_ in (*local, *roaming)
             if slice_.spec.pool.generation == self._generations[key := _pool_of(slice_)]
         }
-        return _sources(map(self._stock, keys), node)
+        return _sources(map(self._pool, keys), node)
 
-    def _stock(self, key: PoolKey) -> Stock:
-        if key not in self._stocks:
+    def _pool(self, key: PoolKey) -> DevicePool:
+        if key not in self._pools:
             (pool,) = gather_pools(self._slices_by_pool[key])
-            self._stocks[key] = Stock(pool, self._marks, self._use_incomplete)
-        return self._stocks[key]
+            self._pools[key] = DevicePool(pool, self._sourced_taints, self._use_incomplete)
+        return self._pools[key]
 
-    def _marks(self, driver: str, pool: str, device: Device) -> tuple[Mark, ...]:
+    def _sourced_taints(self, driver: str, pool: str, device: Device) -> tuple[SourcedTaint, ...]:
         if not (device.taints or self._rules.may_reach(pool, device)):
             return ()
         return (
-            *map(Mark, device.taints),
-            *[Mark(rule.spec.taint, rule.name) for rule in self._rules.matching(driver, pool, device)],
+            *map(SourcedTaint, device.taints),
+            *[
+                SourcedTaint(rule.spec.taint, rule.name)
+                for rule in self._rules.matching(driver, pool, device)
+            ],
             *_doubts(self._rules, driver, pool, device),
         )
 
@@ -79,32 +82,34 @@ class Catalog:
         return {key: max(slice_.spec.pool.generation for slice_ in slices) for key, slices in pools}
 
 
-def template_sources(template: Template, rules: RuleSet) -> list[Source]:
-    machine, marker = template.machine, _template_marker(template, rules)
+def template_sources(template: Template, rules: RuleSet) -> list[ReachablePool]:
+    machine, taints_of = template.machine, _template_taints_of(template, rules)
     return _sources(
-        [Stock(pool, marker, use_incomplete=False) for pool in gather_pools(machine.slices)], machine.node
+        [DevicePool(pool, taints_of, use_incomplete=False) for pool in gather_pools(machine.slices)],
+        machine.node,
     )
 
 
-def _sources(stocks: Iterable[Stock], node: Node) -> list[Source]:
-    return [Source(stock.key, stock, stock.reached_from(node)) for stock in stocks]
+def _sources(pools: Iterable[DevicePool], node: Node) -> list[ReachablePool]:
+    return [ReachablePool(pool.key, pool, pool.reached_from(node)) for pool in pools]
 
 
-def _template_marker(template: Template, rules: RuleSet) -> Marker:
+def _template_taints_of(template: Template, rules: RuleSet) -> TaintLookup:
     added = [decision for decision in template.decisions if decision.action is Action.ADDED]
     sources = {(d.driver, d.device, d.key, d.value, d.effect): d.source for d in added}
 
-    def marks(driver: str, _: str, device: Device) -> tuple[Mark, ...]:
+    def sourced_taints(driver: str, _: str, device: Device) -> tuple[SourcedTaint, ...]:
         known = [
-            Mark(t, sources.get((driver, device.name, t.key, t.value, t.effect), "")) for t in device.taints
+            SourcedTaint(t, sources.get((driver, device.name, t.key, t.value, t.effect), ""))
+            for t in device.taints
         ]
         return (*known, *_doubts(rules, driver, None, device))
 
-    return marks
+    return sourced_taints
 
 
-def _doubts(rules: RuleSet, driver: str, pool: str | None, device: Device) -> list[Mark]:
-    return [Mark(rule.spec.taint, rule.name, False) for rule in rules.undecided(driver, pool, device)]
+def _doubts(rules: RuleSet, driver: str, pool: str | None, device: Device) -> list[SourcedTaint]:
+    return [SourcedTaint(rule.spec.taint, rule.name, False) for rule in rules.undecided(driver, pool, device)]
 
 
 def _pool_of(slice_: ResourceSlice) -> PoolKey:

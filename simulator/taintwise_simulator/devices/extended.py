@@ -9,9 +9,9 @@ from taintwise_simulator.cel.selector import all_match, selectors_of
 from taintwise_simulator.devices.allocator import allocate, with_picks
 from taintwise_simulator.devices.catalog import template_sources
 from taintwise_simulator.devices.likeness import Likenesses
-from taintwise_simulator.devices.order import Order
-from taintwise_simulator.devices.shelf import Holds
-from taintwise_simulator.devices.supply import Supply
+from taintwise_simulator.devices.order import PendingClaims
+from taintwise_simulator.devices.shelf import DeviceUses
+from taintwise_simulator.devices.supply import NodeDevicePools
 from taintwise_simulator.fit.requests import amounts_of
 from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass, DeviceRequest, ExactRequest
 from taintwise_simulator.objects.node import Node
@@ -88,12 +88,12 @@ def _usable_devices(resource: str, template: Template, classes: Mapping[str, Dev
     """None if the template has no device of the class, or if we cannot tell."""
     if not _has_devices(resource, template, classes):
         return None
-    order = Order([extended_claim({resource: 1}, backing_classes(classes))], classes)
-    supply = Supply(template_sources(template, RuleSet((), {}, None)), Likenesses())
-    holds: tuple[Holds, ...] = ((),) * len(supply.stocks)
-    for count in range(most := len(supply.items) + _MOST_SHARES):
-        outcome = allocate(order, supply, holds)
+    pending = PendingClaims([extended_claim({resource: 1}, backing_classes(classes))], classes)
+    node_pools = NodeDevicePools(template_sources(template, RuleSet((), {}, None)), Likenesses())
+    uses: tuple[DeviceUses, ...] = ((),) * len(node_pools.pools)
+    for count in range(most := len(node_pools.items) + _MOST_SHARES):
+        outcome = allocate(pending, node_pools, uses)
         if outcome.reasons:
             return None if outcome.reasons[0].is_undecided else count
-        holds = with_picks(holds, supply, outcome.picks)
+        uses = with_picks(uses, node_pools, outcome.picks)
     return most

@@ -6,53 +6,53 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from taintwise_simulator.devices.allocator import Pick
-from taintwise_simulator.devices.shelf import Hold, Holds
+from taintwise_simulator.devices.shelf import DeviceUse, DeviceUses
 from taintwise_simulator.devices.stock import PoolKey
-from taintwise_simulator.devices.supply import Supply
+from taintwise_simulator.devices.supply import NodeDevicePools
 from taintwise_simulator.fit.undo import UndoLog
 from taintwise_simulator.objects.claims import AllocatedDevice, ResourceClaim
 from taintwise_simulator.objects.meta import object_key
 from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
 
-class Grant(NamedTuple):
+class ClaimAllocation(NamedTuple):
     """A claim's allocation."""
 
-    holds: tuple[tuple[PoolKey, Hold], ...]
+    uses: tuple[tuple[PoolKey, DeviceUse], ...]
     reach: tuple[NodeSelector, ...]  # A node must match all of them.
 
 
-class Ledger:
+class ClaimTracker:
     """Claims and pods go by their keys. It holds only the changes, and reads the rest when asked."""
 
     def __init__(self, claims: Mapping[str, ResourceClaim]) -> None:
         self.undo = UndoLog()
         self._claims = claims
-        self._grants: dict[str, Grant | None] = {}
+        self._allocations: dict[str, ClaimAllocation | None] = {}
         self._users: dict[str, frozenset[str]] = {}
-        self._holds: dict[PoolKey, Holds] = {}
+        self._uses: dict[PoolKey, DeviceUses] = {}
 
-    def grant(self, key: str) -> Grant | None:
-        if key in self._grants:
-            return self._grants[key]
+    def allocation(self, key: str) -> ClaimAllocation | None:
+        if key in self._allocations:
+            return self._allocations[key]
         claim = self._claims.get(key)
         if claim is None or claim.status.allocation is None:
             return None
         selector = claim.status.allocation.node_selector
-        return Grant(tuple(_holds_of(claim)), (selector,) if selector else ())
+        return ClaimAllocation(tuple(_uses_of(claim)), (selector,) if selector else ())
 
     def users(self, key: str) -> frozenset[str]:
         if key in self._users:
             return self._users[key]
         return _reserved_for(self._claims[key]) if key in self._claims else frozenset()
 
-    def holds(self, supply: Supply) -> tuple[Holds, ...]:
-        return tuple(map(self._holds_on, supply.pool_keys))
+    def uses(self, node_pools: NodeDevicePools) -> tuple[DeviceUses, ...]:
+        return tuple(map(self._uses_on, node_pools.pool_keys))
 
-    def allocate(self, claim: str, grant: Grant) -> None:
-        self.undo.set(self._grants, claim, grant)
-        for pool, hold in grant.holds:
-            self.undo.set(self._holds, pool, tuple(sorted((*self._holds_on(pool), hold))))
+    def allocate(self, claim: str, allocation: ClaimAllocation) -> None:
+        self.undo.set(self._allocations, claim, allocation)
+        for pool, use in allocation.uses:
+            self.undo.set(self._uses, pool, tuple(sorted((*self._uses_on(pool), use))))
 
     def reserve(self, claim: str, pod: str) -> None:
         self.undo.set(self._users, claim, self.users(claim) | {pod})
@@ -60,44 +60,44 @@ class Ledger:
     def release(self, claim: str, pod: str) -> None:
         """A claim loses its devices with its last user."""
         self.undo.set(self._users, claim, self.users(claim) - {pod})
-        grant = self.grant(claim)
-        if grant and not self.users(claim):
-            self.undo.set(self._grants, claim, None)
-            for pool, hold in grant.holds:
-                left = list(self._holds_on(pool))
-                left.remove(hold)
-                self.undo.set(self._holds, pool, tuple(left))
+        allocation = self.allocation(claim)
+        if allocation and not self.users(claim):
+            self.undo.set(self._allocations, claim, None)
+            for pool, use in allocation.uses:
+                left = list(self._uses_on(pool))
+                left.remove(use)
+                self.undo.set(self._uses, pool, tuple(left))
 
-    def _holds_on(self, pool: PoolKey) -> Holds:
-        holds = self._holds.get(pool)
-        if holds is None:
-            return () if pool.is_simulated else self._first_holds.get(pool, ())
-        return holds
+    def _uses_on(self, pool: PoolKey) -> DeviceUses:
+        uses = self._uses.get(pool)
+        if uses is None:
+            return () if pool.is_simulated else self._first_uses.get(pool, ())
+        return uses
 
     @cached_property
-    def _first_holds(self) -> dict[PoolKey, Holds]:
-        by_pool: dict[tuple[str, str], list[Hold]] = defaultdict(list)
+    def _first_uses(self) -> dict[PoolKey, DeviceUses]:
+        by_pool: dict[tuple[str, str], list[DeviceUse]] = defaultdict(list)
         for claim in self._claims.values():
             for result in claim.allocated_devices:
                 if not result.admin_access:
-                    by_pool[result.driver, result.pool].append(_hold_of(result))
+                    by_pool[result.driver, result.pool].append(_use_of(result))
         # Most pools are used alike, and one tuple for them all is found faster in the allocator's memory.
-        alike: dict[Holds, Holds] = {}
-        ordered = ((PoolKey(*pool), tuple(sorted(holds))) for pool, holds in by_pool.items())
-        return {pool: alike.setdefault(holds, holds) for pool, holds in ordered}
+        alike: dict[DeviceUses, DeviceUses] = {}
+        ordered = ((PoolKey(*pool), tuple(sorted(uses))) for pool, uses in by_pool.items())
+        return {pool: alike.setdefault(uses, uses) for pool, uses in ordered}
 
 
-def grant_of(picks: Sequence[Pick], supply: Supply, node_name: str) -> Grant:
+def allocation_of(picks: Sequence[Pick], node_pools: NodeDevicePools, node_name: str) -> ClaimAllocation:
     """From the picks of one claim."""
-    holds, reach, is_local = [], [], False
+    uses, reach, is_local = [], [], False
     for pick in picks:
-        stock, item = supply.items[pick.position]
-        if pick.hold:
-            holds.append((supply.pool_keys[stock], pick.hold))
+        pool, item = node_pools.items[pick.position]
+        if pick.use:
+            uses.append((node_pools.pool_keys[pool], pick.use))
         if item.node_selector:
             reach.append(item.node_selector)
         is_local = is_local or bool(item.node_name) or item.device.binds_to_node
-    return Grant(tuple(holds), (_only(node_name),) if is_local else tuple(dict.fromkeys(reach)))
+    return ClaimAllocation(tuple(uses), (_only(node_name),) if is_local else tuple(dict.fromkeys(reach)))
 
 
 @lru_cache(maxsize=64)
@@ -105,16 +105,16 @@ def _only(node_name: str) -> NodeSelector:
     return NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node_name,)),)),))
 
 
-def _holds_of(claim: ResourceClaim) -> Iterator[tuple[PoolKey, Hold]]:
+def _uses_of(claim: ResourceClaim) -> Iterator[tuple[PoolKey, DeviceUse]]:
     for result in claim.allocated_devices:
         if not result.admin_access:
-            yield PoolKey(result.driver, result.pool), _hold_of(result)
+            yield PoolKey(result.driver, result.pool), _use_of(result)
 
 
-def _hold_of(result: AllocatedDevice) -> Hold:
+def _use_of(result: AllocatedDevice) -> DeviceUse:
     consumed = result.consumed_capacity
     share = tuple((name, amount.milli) for name, amount in consumed.items()) if consumed else ()
-    return Hold(result.device, result.share_id is not None, share)
+    return DeviceUse(result.device, result.share_id is not None, share)
 
 
 def _reserved_for(claim: ResourceClaim) -> frozenset[str]:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.cel.selector import Reads, Selector, all_match
-from taintwise_simulator.devices.stock import Stock
+from taintwise_simulator.devices.stock import DevicePool
 from taintwise_simulator.objects.slices import ResourceSliceSpec
 
 _FIXED_PARTS = attrgetter("capacity", "consumes_counters", "allow_multiple_allocations")
@@ -26,21 +26,21 @@ class Likenesses:
         self._layouts: dict[Hashable, deque[tuple[object, int]]] = defaultdict(
             lambda: deque(maxlen=_LAYOUTS_COMPARED)
         )
-        self._fixed: dict[Stock, tuple[int, list[int]]] = {}
-        self._read: dict[tuple[Stock, Reads], tuple[int, list[int]]] = {}
+        self._fixed: dict[DevicePool, tuple[int, list[int]]] = {}
+        self._read: dict[tuple[DevicePool, Reads], tuple[int, list[int]]] = {}
         self._attributes: dict[tuple[int, Reads], list[str]] = {}
         self._attribute_names: dict[int, tuple[str, ...]] = {}  # by layout
         self._verdicts: dict[tuple[tuple[Selector, ...], int], list[bool | CelFailure]] = {}
 
-    def number(self, stocks: list[Stock], reached: Hashable, reads: Reads) -> int:
-        return self._number((*[self._as_read(stock, reads)[0] for stock in stocks], reached))
+    def number(self, pools: list[DevicePool], reached: Hashable, reads: Reads) -> int:
+        return self._number((*[self._as_read(pool, reads)[0] for pool in pools], reached))
 
     def verdicts(
-        self, stock: Stock, selectors: tuple[Selector, ...], reads: Reads
+        self, pool: DevicePool, selectors: tuple[Selector, ...], reads: Reads
     ) -> list[bool | CelFailure]:
         """For each of the stock's devices. `reads` covers the selectors."""
         verdicts: list[bool | CelFailure] = []
-        for spec, number in zip(stock.specs, self._as_read(stock, reads)[1], strict=True):
+        for spec, number in zip(pool.specs, self._as_read(pool, reads)[1], strict=True):
             known = self._verdicts.get((selectors, number))
             if known is None:
                 known = [all_match(selectors, spec.driver, device, self._budget) for device in spec.devices]
@@ -48,26 +48,26 @@ class Likenesses:
             verdicts += known
         return verdicts
 
-    def _as_read(self, stock: Stock, reads: Reads) -> tuple[int, list[int]]:
+    def _as_read(self, pool: DevicePool, reads: Reads) -> tuple[int, list[int]]:
         """The numbers of the stock, and of each of its slices without their taints."""
-        known = self._read.get((stock, reads))
+        known = self._read.get((pool, reads))
         if known is None:
-            condition, layouts = self._fixed.get(stock) or self._fix(stock)
+            condition, layouts = self._fixed.get(pool) or self._fix(pool)
             slices = [
                 self._number((layout, reads, self._values(spec, layout, reads)))
-                for spec, layout in zip(stock.specs, layouts, strict=True)
+                for spec, layout in zip(pool.specs, layouts, strict=True)
             ]
-            known = self._read[stock, reads] = self._number((condition, *slices)), slices
+            known = self._read[pool, reads] = self._number((condition, *slices)), slices
         return known
 
-    def _fix(self, stock: Stock) -> tuple[int, list[int]]:
+    def _fix(self, pool: DevicePool) -> tuple[int, list[int]]:
         taints = [
-            (index, str(mark.taint), mark.source, mark.certain)
-            for index, marks in enumerate(stock.marks)
-            for mark in marks
+            (index, str(sourced.taint), sourced.source, sourced.certain)
+            for index, sourced_taints in enumerate(pool.sourced_taints)
+            for sourced in sourced_taints
         ]
-        self._fixed[stock] = self._number((stock.problem, *taints)), list(map(self._layout, stock.specs))
-        return self._fixed[stock]
+        self._fixed[pool] = self._number((pool.problem, *taints)), list(map(self._layout, pool.specs))
+        return self._fixed[pool]
 
     def _layout(self, spec: ResourceSliceSpec) -> int:
         """Stands for all of a slice but its taints, its reach and the values of its attributes."""

@@ -23,7 +23,7 @@ class Constraint(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ask:
+class ResolvedRequest:
     """A request, or one of its alternatives."""
 
     claim: int
@@ -43,44 +43,58 @@ class Ask:
         return 1 if self.wants_all else max(self.written.count, 1)
 
 
-class Order:
+class PendingClaims:
     """Compared by identity, so make one for all pods that ask alike."""
 
     def __init__(self, claims: Sequence[tuple[str, DeviceClaim]], classes: Mapping[str, DeviceClass]) -> None:
         self.claims = tuple(claims)
         # The alternatives of each request, in the order of claims and then of requests.
         self.requests = [
-            tuple(_asks(number, name, claim, request, classes))
+            tuple(_resolved_requests(number, name, claim, request, classes))
             for number, (name, claim) in enumerate(claims)
             for request in claim.requests
         ]
-        self.asks = [ask for alternatives in self.requests for ask in alternatives]
+        self.resolved_requests = [resolved for alternatives in self.requests for resolved in alternatives]
         self.obstacles = tuple(dict.fromkeys(self._obstacles(classes)))  # they hold on every node
         self.reads = self._reads()
 
     @property
     def may_abort(self) -> bool:
         """Whether the scheduler's search can end in an error on one node, and succeed on another."""
-        return self.reads != frozenset() or any(ask.wants_all for ask in self.asks)
+        return self.reads != frozenset() or any(resolved.wants_all for resolved in self.resolved_requests)
 
     def _obstacles(self, classes: Mapping[str, DeviceClass]) -> Iterator[Reason]:
         if not all(self.requests):
             yield because(Code.NOT_MODELLED, detail="a request with neither exactly nor firstAvailable")
-        for ask in self.asks:
-            class_name, mode = ask.written.device_class_name, ask.written.allocation_mode
+        for resolved in self.resolved_requests:
+            class_name, mode = resolved.written.device_class_name, resolved.written.allocation_mode
             if class_name not in classes:
                 subject = f"DeviceClass {class_name}"
-                yield because(Code.MISSING_OBJECT, subject=subject, claim=ask.claim_name, request=ask.name)
+                yield because(
+                    Code.MISSING_OBJECT, subject=subject, claim=resolved.claim_name, request=resolved.name
+                )
             if mode not in ("", "ExactCount", "All"):
-                yield because(Code.NOT_MODELLED, detail=f"allocationMode {mode}", request=ask.name)
+                yield because(Code.NOT_MODELLED, detail=f"allocationMode {mode}", request=resolved.name)
         for number, (name, _) in enumerate(self.claims):
-            own = [asks for asks in self.requests if asks and asks[0].claim == number]
-            if (least := sum(min(ask.count for ask in asks) for asks in own)) > MAX_RESULTS:
+            own = [
+                resolved_requests
+                for resolved_requests in self.requests
+                if resolved_requests and resolved_requests[0].claim == number
+            ]
+            if (
+                least := sum(
+                    min(resolved.count for resolved in resolved_requests) for resolved_requests in own
+                )
+            ) > MAX_RESULTS:
                 yield too_many(name, least)
 
     def _reads(self) -> Reads:
-        names = {c.attribute.rpartition("/")[2] for ask in self.asks for c in ask.constraints}
-        for selector in (selector for ask in self.asks for selector in ask.selectors):
+        names = {
+            c.attribute.rpartition("/")[2]
+            for resolved in self.resolved_requests
+            for c in resolved.constraints
+        }
+        for selector in (selector for resolved in self.resolved_requests for selector in resolved.selectors):
             if selector.reads is None:
                 return None
             names |= selector.reads
@@ -91,13 +105,13 @@ def too_many(claim_name: str, needed: int) -> Reason:
     return because(Code.TOO_MANY_DEVICES, claim=claim_name, needed=str(needed), available=str(MAX_RESULTS))
 
 
-def _asks(
+def _resolved_requests(
     number: int,
     claim_name: str,
     claim: DeviceClaim,
     request: DeviceRequest,
     classes: Mapping[str, DeviceClass],
-) -> Iterator[Ask]:
+) -> Iterator[ResolvedRequest]:
     alternatives = [(f"{request.name}/{sub.name}", sub) for sub in request.first_available]
     for name, written in [(request.name, request.exactly)] if request.exactly else alternatives:
         class_ = classes.get(written.device_class_name)
@@ -107,4 +121,4 @@ def _asks(
             for index, c in enumerate(claim.constraints)
             if not c.requests or name in c.requests or request.name in c.requests
         )
-        yield Ask(number, claim_name, name, written, selectors, constraints)
+        yield ResolvedRequest(number, claim_name, name, written, selectors, constraints)

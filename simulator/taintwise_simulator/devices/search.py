@@ -9,9 +9,9 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from taintwise_simulator.devices.candidates import Candidate, Shortlist
-from taintwise_simulator.devices.order import MAX_RESULTS, Ask, Constraint
-from taintwise_simulator.devices.shelf import Shelf
+from taintwise_simulator.devices.candidates import Candidate, Candidates
+from taintwise_simulator.devices.order import MAX_RESULTS, Constraint, ResolvedRequest
+from taintwise_simulator.devices.shelf import AllocationState
 from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.reasons import Reason, because
 from taintwise_simulator.objects.codec import to_json
@@ -21,7 +21,7 @@ BUDGET = 50_000  # looks at a device
 
 
 class Choice(NamedTuple):
-    ask: Ask
+    resolved: ResolvedRequest
     candidate: Candidate
 
 
@@ -36,9 +36,9 @@ class Search:
     """Runs once, and leaves the shelf as it found it."""
 
     def __init__(
-        self, requests: Sequence[Sequence[Shortlist]], shelf: Shelf, constrained: bool = True
+        self, requests: Sequence[Sequence[Candidates]], state: AllocationState, constrained: bool = True
     ) -> None:
-        self._requests, self._shelf, self._constrained = requests, shelf, constrained
+        self._requests, self._state, self._constrained = requests, state, constrained
         self._chosen: list[Choice] = []
         self._takers: defaultdict[int, list[int]] = defaultdict(list)  # by position, the claims that took it
         self._values: defaultdict[Constraint, list[DeviceAttribute | None]] = defaultdict(list)
@@ -59,34 +59,40 @@ class Search:
         if request == len(self._requests):
             return True
         for shortlist in self._requests[request]:
-            ask = shortlist.ask
-            if self._sizes[ask.claim] + shortlist.needed <= MAX_RESULTS:
-                if ask.wants_all:
+            resolved = shortlist.resolved
+            if self._sizes[resolved.claim] + shortlist.needed <= MAX_RESULTS:
+                if resolved.wants_all:
                     if self._take_all(request, shortlist):
                         return True
-                elif self._take_some(request, ask, shortlist.candidates, shortlist.needed):
+                elif self._take_some(request, resolved, shortlist.candidates, shortlist.needed):
                     return True
         return False
 
-    def _take_all(self, request: int, shortlist: Shortlist) -> bool:
-        ask, before = shortlist.ask, len(self._chosen)
+    def _take_all(self, request: int, shortlist: Candidates) -> bool:
+        resolved, before = shortlist.resolved, len(self._chosen)
         for candidate in shortlist.candidates if len(shortlist.candidates) == shortlist.needed else ():
-            if not self._is_available(ask, candidate):
+            if not self._is_available(resolved, candidate):
                 break
-            if broken := self._broken_constraint(ask, candidate):
-                raise Stopped(because(Code.DEVICE_CONSTRAINT, claim=ask.claim_name, subject=str(broken)))
-            self._take(ask, candidate)
+            if broken := self._broken_constraint(resolved, candidate):
+                raise Stopped(because(Code.DEVICE_CONSTRAINT, claim=resolved.claim_name, subject=str(broken)))
+            self._take(resolved, candidate)
         if len(self._chosen) - before == shortlist.needed and self._serve(request + 1):
             return True
         while len(self._chosen) > before:
             self._put_back()
         return False
 
-    def _take_some(self, request: int, ask: Ask, candidates: Sequence[Candidate], needed: int) -> bool:
+    def _take_some(
+        self, request: int, resolved: ResolvedRequest, candidates: Sequence[Candidate], needed: int
+    ) -> bool:
         if not needed:
             return self._serve(request + 1)
-        open_ = [c for c in candidates if self._is_available(ask, c) and not self._broken_constraint(ask, c)]
-        if self._most_to_gain(ask, open_) < needed:
+        open_ = [
+            c
+            for c in candidates
+            if self._is_available(resolved, c) and not self._broken_constraint(resolved, c)
+        ]
+        if self._most_to_gain(resolved, open_) < needed:
             open_ = [candidate for candidate in open_ if candidate.trap]  # A failing search passes them all.
         failed: set[Hashable] = set()
         for index, candidate in enumerate(open_):
@@ -94,59 +100,59 @@ class Search:
                 raise Stopped(candidate.trap)
             if failed and self._role(candidate) in failed:
                 continue
-            self._take(ask, candidate)
-            if self._take_some(request, ask, open_[index + 1 :], needed - 1):
+            self._take(resolved, candidate)
+            if self._take_some(request, resolved, open_[index + 1 :], needed - 1):
                 return True
             self._put_back()
             failed.add(self._role(candidate))
         return False
 
-    def _most_to_gain(self, ask: Ask, candidates: list[Candidate]) -> int:
-        distinct = [index for index, c in enumerate(ask.constraints) if c.distinct and self._constrained]
+    def _most_to_gain(self, resolved: ResolvedRequest, candidates: list[Candidate]) -> int:
+        distinct = [index for index, c in enumerate(resolved.constraints) if c.distinct and self._constrained]
         different = [len({c.values[index] for c in candidates if not c.trap}) for index in distinct]
         return min([len(candidates), *different])
 
-    def _is_available(self, ask: Ask, candidate: Candidate) -> bool:
+    def _is_available(self, resolved: ResolvedRequest, candidate: Candidate) -> bool:
         self._steps += 1
         if self._steps > BUDGET:
             raise Stopped(because(Code.SEARCH_BUDGET, count=BUDGET))
-        position, stock, device, share, _, trap = candidate
+        position, pool, device, share, _, trap = candidate
         takers = self._takers.get(position)
-        shut_out = takers and (not ask.written.admin_access or ask.claim in takers)
+        shut_out = takers and (not resolved.written.admin_access or resolved.claim in takers)
         if shut_out and not device.allow_multiple_allocations:
             return False
-        shelf = self._shelf
+        state = self._state
         return bool(trap) or (
-            not shelf.short_capacity(stock, device, share) and shelf.has_counters(stock, device)
+            not state.short_capacity(pool, device, share) and state.has_counters(pool, device)
         )
 
-    def _broken_constraint(self, ask: Ask, candidate: Candidate) -> Constraint | None:
+    def _broken_constraint(self, resolved: ResolvedRequest, candidate: Candidate) -> Constraint | None:
         if self._constrained and not candidate.trap:
-            for constraint, value in zip(ask.constraints, candidate.values, strict=True):
+            for constraint, value in zip(resolved.constraints, candidate.values, strict=True):
                 seen = self._values[constraint]
                 if value is None or (seen and (value in seen) == constraint.distinct):
                     return constraint
         return None
 
-    def _take(self, ask: Ask, candidate: Candidate) -> None:
-        self._chosen.append(Choice(ask, candidate))
-        self._sizes[ask.claim] += 1
-        self._takers[candidate.position].append(ask.claim)
-        self._shelf.change(candidate.stock, candidate.device, candidate.share, 1)
-        for constraint, value in zip(ask.constraints, candidate.values, strict=True):
+    def _take(self, resolved: ResolvedRequest, candidate: Candidate) -> None:
+        self._chosen.append(Choice(resolved, candidate))
+        self._sizes[resolved.claim] += 1
+        self._takers[candidate.position].append(resolved.claim)
+        self._state.change(candidate.pool, candidate.device, candidate.share, 1)
+        for constraint, value in zip(resolved.constraints, candidate.values, strict=True):
             self._values[constraint].append(value)
 
     def _put_back(self) -> None:
-        ask, candidate = self._chosen.pop()
-        self._sizes[ask.claim] -= 1
+        resolved, candidate = self._chosen.pop()
+        self._sizes[resolved.claim] -= 1
         self._takers[candidate.position].pop()
-        self._shelf.change(candidate.stock, candidate.device, candidate.share, -1)
-        for constraint in ask.constraints:
+        self._state.change(candidate.pool, candidate.device, candidate.share, -1)
+        for constraint in resolved.constraints:
             self._values[constraint].pop()
 
     def _role(self, candidate: Candidate) -> Hashable:
         """Two devices with the same role can be swapped in any allocation."""
-        if self._takers.get(candidate.position) or self._shelf.is_shared(candidate.stock, candidate.device):
+        if self._takers.get(candidate.position) or self._state.is_shared(candidate.pool, candidate.device):
             return candidate.position
         return self._idle_roles[candidate.position]
 
@@ -154,8 +160,8 @@ class Search:
     def _idle_roles(self) -> dict[int, Hashable]:
         uses: defaultdict[int, list[Hashable]] = defaultdict(list)
         for shortlist in (shortlist for request in self._requests for shortlist in request):
-            for position, stock, device, share, values, trap in shortlist.candidates:
+            for position, pool, device, share, values, trap in shortlist.candidates:
                 kind = to_json((device.consumes_counters, device.capacity, device.allow_multiple_allocations))
-                uses[position].append((shortlist.ask, stock, kind, share, values, trap))
+                uses[position].append((shortlist.resolved, pool, kind, share, values, trap))
         numbers: dict[Hashable, int] = {}
         return {position: -1 - numbers.setdefault(tuple(use), len(numbers)) for position, use in uses.items()}

@@ -19,7 +19,7 @@ class PoolKey(NamedTuple):
     is_simulated: bool = False  # the pool of a node that a simulation has added
 
 
-class Mark(NamedTuple):
+class SourcedTaint(NamedTuple):
     """A taint, and where it comes from."""
 
     taint: Taint
@@ -27,23 +27,25 @@ class Mark(NamedTuple):
     certain: bool = True  # False for a rule whose selector we cannot evaluate
 
 
-Marker: TypeAlias = Callable[[str, str, Device], tuple[Mark, ...]]  # from driver, pool and device
+TaintLookup: TypeAlias = Callable[
+    [str, str, Device], tuple[SourcedTaint, ...]
+]  # from driver, pool and device
 
 
-class Item(NamedTuple):
+class PoolDevice(NamedTuple):
     driver: str
     device: Device
-    marks: tuple[Mark, ...]
+    sourced_taints: tuple[SourcedTaint, ...]
     node_name: str | None
     node_selector: NodeSelector | None  # with neither, every node reaches the device
 
 
-class Stock:
-    def __init__(self, pool: Pool, marker: Marker, use_incomplete: bool) -> None:
+class DevicePool:
+    def __init__(self, pool: Pool, taints_of: TaintLookup, use_incomplete: bool) -> None:
         self.key = PoolKey(pool.driver, pool.name)
         self.specs = [slice_.spec for slice_ in pool.slices]
         self._devices = [device for spec in self.specs for device in spec.devices]
-        self.marks = [marker(pool.driver, pool.name, device) for device in self._devices]
+        self.sourced_taints = [taints_of(pool.driver, pool.name, device) for device in self._devices]
         self.counters: dict[CounterKey, int] = {
             (set_.name, name): counter.value.milli
             for spec in self.specs
@@ -56,11 +58,11 @@ class Stock:
         self._charges: dict[str, tuple[tuple[CounterKey, int], ...]] = {}
 
     @cached_property
-    def items(self) -> list[Item]:
+    def items(self) -> list[PoolDevice]:
         reaches = [_reach(spec, device) for spec in self.specs for device in spec.devices]
         return [
-            Item(self.key.driver, device, marks, *reach)
-            for device, marks, reach in zip(self._devices, self.marks, reaches, strict=True)
+            PoolDevice(self.key.driver, device, sourced_taints, *reach)
+            for device, sourced_taints, reach in zip(self._devices, self.sourced_taints, reaches, strict=True)
         ]
 
     @cached_property

@@ -9,8 +9,8 @@ from msgspec.structs import fields
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.doctor.deployment import find_autoscalers
 from taintwise_simulator.doctor.limits import limits_of
-from taintwise_simulator.draft.grouping import Flock, flocks
-from taintwise_simulator.draft.model import declaration, learn_blueprint
+from taintwise_simulator.draft.grouping import GuessedGroup, guessed_groups
+from taintwise_simulator.draft.model import declaration, learn_base_template
 from taintwise_simulator.draft.report import Draft, Note
 from taintwise_simulator.limit_settings import GPUS, KEY_OF_FLAG
 from taintwise_simulator.objects.codec import to_plain
@@ -20,8 +20,8 @@ from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.objects.rules import NodeReadinessRule
 from taintwise_simulator.overview.wording import some
 from taintwise_simulator.taints.readiness import with_readiness_keys
-from taintwise_simulator.templates.blueprint import Blueprint
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.blueprint import BaseTemplate
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _SIMULATED_PROVIDER = "taintwise://"
@@ -55,15 +55,15 @@ class _Drafter:
         self._notes: list[Note] = []
 
     def run(self) -> Draft:
-        found, left_out = flocks(self._cluster, self._classifier)
+        found, left_out = guessed_groups(self._cluster, self._classifier)
         entries = {entry["id"]: entry for entry in self._given.get("nodeGroups", ())}
-        for flock in found:
-            if flock.basis and not self._has_no_machines:
+        for guessed in found:
+            if guessed.basis and not self._has_no_machines:
                 left_out.setdefault("the back end has them in no group", []).extend(
-                    n.name for n in flock.nodes
+                    n.name for n in guessed.nodes
                 )
             else:
-                entries[flock.id] = self._entry(flock, entries.get(flock.id, {}))
+                entries[guessed.id] = self._entry(guessed, entries.get(guessed.id, {}))
         if self._has_no_machines:
             self._notes.append(
                 Note("", "backend", f"Decide: {_WITHOUT_MACHINES[self._kind]} {_BACKEND_NOTE}")
@@ -96,49 +96,51 @@ class _Drafter:
             self._notes.append(Note("", "limits", f"From the flags of {autoscalers[0]}."))
         return {"orderAhead": True} | ({"limits": found | given} if found else {})
 
-    def _entry(self, flock: Flock, given: Manifest) -> Manifest:
-        entry = {"id": flock.id, **given}
-        if flock.basis:
-            self._note(flock, "id", _membership(flock))
+    def _entry(self, guessed: GuessedGroup, given: Manifest) -> Manifest:
+        entry = {"id": guessed.id, **given}
+        if guessed.basis:
+            self._note(guessed, "id", _membership(guessed))
         if self._has_no_machines and "maxSize" not in given:
-            entry |= {"minSize": 0, "maxSize": len(flock.nodes)}
-            self._note(flock, "maxSize", "Decide: this is today's size, so the group cannot grow yet.")
+            entry |= {"minSize": 0, "maxSize": len(guessed.nodes)}
+            self._note(guessed, "maxSize", "Decide: this is today's size, so the group cannot grow yet.")
         if "hourlyPrice" not in given:
             self._note(
-                flock, "hourlyPrice", "Decide: add hourlyPrice, so that plans prefer the cheaper group."
+                guessed, "hourlyPrice", "Decide: add hourlyPrice, so that plans prefer the cheaper group."
             )
-        if declared := self._declare(flock):
+        if declared := self._declare(guessed):
             entry.pop("resourceSlices", None)
         return entry | declared
 
-    def _declare(self, flock: Flock) -> Manifest:
-        blueprint = self._blueprint(flock)
-        if blueprint is None:
-            self._note(flock, "node", "Decide: none of its nodes is healthy enough to copy; declare one.")
+    def _declare(self, guessed: GuessedGroup) -> Manifest:
+        base_template = self._base_template(guessed)
+        if base_template is None:
+            self._note(guessed, "node", "Decide: none of its nodes is healthy enough to copy; declare one.")
             return {}
         try:
-            declared = declaration(blueprint, self._classifier)
+            declared = declaration(base_template, self._classifier)
         except FieldError as error:
-            self._note(flock, "node", f"Node {blueprint.learned_from} cannot be declared as it is: {error}")
+            self._note(
+                guessed, "node", f"Node {base_template.learned_from} cannot be declared as it is: {error}"
+            )
             return {}
-        machine = blueprint.machine.keep_taints(
+        machine = base_template.machine.keep_taints(
             lambda placed: not self._classifier.classify(placed.taint.key)
         )
-        self._note(flock, "node", f"Copied from node {blueprint.learned_from}.")
-        for text in _doubts(flock, machine):
-            self._note(flock, "node", text)
+        self._note(guessed, "node", f"Copied from node {base_template.learned_from}.")
+        for text in _doubts(guessed, machine):
+            self._note(guessed, "node", text)
         return declared
 
-    def _blueprint(self, flock: Flock) -> Blueprint | None:
+    def _base_template(self, guessed: GuessedGroup) -> BaseTemplate | None:
         """Only a declaration shields a learned template from one broken node."""
-        group = self._cluster.groups.get(flock.id)
-        is_declared = any(e["id"] == flock.id and "node" in e for e in self._given.get("nodeGroups", ()))
-        if is_declared and group and group.blueprint and group.blueprint.learned_from:
-            return group.blueprint
-        return learn_blueprint(self._cluster, flock.nodes, self._classifier)
+        group = self._cluster.groups.get(guessed.id)
+        is_declared = any(e["id"] == guessed.id and "node" in e for e in self._given.get("nodeGroups", ()))
+        if is_declared and group and group.base_template and group.base_template.learned_from:
+            return group.base_template
+        return learn_base_template(self._cluster, guessed.nodes, self._classifier)
 
-    def _note(self, flock: Flock, key: str, text: str) -> None:
-        self._notes.append(Note(flock.id, key, text))
+    def _note(self, guessed: GuessedGroup, key: str, text: str) -> None:
+        self._notes.append(Note(guessed.id, key, text))
 
 
 def _stand_in_backend(cluster: Cluster) -> str:
@@ -147,21 +149,21 @@ def _stand_in_backend(cluster: Cluster) -> str:
     return "simulated" if all(n.spec.provider_id.startswith(_SIMULATED_PROVIDER) for n in nodes) else "none"
 
 
-def _membership(flock: Flock) -> str:
-    names = some([node.name for node in flock.nodes])
+def _membership(guessed: GuessedGroup) -> str:
+    names = some([node.name for node in guessed.nodes])
     return (
-        f"Grouped by {flock.basis}: {names}. Unless a back end claims them, they join the group once they "
-        f"have the label {GROUP_LABEL}={flock.id}."
+        f"Grouped by {guessed.basis}: {names}. Unless a back end claims them, they join the group once they "
+        f"have the label {GROUP_LABEL}={guessed.id}."
     )
 
 
-def _doubts(flock: Flock, machine: Machine) -> Iterator[str]:
+def _doubts(guessed: GuessedGroup, machine: NodeWithSlices) -> Iterator[str]:
     if keys := sorted({placed.taint.key for placed in machine.taints()}):
         yield (
             f"Decide: every new node is taken to keep the taints {', '.join(keys)}. "
             "List any that pass under taints.startup or taints.status."
         )
-    if len(zones := {node.labels.get(_ZONE_LABEL) for node in flock.nodes}) > 1:
+    if len(zones := {node.labels.get(_ZONE_LABEL) for node in guessed.nodes}) > 1:
         yield f"Decide: its nodes lie in {len(zones)} zones, and a template names one. Use a group for each."
 
 

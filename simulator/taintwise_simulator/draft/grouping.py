@@ -11,7 +11,7 @@ from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.overview.groups import group_by_node
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 _POOL_LABELS = (
     GROUP_LABEL,
@@ -36,35 +36,39 @@ _SHAPE_LABELS = (_INSTANCE_TYPE, "kubernetes.io/arch", "kubernetes.io/os")
 _MODEL_ATTRIBUTES = ("productName", "model")
 
 
-class Flock(NamedTuple):
+class GuessedGroup(NamedTuple):
     id: str
     basis: str  # what its nodes have in common; empty for a group that is known already
     nodes: list[Node]
 
 
-def flocks(cluster: Cluster, classifier: TaintClassifier) -> tuple[list[Flock], dict[str, list[str]]]:
+def guessed_groups(
+    cluster: Cluster, classifier: TaintClassifier
+) -> tuple[list[GuessedGroup], dict[str, list[str]]]:
     """Also the names of the nodes that are left out, by the reason."""
-    known, found = group_by_node(cluster), dict[str, Flock]()
-    alike: dict[Hashable, list[Machine]] = defaultdict(list)
+    known, found = group_by_node(cluster), dict[str, GuessedGroup]()
+    alike: dict[Hashable, list[NodeWithSlices]] = defaultdict(list)
     left_out: dict[str, list[str]] = defaultdict(list)
     for name, node in sorted(cluster.snapshot.of(Node).items()):
         if name in known:
-            found.setdefault(known[name], Flock(known[name], "", [])).nodes.append(node)
+            found.setdefault(known[name], GuessedGroup(known[name], "", [])).nodes.append(node)
         elif why := next((why for key, why in _UNMANAGED_LABELS.items() if key in node.labels), None):
             left_out[why].append(name)
         elif key := next((key for key in _POOL_LABELS if node.labels.get(key)), None):
             id_ = node.labels[key]
-            found.setdefault(id_, Flock(id_, f"the label {key}={id_}", [])).nodes.append(node)
+            found.setdefault(id_, GuessedGroup(id_, f"the label {key}={id_}", [])).nodes.append(node)
         else:
-            machine = Machine(node, Inventory(cluster.snapshot.slices_by_node.get(name, ())).slices)
+            machine = NodeWithSlices(node, Inventory(cluster.snapshot.slices_by_node.get(name, ())).slices)
             alike[_shape(machine, classifier)].append(machine)
     for machines in alike.values():
         id_ = _unused(_shape_name(machines[0]), {*found, *cluster.groups})
-        found[id_] = Flock(id_, "their size, devices and taints", [machine.node for machine in machines])
+        found[id_] = GuessedGroup(
+            id_, "their size, devices and taints", [machine.node for machine in machines]
+        )
     return [found[id_] for id_ in sorted(found)], left_out
 
 
-def _shape(machine: Machine, classifier: TaintClassifier) -> Hashable:
+def _shape(machine: NodeWithSlices, classifier: TaintClassifier) -> Hashable:
     node = machine.node
     devices = [
         (driver, *(str(device.attributes.get(name)) for name in _MODEL_ATTRIBUTES))
@@ -85,7 +89,7 @@ def _size(node: Node) -> tuple[int, int]:
     return round(room.get("cpu", 0)), round(room.get("memory", 0) / 2**30)
 
 
-def _shape_name(machine: Machine) -> str:
+def _shape_name(machine: NodeWithSlices) -> str:
     """Valid as a label's value, with room for a number."""
     cores, gibibytes = _size(machine.node)
     devices = sum(1 for _ in machine.devices())

@@ -12,12 +12,12 @@ from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import HOSTNAME_LABEL, Node
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.taints.rules import RuleSet
-from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.blueprint import BaseTemplate
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.learning import blueprint_of
-from taintwise_simulator.templates.machine import Machine
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.learning import base_template_of
+from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.sighting import NodeObservation
 from taintwise_simulator.templates.states import unfit_as_model
 from taintwise_simulator.templates.template import TEMPLATE_LABEL, build_template
 
@@ -25,36 +25,44 @@ _CANDIDATES = 20
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
-def learn_blueprint(cluster: Cluster, nodes: Sequence[Node], classifier: TaintClassifier) -> Blueprint | None:
+def learn_base_template(
+    cluster: Cluster, nodes: Sequence[Node], classifier: TaintClassifier
+) -> BaseTemplate | None:
     """From the newest node if the next agrees with it, and else from the most common kind of recent node."""
     healthy = (node for node in nodes if not any(unfit_as_model(node)))
     recent = heapq.nlargest(
         _CANDIDATES, healthy, key=lambda node: (node.metadata.creation_timestamp or _LONG_AGO, node.name)
     )
-    sightings = [_sight(node, cluster) for node in recent]
-    sightings = [sighting for sighting in sightings if not sighting.inventory.incomplete_drivers]
-    if not sightings:
+    observations = [_sight(node, cluster) for node in recent]
+    observations = [
+        observation for observation in observations if not observation.inventory.incomplete_drivers
+    ]
+    if not observations:
         return None
-    return blueprint_of(_most_telling(sightings, classifier))
+    return base_template_of(_most_telling(observations, classifier))
 
 
-def declaration(blueprint: Blueprint, classifier: TaintClassifier) -> Manifest:
+def declaration(base_template: BaseTemplate, classifier: TaintClassifier) -> Manifest:
     """A group's `node` and `resourceSlices`. Raises FieldError if a configuration could not hold them."""
     # Rules and DaemonSets are applied to a declaration afresh, so their taints stay out of it.
-    machine = build_template("", blueprint, classifier, RuleSet((), {}, None), {}).machine.named("new-node")
+    machine = build_template("", base_template, classifier, RuleSet((), {}, None), {}).machine.named(
+        "new-node"
+    )
     node, slices = _node(machine.node), _slices(machine)
-    check_complete(Machine(declared_node(node), declared_slices(slices)))
+    check_complete(NodeWithSlices(declared_node(node), declared_slices(slices)))
     return {"node": node, "resourceSlices": slices} if slices else {"node": node}
 
 
-def _sight(node: Node, cluster: Cluster) -> Sighting:
+def _sight(node: Node, cluster: Cluster) -> NodeObservation:
     snapshot = cluster.snapshot
     inventory = Inventory(snapshot.slices_by_node.get(node.name, ()))
-    return Sighting(node, inventory, snapshot.pods_by_node.get(node.name, ()), snapshot.of(ResourceClaim))
+    return NodeObservation(
+        node, inventory, snapshot.pods_by_node.get(node.name, ()), snapshot.of(ResourceClaim)
+    )
 
 
-def _most_telling(newest_first: list[Sighting], classifier: TaintClassifier) -> Sighting:
-    kinds = [_kind(sighting, classifier) for sighting in newest_first]
+def _most_telling(newest_first: list[NodeObservation], classifier: TaintClassifier) -> NodeObservation:
+    kinds = [_kind(observation, classifier) for observation in newest_first]
     if kinds[0] in kinds[1:2]:
         return newest_first[0]
     counts = Counter(kinds)
@@ -62,11 +70,11 @@ def _most_telling(newest_first: list[Sighting], classifier: TaintClassifier) -> 
     return newest_first[ranks.index(max(ranks))]
 
 
-def _kind(sighting: Sighting, classifier: TaintClassifier) -> tuple[int, tuple[str, ...], Hashable]:
+def _kind(observation: NodeObservation, classifier: TaintClassifier) -> tuple[int, tuple[str, ...], Hashable]:
     """Its number of devices, its lasting taints, and what the devices are."""
-    machine = Machine(sighting.node, sighting.inventory.slices)
+    machine = NodeWithSlices(observation.node, observation.inventory.slices)
     taints = sorted(str(taint) for _, _, taint in machine.taints() if not classifier.classify(taint.key))
-    shape = sighting.inventory.shape(lambda *_: ())
+    shape = observation.inventory.shape(lambda *_: ())
     return shape.total(), tuple(taints), frozenset(shape.items())
 
 
@@ -81,7 +89,7 @@ def _node(node: Node) -> Manifest:
     }
 
 
-def _slices(machine: Machine) -> list[Manifest]:
+def _slices(machine: NodeWithSlices) -> list[Manifest]:
     specs = [to_plain(slice_.spec) for slice_ in machine.slices]
     has_several_pools = len({spec["pool"]["name"] for spec in specs}) > 1
     for spec in specs:

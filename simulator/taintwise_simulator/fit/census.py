@@ -23,7 +23,7 @@ class Move(NamedTuple):
     sign: int
 
 
-class Census(ABC):
+class TopologyCounter(ABC):
     seen = 0  # how many moves it has counted
 
     @abstractmethod
@@ -40,7 +40,7 @@ class Census(ABC):
             self.count(pod, node, -sign)
 
 
-class DomainCensus(Census):
+class DomainCounter(TopologyCounter):
     """The pods that pass all filters, by the value of one label of their nodes."""
 
     def __init__(
@@ -76,7 +76,7 @@ class DomainCensus(Census):
             _add(self._domains_with, self.pods[value], sign)
 
 
-class RepulsionCensus(Census):
+class AntiAffinityCounter(TopologyCounter):
     """The anti-affinity terms of the pods on nodes, with the domains that each one closes."""
 
     def __init__(self, namespaces: Mapping[str, Namespace]) -> None:

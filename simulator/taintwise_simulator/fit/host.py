@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import NamedTuple
 
-from taintwise_simulator.devices.supply import Supply
+from taintwise_simulator.devices.supply import NodeDevicePools
 from taintwise_simulator.fit.codes import Code
 from taintwise_simulator.fit.needs import Port, host_ports
 from taintwise_simulator.fit.reasons import Reason, because, spell
@@ -13,13 +13,13 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 
 
-class Host:
+class NodeInfo:
     """The part that never changes."""
 
     def __init__(
-        self, node: Node, find_supply: Callable[[Node], Supply], group_id: str | None = None
+        self, node: Node, find_node_pools: Callable[[Node], NodeDevicePools], group_id: str | None = None
     ) -> None:
-        self.node, self.name, self._find_supply = node, node.name, find_supply
+        self.node, self.name, self._find_node_pools = node, node.name, find_node_pools
         self.group_id = group_id  # only of a node that the simulation has added
 
     @cached_property
@@ -27,27 +27,27 @@ class Host:
         return amounts_of(self.node.allocatable)
 
     @cached_property
-    def supply(self) -> Supply:
-        return self._find_supply(self.node)
+    def node_pools(self) -> NodeDevicePools:
+        return self._find_node_pools(self.node)
 
 
-class Load(NamedTuple):
+class NodeUsage(NamedTuple):
     pods: tuple[Pod, ...]
     used: Amounts
     ports: tuple[Port, ...]
 
-    def plus(self, pod: Pod, requests: Amounts, ports: tuple[Port, ...]) -> "Load":
+    def plus(self, pod: Pod, requests: Amounts, ports: tuple[Port, ...]) -> "NodeUsage":
         used = dict(self.used)
         for name, amount in requests.items():
             used[name] = used.get(name, 0) + amount
-        return Load((*self.pods, pod), used, self.ports + ports)
+        return NodeUsage((*self.pods, pod), used, self.ports + ports)
 
-    def minus(self, pod: Pod) -> "Load":
+    def minus(self, pod: Pod) -> "NodeUsage":
         used = total([self.used, {name: -amount for name, amount in effective_requests(pod).items()}])
         ports = list(self.ports)
         for port in host_ports(pod):
             ports.remove(port)
-        return Load(tuple(other for other in self.pods if other is not pod), used, tuple(ports))
+        return NodeUsage(tuple(other for other in self.pods if other is not pod), used, tuple(ports))
 
     def refusals(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> list[Reason]:
         reasons = []
@@ -71,17 +71,17 @@ class Load(NamedTuple):
         return 1 if ports else min(room)
 
 
-class Scales:
+class RequestCache:
     """Weighs pods that are made of the very same parts, as siblings from an API server are, only once."""
 
     def __init__(self) -> None:
         # Each entry keeps its pod, and so the ids in its key, alive.
         self._weighed: dict[Hashable, tuple[Amounts, tuple[Port, ...], Pod]] = {}
 
-    def load_of(self, pods: tuple[Pod, ...]) -> Load:
+    def usage_of(self, pods: tuple[Pod, ...]) -> NodeUsage:
         weights = list(map(self._weigh, pods))
         ports = tuple([port for _, own, _ in weights for port in own])
-        return Load(pods, total([requests for requests, _, _ in weights]), ports)
+        return NodeUsage(pods, total([requests for requests, _, _ in weights]), ports)
 
     def _weigh(self, pod: Pod) -> tuple[Amounts, tuple[Port, ...], Pod]:
         spec, status = pod.spec, pod.status

@@ -29,15 +29,15 @@ class Port(NamedTuple):
         return overlap and (self.number, self.protocol) == (other.number, other.protocol)
 
 
-class Pin(NamedTuple):
+class NodeRestriction(NamedTuple):
     """A volume or an allocated claim that ties a pod to some nodes."""
 
     selector: NodeSelector
     refusal: Reason
 
 
-class Needs:
-    """Compared by identity: pods with the same `needs_key` share one."""
+class PodRequirements:
+    """Compared by identity: pods with the same `requirements_key` share one."""
 
     def __init__(self, pod: Pod) -> None:
         spec = pod.spec
@@ -91,8 +91,8 @@ class Needs:
         return because(Code.NODE_TAINT, taint=str(taint))
 
 
-def needs_key(pod: Pod) -> bytes:
-    """Holds everything that `Needs` reads, and nothing that differs between the pods of one workload."""
+def requirements_key(pod: Pod) -> bytes:
+    """Holds everything that `PodRequirements` reads, and nothing that differs between the pods of one workload."""
     spec = pod.spec
     return to_json(
         (
@@ -120,7 +120,7 @@ def host_ports(pod: Pod) -> tuple[Port, ...]:
     )
 
 
-def volume_ties(pod: Pod, snapshot: Snapshot) -> Iterator[Pin | Reason]:
+def volume_conditions(pod: Pod, snapshot: Snapshot) -> Iterator[NodeRestriction | Reason]:
     """The pins of bound volumes, and the reasons of the others."""
     for volume in pod.spec.volumes:
         if volume.persistent_volume_claim or volume.ephemeral:
@@ -137,18 +137,18 @@ def volume_ties(pod: Pod, snapshot: Snapshot) -> Iterator[Pin | Reason]:
                 yield because(
                     Code.NOT_MODELLED, detail=f"where volume {volume.name}, which is not bound yet, can go"
                 )
-            elif tie := _bound_tie(claim.spec.volume_name, volume.name, snapshot):
-                yield tie
+            elif condition := _bound_condition(claim.spec.volume_name, volume.name, snapshot):
+                yield condition
 
 
-def _bound_tie(name: str, name_in_pod: str, snapshot: Snapshot) -> Pin | Reason | None:
+def _bound_condition(name: str, name_in_pod: str, snapshot: Snapshot) -> NodeRestriction | Reason | None:
     volume = snapshot.of(PersistentVolume).get(name)
     if volume is None:
         return because(Code.MISSING_OBJECT, subject=f"PersistentVolume {name}")
     required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
     if required is None:
         return None
-    return Pin(
+    return NodeRestriction(
         required, because(Code.VOLUME_AFFINITY, subject=f"volume {name_in_pod}", detail=_spelt(required))
     )
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from taintwise_simulator.fit.census import DomainCensus, Move, RepulsionCensus
+from taintwise_simulator.fit.census import AntiAffinityCounter, DomainCounter, Move
 from taintwise_simulator.fit.codes import Code
-from taintwise_simulator.fit.needs import Needs
+from taintwise_simulator.fit.needs import PodRequirements
 from taintwise_simulator.fit.reasons import Reason, because
-from taintwise_simulator.fit.residents import Residents
+from taintwise_simulator.fit.residents import ExistingPods
 from taintwise_simulator.fit.terms import (
     PodFilter,
     Spread,
@@ -22,7 +22,7 @@ from taintwise_simulator.objects.pod import Namespace, Pod
 from taintwise_simulator.objects.snapshot import Snapshot
 
 
-class Relations(NamedTuple):
+class CycleState(NamedTuple):
     """All that these checks read of a pod, at one moment."""
 
     affinity: tuple[Term, ...]
@@ -40,20 +40,20 @@ class Relations(NamedTuple):
         )
 
 
-class Neighbours:
-    def __init__(self, snapshot: Snapshot, residents: Residents) -> None:
-        self._snapshot, self._residents = snapshot, residents
+class InterPodFilters:
+    def __init__(self, snapshot: Snapshot, existing_pods: ExistingPods) -> None:
+        self._snapshot, self._existing_pods = snapshot, existing_pods
         self._namespaces = snapshot.of(Namespace)
         self.moves: list[Move] = []
-        self._censuses: dict[Hashable, DomainCensus] = {}
+        self._counters: dict[Hashable, DomainCounter] = {}
 
     def roll_back(self, length: int) -> None:
         if length < len(self.moves):
-            for census in (*self._censuses.values(), self._repulsion):
-                census.follow(self.moves, min(census.seen, length))
+            for counter in (*self._counters.values(), self._repulsion):
+                counter.follow(self.moves, min(counter.seen, length))
             del self.moves[length:]
 
-    def relations_of(self, pod: Pod) -> Relations | None:
+    def cycle_state_of(self, pod: Pod) -> CycleState | None:
         """None if no other pod matters to this one."""
         self._repulsion.follow(self.moves, len(self.moves))
         repelled_by = tuple(self._repulsion.against(pod))
@@ -61,35 +61,37 @@ class Neighbours:
             return None
         affinity = affinity_terms(pod)
         likes_itself = bool(affinity) and all(term.pods.matches(pod, self._namespaces) for term in affinity)
-        relations = Relations(affinity, likes_itself, anti_affinity_terms(pod), repelled_by, spreads(pod))
-        return relations if any(relations) else None
+        cycle_state = CycleState(affinity, likes_itself, anti_affinity_terms(pod), repelled_by, spreads(pod))
+        return cycle_state if any(cycle_state) else None
 
-    def refusals(self, relations: Relations, needs: Needs, node: Node) -> Iterator[Reason]:
+    def refusals(
+        self, cycle_state: CycleState, requirements: PodRequirements, node: Node
+    ) -> Iterator[Reason]:
         """Anti-affinity comes first: unlike the others, it is never lifted by placing more pods."""
         self._repulsion.follow(self.moves, len(self.moves))
-        for term in relations.repelled_by:
+        for term in cycle_state.repelled_by:
             if node.labels.get(term.topology_key) in self._repulsion.closed[term]:
                 yield because(Code.EXISTING_ANTI_AFFINITY, subject=term.topology_key)
-        for wanted, key in relations.anti_affinity:
-            if key in node.labels and self._census((wanted,), key).pods[node.labels[key]]:
+        for wanted, key in cycle_state.anti_affinity:
+            if key in node.labels and self._counter((wanted,), key).pods[node.labels[key]]:
                 yield because(Code.POD_ANTI_AFFINITY, subject=key)
-        yield from self._affinity_refusals(relations, node)
-        for spread in relations.spreads:
-            yield from self._spread_refusals(spread, relations, needs, node)
+        yield from self._affinity_refusals(cycle_state, node)
+        for spread in cycle_state.spreads:
+            yield from self._spread_refusals(spread, cycle_state, requirements, node)
 
-    def _affinity_refusals(self, relations: Relations, node: Node) -> Iterator[Reason]:
+    def _affinity_refusals(self, cycle_state: CycleState, node: Node) -> Iterator[Reason]:
         # A pod counts only if it matches every term.
-        filters = tuple(term.pods for term in relations.affinity)
-        censuses = {key: self._census(filters, key) for _, key in relations.affinity}
-        is_first = relations.likes_itself and not any(census.total for census in censuses.values())
-        for key, census in censuses.items():
+        filters = tuple(term.pods for term in cycle_state.affinity)
+        counters = {key: self._counter(filters, key) for _, key in cycle_state.affinity}
+        is_first = cycle_state.likes_itself and not any(counter.total for counter in counters.values())
+        for key, counter in counters.items():
             if key not in node.labels:
                 yield because(Code.TOPOLOGY_LABEL, subject=key)
-            elif not is_first and not census.pods[node.labels[key]]:
+            elif not is_first and not counter.pods[node.labels[key]]:
                 yield because(Code.POD_AFFINITY, subject=key)
 
     def _spread_refusals(
-        self, spread: Spread, relations: Relations, needs: Needs, node: Node
+        self, spread: Spread, cycle_state: CycleState, requirements: PodRequirements, node: Node
     ) -> Iterator[Reason]:
         key = spread.topology_key
         if key not in node.labels:
@@ -98,39 +100,39 @@ class Neighbours:
 
         def includes(other: Node) -> bool:
             return (
-                all(each.topology_key in other.labels for each in relations.spreads)
-                and (not spread.honors_affinity or needs.selects(other))
-                and (not spread.honors_taints or needs.tolerates(other))
+                all(each.topology_key in other.labels for each in cycle_state.spreads)
+                and (not spread.honors_affinity or requirements.selects(other))
+                and (not spread.honors_taints or requirements.tolerates(other))
             )
 
-        census = self._census((spread.pods,), key, (spread, relations.spreads, needs), includes)
-        skew = census.pods[node.labels[key]] + spread.counts_itself - census.fewest(spread.min_domains)
+        counter = self._counter((spread.pods,), key, (spread, cycle_state.spreads, requirements), includes)
+        skew = counter.pods[node.labels[key]] + spread.counts_itself - counter.fewest(spread.min_domains)
         if skew > spread.max_skew:
             yield because(Code.TOPOLOGY_SPREAD, subject=key, needed=str(skew), available=str(spread.max_skew))
 
-    def _census(
+    def _counter(
         self,
         filters: tuple[PodFilter, ...],
         key: str,
         scope: Hashable = None,
         includes: Callable[[Node], bool] = lambda _: True,
-    ) -> DomainCensus:
+    ) -> DomainCounter:
         """`scope` stands for `includes`. Only a census with one knows the domains that have no pods."""
-        census = self._censuses.get((filters, key, scope))
-        if census is None:
-            census = self._censuses[filters, key, scope] = DomainCensus(
+        counter = self._counters.get((filters, key, scope))
+        if counter is None:
+            counter = self._counters[filters, key, scope] = DomainCounter(
                 filters, key, includes, self._namespaces
             )
             for node in self._snapshot.of(Node).values() if scope else ():
-                census.count(None, node, 1)
-            for pod, node in self._residents.candidates_for(filters[0]):
-                census.count(pod, node, 1)
-        census.follow(self.moves, len(self.moves))
-        return census
+                counter.count(None, node, 1)
+            for pod, node in self._existing_pods.candidates_for(filters[0]):
+                counter.count(pod, node, 1)
+        counter.follow(self.moves, len(self.moves))
+        return counter
 
     @cached_property
-    def _repulsion(self) -> RepulsionCensus:
-        census = RepulsionCensus(self._namespaces)
-        for pod, node in self._residents.repelling():
-            census.count(pod, node, 1)
-        return census
+    def _repulsion(self) -> AntiAffinityCounter:
+        counter = AntiAffinityCounter(self._namespaces)
+        for pod, node in self._existing_pods.repelling():
+            counter.count(pod, node, 1)
+        return counter

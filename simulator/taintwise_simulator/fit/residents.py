@@ -11,7 +11,7 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 
 
-class Residents:
+class ExistingPods:
     def __init__(self, cluster: Cluster, with_expendable: bool) -> None:
         self._snapshot, self._settings = cluster.snapshot, cluster.settings
         self._with_expendable = with_expendable

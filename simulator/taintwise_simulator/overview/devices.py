@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from enum import StrEnum
 
 from taintwise_simulator.cluster import Cluster
-from taintwise_simulator.devices.ledger import Ledger
+from taintwise_simulator.devices.ledger import ClaimTracker
 from taintwise_simulator.devices.likeness import Likenesses
-from taintwise_simulator.devices.shelf import Shelf
-from taintwise_simulator.devices.stock import Item, Mark, Stock
-from taintwise_simulator.devices.supply import Source, Supply
+from taintwise_simulator.devices.shelf import AllocationState
+from taintwise_simulator.devices.stock import DevicePool, PoolDevice, SourcedTaint
+from taintwise_simulator.devices.supply import NodeDevicePools, ReachablePool
 from taintwise_simulator.objects.meta import Report
 from taintwise_simulator.objects.slices import Device, DeviceId, Pool, ResourceSlice, gather_pools
 from taintwise_simulator.objects.taint import Taint
@@ -61,16 +61,16 @@ class DeviceMap(Report, frozen=True):
 def map_devices(cluster: Cluster, nodes: Collection[str] | None = None, driver: str = "") -> DeviceMap:
     """Without `nodes`, those of all nodes and of none."""
     pools = gather_pools(cluster.snapshot.of(ResourceSlice).values())
-    ledger, holders = find_holders(cluster)
+    tracker, holders = find_holders(cluster)
     by_node: dict[str, list[DeviceEntry]] = defaultdict(list)
     warnings = [warning.message for warning in cluster.rules.warnings]
-    for stock in (_stock(pool, cluster.rules) for pool in pools if driver in ("", pool.driver)):
-        items = [item for item in stock.items if nodes is None or item.node_name in nodes]
-        shelf = _shelf(stock, ledger)
+    for pool in (_pool(each, cluster.rules) for each in pools if driver in ("", each.driver)):
+        items = [item for item in pool.items if nodes is None or item.node_name in nodes]
+        allocated = _state(pool, tracker)
         for item in items:
-            claims = holders.get(DeviceId(item.driver, stock.key.name, item.device.name), ())
-            by_node[item.node_name or ""].append(_entry(item, stock, shelf, tuple(claims)))
-        warnings += _doubts(stock, items)
+            claims = holders.get(DeviceId(item.driver, pool.key.name, item.device.name), ())
+            by_node[item.node_name or ""].append(_entry(item, pool, allocated, tuple(claims)))
+        warnings += _doubts(pool, items)
     groups = group_by_node(cluster)
     return DeviceMap(
         tuple(NodeDevices(name, groups.get(name, ""), tuple(own)) for name, own in sorted(by_node.items())),
@@ -78,37 +78,44 @@ def map_devices(cluster: Cluster, nodes: Collection[str] | None = None, driver: 
     )
 
 
-def _stock(pool: Pool, rules: RuleSet) -> Stock:
-    def marks(driver: str, pool_name: str, device: Device) -> tuple[Mark, ...]:
+def _pool(pool: Pool, rules: RuleSet) -> DevicePool:
+    def sourced_taints(driver: str, pool_name: str, device: Device) -> tuple[SourcedTaint, ...]:
         return (
-            *map(Mark, device.taints),
-            *(Mark(rule.spec.taint, rule.name) for rule in rules.matching(driver, pool_name, device)),
-            *(Mark(rule.spec.taint, rule.name, False) for rule in rules.undecided(driver, pool_name, device)),
+            *map(SourcedTaint, device.taints),
+            *(SourcedTaint(rule.spec.taint, rule.name) for rule in rules.matching(driver, pool_name, device)),
+            *(
+                SourcedTaint(rule.spec.taint, rule.name, False)
+                for rule in rules.undecided(driver, pool_name, device)
+            ),
         )
 
-    return Stock(pool, marks, use_incomplete=False)
+    return DevicePool(pool, sourced_taints, use_incomplete=False)
 
 
-def _shelf(stock: Stock, ledger: Ledger) -> Shelf:
-    supply = Supply([Source(stock.key, stock, ())], Likenesses())
-    return Shelf(supply, ledger.holds(supply))
+def _state(pool: DevicePool, tracker: ClaimTracker) -> AllocationState:
+    node_pools = NodeDevicePools([ReachablePool(pool.key, pool, ())], Likenesses())
+    return AllocationState(node_pools, tracker.uses(node_pools))
 
 
-def _entry(item: Item, stock: Stock, shelf: Shelf, claims: tuple[str, ...]) -> DeviceEntry:
-    device, marks = item.device, [mark for mark in item.marks if mark.certain]
-    if any(mark.taint.blocks for mark in marks):
+def _entry(
+    item: PoolDevice, pool: DevicePool, allocated: AllocationState, claims: tuple[str, ...]
+) -> DeviceEntry:
+    device, sourced_taints = item.device, [sourced for sourced in item.sourced_taints if sourced.certain]
+    if any(sourced.taint.blocks for sourced in sourced_taints):
         state = DeviceState.TAINTED_IN_USE if claims else DeviceState.TAINTED
     elif claims:
-        state = DeviceState.IN_USE if shelf.is_held(0, device) else DeviceState.SHARED
+        state = DeviceState.IN_USE if allocated.is_held(0, device) else DeviceState.SHARED
     else:
-        is_free = stock.is_usable and shelf.has_counters(0, device)
+        is_free = pool.is_usable and allocated.has_counters(0, device)
         state = DeviceState.FREE if is_free else DeviceState.UNAVAILABLE
-    taints = tuple(AppliedTaint(taint.key, taint.value, taint.effect, rule) for taint, rule, _ in marks)
-    return DeviceEntry(item.driver, stock.key.name, device.name, state, taints, claims)
+    taints = tuple(
+        AppliedTaint(taint.key, taint.value, taint.effect, rule) for taint, rule, _ in sourced_taints
+    )
+    return DeviceEntry(item.driver, pool.key.name, device.name, state, taints, claims)
 
 
-def _doubts(stock: Stock, items: list[Item]) -> Iterator[str]:
-    if items and stock.problem:
-        yield f"pool {stock.key.name} of {stock.key.driver} {stock.problem}"
-    for mark in (mark for item in items for mark in item.marks if not mark.certain):
-        yield f"taintwise cannot tell which devices DeviceTaintRule {mark.source} selects, and leaves it out"
+def _doubts(pool: DevicePool, items: list[PoolDevice]) -> Iterator[str]:
+    if items and pool.problem:
+        yield f"pool {pool.key.name} of {pool.key.driver} {pool.problem}"
+    for sourced in (sourced for item in items for sourced in item.sourced_taints if not sourced.certain):
+        yield f"taintwise cannot tell which devices DeviceTaintRule {sourced.source} selects, and leaves it out"

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from taintwise_simulator.cel.selector import Reads
 from taintwise_simulator.devices.allocator import Outcome
-from taintwise_simulator.devices.order import Order
+from taintwise_simulator.devices.order import PendingClaims
 from taintwise_simulator.fit.codes import Code
-from taintwise_simulator.fit.demand import Demand
+from taintwise_simulator.fit.demand import PodClass
 from taintwise_simulator.fit.reasons import Reason, because
 from taintwise_simulator.fit.simulation import Simulation
 
@@ -20,30 +20,30 @@ class Aborts:
         self._alike: dict[Reads, list[list[str]]] = {}
         self._failing: dict[Hashable, list[list[str]]] = {}
 
-    def first(self, demand: Demand) -> Reason | None:
-        for outcome, nodes in self._aborted(demand.order) if demand.order.may_abort else ():
+    def first(self, pod_class: PodClass) -> Reason | None:
+        for outcome, nodes in self._aborted(pod_class.pending) if pod_class.pending.may_abort else ():
             # The scheduler looks at devices last.
-            if node := next((n for n in nodes if self._simulation.fits_but_for_devices(demand, n)), None):
+            if node := next((n for n in nodes if self._simulation.fits_but_for_devices(pod_class, n)), None):
                 cause = outcome.reasons[0]
                 return because(Code.SCHEDULER_ABORTS, request=cause.request, detail=cause.message).on_node(
                     node
                 )
         return None
 
-    def _aborted(self, order: Order) -> Iterator[tuple[Outcome, list[str]]]:
-        for nodes in self._at_risk(order):
-            if (outcome := self._simulation.try_devices(order, nodes[0])).aborts:
+    def _aborted(self, pending: PendingClaims) -> Iterator[tuple[Outcome, list[str]]]:
+        for nodes in self._at_risk(pending):
+            if (outcome := self._simulation.try_devices(pending, nodes[0])).aborts:
                 yield outcome, nodes
 
-    def _at_risk(self, order: Order) -> list[list[str]]:
+    def _at_risk(self, pending: PendingClaims) -> list[list[str]]:
         """Only `All` and a selector that fails can end a search in an error."""
-        alike = self._alike_nodes(order.reads)
-        if any(ask.wants_all for ask in order.asks):
+        alike = self._alike_nodes(pending.reads)
+        if any(resolved.wants_all for resolved in pending.resolved_requests):
             return alike
-        key = (order.reads, *[ask.selectors for ask in order.asks])
+        key = (pending.reads, *[resolved.selectors for resolved in pending.resolved_requests])
         if key not in self._failing:
             self._failing[key] = [
-                nodes for nodes in alike if self._simulation.selector_fails(order, nodes[0])
+                nodes for nodes in alike if self._simulation.selector_fails(pending, nodes[0])
             ]
         return self._failing[key]
 

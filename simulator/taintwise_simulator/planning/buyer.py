@@ -6,22 +6,24 @@ from typing import TypeAlias
 
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.planning.costs import Costs, Cover
-from taintwise_simulator.planning.kinds import Kind
+from taintwise_simulator.planning.kinds import PodEquivalenceGroup
 from taintwise_simulator.planning.packer import Packer
 
-Filling: TypeAlias = dict[Kind, int]  # how many pods of each kind one node gets
+Filling: TypeAlias = dict[PodEquivalenceGroup, int]  # how many pods of each kind one node gets
 _SHORTLIST = 4  # groups that are tried out, from each of two rankings
 
 
-class Buyer:
+class Estimator:
     """The first kind that still waits leads: each group that suits it is tried with a node full of pods."""
 
-    def __init__(self, simulation: Simulation, kinds: Sequence[Kind], costs: Costs) -> None:
+    def __init__(self, simulation: Simulation, kinds: Sequence[PodEquivalenceGroup], costs: Costs) -> None:
         self._simulation, self._kinds, self._costs = simulation, kinds, costs
         self._packer = Packer(simulation, ())
-        self.homes: dict[Kind, list[str]] = {kind: [] for kind in kinds}  # of the first pods of each kind
+        self.homes: dict[PodEquivalenceGroup, list[str]] = {
+            kind: [] for kind in kinds
+        }  # of the first pods of each kind
         self._fillings: dict[str, Filling] = {}  # by group, for the leading kind
-        self._covers: dict[tuple[Kind, int], Cover | None] = {}
+        self._covers: dict[tuple[PodEquivalenceGroup, int], Cover | None] = {}
 
     @property
     def nodes(self) -> list[str]:
@@ -38,19 +40,19 @@ class Buyer:
                     on_step()
             # Affinity and spread may allow now what they refused before.
             progress = sum(map(len, self.homes.values())) > before
-            kinds = [kind for kind in kinds if progress and kind.has_relations and self._waiting(kind)]
+            kinds = [kind for kind in kinds if progress and kind.has_cycle_state and self._waiting(kind)]
 
-    def _waiting(self, kind: Kind) -> int:
+    def _waiting(self, kind: PodEquivalenceGroup) -> int:
         return len(kind.pods) - len(self.homes[kind])
 
-    def _still_waits(self, kind: Kind) -> bool:
+    def _still_waits(self, kind: PodEquivalenceGroup) -> bool:
         """Uses up the room on the nodes bought so far."""
         homes = self.homes[kind]
         while self._waiting(kind) and (node := self._packer.place(kind.pods[len(homes)])):
             homes.append(node)
         return self._waiting(kind) > 0
 
-    def _best_group(self, kind: Kind) -> str | None:
+    def _best_group(self, kind: PodEquivalenceGroup) -> str | None:
         groups = self._open_groups(kind)
         costs, waiting = self._costs.among(groups), self._waiting(kind)
         cover = self._cover(kind, costs)
@@ -76,25 +78,25 @@ class Buyer:
             [*self._shortlist(kind, by_outlay), *self._shortlist(kind, by_rate)], key=score, default=None
         )
 
-    def _shortlist(self, kind: Kind, ranked: Iterable[str]) -> Iterable[str]:
+    def _shortlist(self, kind: PodEquivalenceGroup, ranked: Iterable[str]) -> Iterable[str]:
         return islice((group_id for group_id in ranked if self._filling(kind, group_id)), _SHORTLIST)
 
-    def _open_groups(self, kind: Kind) -> list[str]:
+    def _open_groups(self, kind: PodEquivalenceGroup) -> list[str]:
         return [group_id for group_id in kind.copies if self._simulation.headroom(group_id)]
 
-    def _cover(self, kind: Kind, costs: Mapping[str, float]) -> Cover | None:
+    def _cover(self, kind: PodEquivalenceGroup, costs: Mapping[str, float]) -> Cover | None:
         key = (kind, id(costs))
         if key not in self._covers:
             copies = {id_: kind.copies[id_] for id_ in self._open_groups(kind) if id_ in costs}
             self._covers[key] = Cover(copies, costs) if copies else None
         return self._covers[key]
 
-    def _rate(self, kind: Kind, costs: Mapping[str, float]) -> float:
+    def _rate(self, kind: PodEquivalenceGroup, costs: Mapping[str, float]) -> float:
         """What a pod would cost at best on a node bought for its own kind."""
         cover = self._cover(kind, costs)
         return cover.rate if cover else 0.0
 
-    def _filling(self, leader: Kind, group_id: str) -> Filling:
+    def _filling(self, leader: PodEquivalenceGroup, group_id: str) -> Filling:
         """Empty if the node takes no pod of the leading kind."""
         known = self._fillings.get(group_id)
         if known is None or any(pods > self._waiting(kind) for kind, pods in known.items()):
@@ -116,7 +118,7 @@ class Buyer:
                 break
         return filling
 
-    def _buy(self, leader: Kind, group_id: str) -> None:
+    def _buy(self, leader: PodEquivalenceGroup, group_id: str) -> None:
         checkpoint, expected = self._simulation.checkpoint(), self._filling(leader, group_id)
         node = self._simulation.add_node(group_id)
         filling = self._fill(node, expected)
@@ -127,7 +129,7 @@ class Buyer:
         self._packer.nodes.append(node)
         for kind, pods in filling.items():
             self.homes[kind] += [node] * pods
-        if leader.has_relations:
+        if leader.has_cycle_state:
             self._fillings.clear()
         if not self._simulation.headroom(group_id):
             self._covers.clear()

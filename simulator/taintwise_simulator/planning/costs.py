@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from taintwise_simulator.cluster import Cluster
 from taintwise_simulator.objects.slices import gather_pools
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 # Size breaks a tie between prices, and keeps every cost above zero.
 _TIE_BREAK = 1e-7
@@ -30,7 +30,7 @@ class Costs:
         return self._prices if all(id_ in self._prices for id_ in group_ids) else self._sizes
 
 
-def _measure(machine: Machine) -> tuple[float, float, float]:
+def _measure(machine: NodeWithSlices) -> tuple[float, float, float]:
     """CPU, memory and devices. A partitioned device counts once, by its counter set."""
     room = {name: quantity.milli / 1000 for name, quantity in machine.node.allocatable.items()}
     devices = sum(

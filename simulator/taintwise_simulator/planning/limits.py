@@ -128,7 +128,7 @@ def _size_in(
     nodes = cluster.snapshot.of(Node)
     # A node that is still starting counts as its template.
     samples = [nodes[name] for name in group.nodes if name in nodes and name not in group.arriving]
-    samples += [group.blueprint.machine.node] if group.blueprint else []
+    samples += [group.base_template.machine.node] if group.base_template else []
     sizes = [_size_of(node, gpu_label) for node in samples or [Node()]]
     return Counter({key: pick(size[key] for size in sizes) for key in set().union(*sizes)})
 

@@ -24,7 +24,7 @@ def may_order_ahead(group: NodeGroup, settings: Settings) -> bool:
     return (
         settings.order_ahead
         and settings.autoscaler_release < _FIRST_RELEASE_READING_SLICES
-        and bool(group.blueprint and group.blueprint.machine.slices)
+        and bool(group.base_template and group.base_template.machine.slices)
         and all(node.state is not NodeState.TYPICAL for node in group.nodes.values())
     )
 
@@ -39,7 +39,7 @@ def nodes_needed(cluster: Cluster, group_id: str) -> int:
     pods = [pod for pod in unbound_pods(cluster) if _is_ours_to_buy_for(pod, cluster)]
     pods.sort(key=lambda pod: pod.key)
     simulation = Simulation(cluster)
-    with_devices = {pod.key for pod in pods if simulation.prepare(pod).demand.may_need_devices}
+    with_devices = {pod.key for pod in pods if simulation.prepare(pod).pod_class.may_need_devices}
     if not with_devices:
         return 0
     plan = plan_pods(simulation, pods)

@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 
-from taintwise_simulator.fit.bookings import Prepared
+from taintwise_simulator.fit.bookings import PodInfo
 from taintwise_simulator.fit.codes import Code
-from taintwise_simulator.fit.demand import Demand
-from taintwise_simulator.fit.neighbours import Relations
+from taintwise_simulator.fit.demand import PodClass
+from taintwise_simulator.fit.neighbours import CycleState
 from taintwise_simulator.fit.reasons import Fit, Reason, judgement_of
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.planning.tally import Tally
+from taintwise_simulator.planning.tally import RefusalSummary
 
 _LASTING = (Code.POD_ANTI_AFFINITY, Code.EXISTING_ANTI_AFFINITY, Code.TOPOLOGY_LABEL)
 
@@ -21,16 +21,16 @@ class Packer:
     def __init__(self, simulation: Simulation, nodes: Iterable[str]) -> None:
         self._simulation = simulation
         self.nodes = list(nodes)
-        self._queues: dict[tuple[Demand, Relations | None], _Queue] = {}
+        self._queues: dict[tuple[PodClass, CycleState | None], _Queue] = {}
 
     def place(self, pod: Pod) -> str | None:
         """Puts the pod on a node that it certainly fits, and returns that node."""
         if not self.nodes:
             return None
-        prepared = self._simulation.prepare(pod)
-        node = self._queue(prepared).find(self.nodes)
+        pod_info = self._simulation.prepare(pod)
+        node = self._queue(pod_info).find(self.nodes)
         if node:
-            self._simulation.put(prepared, node)
+            self._simulation.put(pod_info, node)
         return node
 
     def place_all(self, pods: Sequence[Pod]) -> dict[str, str]:
@@ -48,26 +48,26 @@ class Packer:
         queue = self._queue(self._simulation.prepare(pod))
         return None if queue.find(self.nodes) else queue.summary()
 
-    def _queue(self, prepared: Prepared) -> "_Queue":
-        key = (prepared.demand, self._simulation.neighbours.relations_of(prepared.pod))
+    def _queue(self, pod_info: PodInfo) -> "_Queue":
+        key = (pod_info.pod_class, self._simulation.inter_pod.cycle_state_of(pod_info.pod))
         return self._queues.get(key) or self._queues.setdefault(key, _Queue(self._simulation, *key))
 
 
 class _Queue:
     """The nodes that alike pods may still fit, in lanes of nodes that share their topology domains."""
 
-    def __init__(self, simulation: Simulation, demand: Demand, relations: Relations | None) -> None:
-        self._simulation, self._demand, self._relations = simulation, demand, relations
+    def __init__(self, simulation: Simulation, pod_class: PodClass, cycle_state: CycleState | None) -> None:
+        self._simulation, self._pod_class, self._cycle_state = simulation, pod_class, cycle_state
         self._lanes: dict[Hashable, deque[str]] = {}
         self._turns: deque[Hashable] = deque()
         self._known_nodes = 0
-        self._tally = Tally()
+        self._tally = RefusalSummary()
         self._stuck_at: int | None = None  # the number of moves when no lane took the pod
         self._summary: tuple[Reason, ...] | None = None
 
     def find(self, nodes: list[str]) -> str | None:
         self._take_in(nodes)
-        moves = len(self._simulation.neighbours.moves)
+        moves = len(self._simulation.inter_pod.moves)
         if not self._turns or self._stuck_at == moves:
             return None
         self._summary = None
@@ -94,13 +94,13 @@ class _Queue:
         if self._known_nodes == len(nodes):
             return
         fresh, self._known_nodes, self._stuck_at = nodes[self._known_nodes :], len(nodes), None
-        if self._relations is None:
+        if self._cycle_state is None:
             self._lane(()).extend(fresh)
             return
-        keys = self._relations.topology_keys
+        keys = self._cycle_state.topology_keys
         for node in map(self._simulation.node, fresh):
             # First, so that other pods are not blamed for a node that the pod could never use.
-            judgement = judgement_of(tuple(self._demand.needs.refusals(node)))
+            judgement = judgement_of(tuple(self._pod_class.requirements.refusals(node)))
             if judgement.fit is Fit.DOES_NOT_FIT:
                 self._tally.add(judgement.reasons, node.name)
             else:
@@ -118,16 +118,18 @@ class _Queue:
             self._tally.add(refusals, lane[0], len(lane))
             lane.clear()
         while lane and not refusals:
-            reasons = self._simulation.own_refusals(self._demand, lane[0])
+            reasons = self._simulation.own_refusals(self._pod_class, lane[0])
             if not reasons:
                 return lane[0]
             self._tally.add(reasons, lane.popleft())
         return None
 
     def _neighbour_refusals(self, name: str) -> list[Reason]:
-        if self._relations is None:
+        if self._cycle_state is None:
             return []
         simulation = self._simulation
         return list(
-            simulation.neighbours.refusals(self._relations, self._demand.needs, simulation.node(name))
+            simulation.inter_pod.refusals(
+                self._cycle_state, self._pod_class.requirements, simulation.node(name)
+            )
         )

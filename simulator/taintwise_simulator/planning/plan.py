@@ -11,7 +11,7 @@ from taintwise_simulator.fit.reasons import Fit, Reason, because, judgement_of
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.planning.aborts import Aborts
-from taintwise_simulator.planning.kinds import Kind, kinds_of, priority_of
+from taintwise_simulator.planning.kinds import PodEquivalenceGroup, kinds_of, priority_of
 from taintwise_simulator.planning.label_warnings import label_warnings
 from taintwise_simulator.planning.packer import Packer
 from taintwise_simulator.planning.pending import (
@@ -91,16 +91,16 @@ class _Planner:
     def _settle(self, pods: Iterable[Pod], verdict: Verdict, reasons: tuple[Reason, ...]) -> None:
         self._plans |= {pod.key: PodPlan(pod.key, verdict, reasons) for pod in pods}
 
-    def _rule_out(self, kinds: list[Kind]) -> None:
+    def _rule_out(self, kinds: list[PodEquivalenceGroup]) -> None:
         """Pods that the scheduler will place nowhere, or may not, whatever room there is."""
         aborts = Aborts(self._simulation, self._existing.nodes)
         for kind in kinds:
             pod = kind.pods[0]
-            demand = self._simulation.prepare(pod).demand
-            if (obstacles := judgement_of(tuple(demand.obstacles))).fit is Fit.DOES_NOT_FIT:
+            pod_class = self._simulation.prepare(pod).pod_class
+            if (obstacles := judgement_of(tuple(pod_class.obstacles))).fit is Fit.DOES_NOT_FIT:
                 self._settle(kind.pods, Verdict.CANNOT_FIT, obstacles.reasons)
                 continue
-            abort = aborts.first(demand)
+            abort = aborts.first(pod_class)
             if abort and self._fits_somewhere(pod):
                 self._settle(kind.pods, Verdict.UNKNOWN, (abort,))
 

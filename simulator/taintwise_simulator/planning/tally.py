@@ -10,15 +10,15 @@ from taintwise_simulator.fit.reasons import Reason, judgement_of
 NAMED_DEVICE_TAINTS = 5
 
 
-class Tally:
+class RefusalSummary:
     """Refusals that differ only in their amounts count as one."""
 
     def __init__(self) -> None:
         # Nodes mostly give the very same answers: the first node that gave each, and how many did.
         self._answers: dict[tuple[Reason, ...], tuple[str, int]] = {}
 
-    def copy(self) -> "Tally":
-        tally = Tally()
+    def copy(self) -> "RefusalSummary":
+        tally = RefusalSummary()
         tally._answers.update(self._answers)
         return tally
 

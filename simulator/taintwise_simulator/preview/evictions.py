@@ -19,7 +19,7 @@ _LAST_RELEASE_READING_SLICES = (1, 34)
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC, microsecond=0)
 
 
-class Strike(NamedTuple):
+class EvictionCause(NamedTuple):
     """One taint that evicts the users of one allocated device."""
 
     at: datetime
@@ -38,7 +38,7 @@ class Strike(NamedTuple):
 
 class Victim(NamedTuple):
     pod: Pod
-    strike: Strike  # the earliest of the previewed rules
+    cause: EvictionCause  # the earliest of the previewed rules
     at: datetime  # the earliest of any taint
     already_due: bool
 
@@ -73,9 +73,9 @@ class Evictor:
         """The pods that these rules evict, in the order of their eviction."""
         found = []
         for pod in self._users:
-            strikes = self._strikes(self._claims_of(pod))
-            if own := [strike for strike in strikes if strike.rule in rules]:
-                found.append(Victim(pod, own[0], strikes[0].at, len(own) < len(strikes)))
+            causes = self._causes(self._claims_of(pod))
+            if own := [cause for cause in causes if cause.rule in rules]:
+                found.append(Victim(pod, own[0], causes[0].at, len(own) < len(causes)))
         return sorted(found, key=lambda victim: (victim.at, victim.pod.key))
 
     def overlooked(self, rules: Container[str]) -> list[str]:
@@ -83,7 +83,7 @@ class Evictor:
         return sorted(
             pod.key
             for pod in self._users
-            if any(strike.rule in rules for strike in self._strikes(self._claims_of(pod, extended=True)))
+            if any(cause.rule in rules for cause in self._causes(self._claims_of(pod, extended=True)))
         )
 
     def unseen(self) -> list[str]:
@@ -94,16 +94,16 @@ class Evictor:
             if pod.spec.resource_claims and not any(claim.status.allocation for claim in self._claims_of(pod))
         )
 
-    def _strikes(self, claims: Iterable[ResourceClaim]) -> list[Strike]:
+    def _causes(self, claims: Iterable[ResourceClaim]) -> list[EvictionCause]:
         """The earliest first."""
         found = [
-            Strike(at, claim, result, taint, rule)
+            EvictionCause(at, claim, result, taint, rule)
             for claim in claims
             for result in claim.allocated_devices
             for taint, rule in self._taints_on(result.id)
             if (at := eviction_time(taint, result.tolerations, self._cluster.now))
         ]
-        return sorted(found, key=lambda strike: strike.at)
+        return sorted(found, key=lambda cause: cause.at)
 
     def _claims_of(self, pod: Pod, *, extended: bool = False) -> Iterator[ResourceClaim]:
         """Those in its spec, or else the one that stands behind its extended resources."""

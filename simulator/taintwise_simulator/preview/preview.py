@@ -79,18 +79,18 @@ def _describe(rule: DeviceTaintRule, cluster: Cluster) -> PreviewedRule:
 
 
 def _eviction(victim: Victim, plan: PodPlan, cluster: Cluster) -> Eviction:
-    pod, strike = victim.pod, victim.strike
+    pod, cause = victim.pod, victim.cause
     return Eviction(
         pod=pod.key,
         node=pod.spec.node_name,
-        rule=strike.rule,
-        claim=strike.claim.key,
-        device=str(strike.result.id),
+        rule=cause.rule,
+        claim=cause.claim.key,
+        device=str(cause.result.id),
         at=victim.at.replace(microsecond=0),
         after_seconds=math.ceil((victim.at - cluster.now).total_seconds()),
         already_due=victim.already_due,
         recreated=is_recreated(pod),
-        may_return=not untolerated((strike.taint,), strike.requested_tolerations),
+        may_return=not untolerated((cause.taint,), cause.requested_tolerations),
         verdict=plan.verdict,
         destination=plan.node,
         node_group=plan.node_group,

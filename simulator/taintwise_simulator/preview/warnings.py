@@ -32,9 +32,9 @@ def eviction_warnings(
 ) -> Iterator[str]:
     unheeded = [
         pod.key
-        for pod, strike, _, _ in victims
-        if not strike.result.tolerations
-        and any(t.effect == NO_EXECUTE and t.tolerates(strike.taint) for t in strike.requested_tolerations)
+        for pod, cause, _, _ in victims
+        if not cause.result.tolerations
+        and any(t.effect == NO_EXECUTE and t.tolerates(cause.taint) for t in cause.requested_tolerations)
     ]
     if unheeded:
         yield (

@@ -11,7 +11,7 @@ from taintwise_simulator.objects.meta import Condition, ObjectMeta
 from taintwise_simulator.objects.node import Node, NodeSpec, NodeStatus
 from taintwise_simulator.objects.slices import Device, DeviceAttribute
 from taintwise_simulator.objects.taint import Taint
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 # Pairs of a driver and a pattern for the names of its attributes that differ from machine to machine.
 AttributePatterns: TypeAlias = tuple[tuple[str, str], ...]
@@ -73,7 +73,7 @@ def is_stand_in(value: str) -> bool:
     return value.startswith(_STAND_IN_PREFIX) and value.removeprefix(_STAND_IN_PREFIX).isdigit()
 
 
-def anonymise(machine: Machine, patterns: AttributePatterns = BUILT_IN_PATTERNS) -> Machine:
+def anonymise(machine: NodeWithSlices, patterns: AttributePatterns = BUILT_IN_PATTERNS) -> NodeWithSlices:
     """Identities get stand-ins, because `matchAttribute` and CEL selectors need the keys."""
     numbers: dict[str | int, int] = {}
 
@@ -101,7 +101,7 @@ def anonymise(machine: Machine, patterns: AttributePatterns = BUILT_IN_PATTERNS)
         NodeSpec(taints=_timeless(node.spec.taints)),
         NodeStatus(node.status.capacity or node.allocatable, node.allocatable, (Condition("Ready", "True"),)),
     )
-    return Machine(bare, renamed.slices)
+    return NodeWithSlices(bare, renamed.slices)
 
 
 def _timeless(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:

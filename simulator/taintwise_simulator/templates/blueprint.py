@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from taintwise_simulator.objects.meta import Model
-from taintwise_simulator.templates.machine import Machine, PlacedTaint
+from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
 
 
 class HeldDevice(NamedTuple):
@@ -19,8 +19,8 @@ class DaemonCost(NamedTuple):
     admitted: dict[str, int]
 
 
-class Blueprint(Model, frozen=True):
-    machine: Machine
+class BaseTemplate(Model, frozen=True):
+    machine: NodeWithSlices
     learned_from: str = ""  # a node's name; empty if declared
     static_requests: dict[str, int] = {}  # what static pods take, in thousandths
     held: tuple[HeldDevice, ...] = ()

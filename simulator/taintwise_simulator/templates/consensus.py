@@ -15,9 +15,9 @@ from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.anonymise import LABEL_STAND_IN
 from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.labels import ZONE_LABELS
-from taintwise_simulator.templates.machine import Machine, PlacedTaint
+from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
 from taintwise_simulator.templates.resources import is_about_equal, is_extended, keeps_devices
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 
 Value = TypeVar("Value")
 
@@ -28,14 +28,14 @@ class Room(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    machine: Machine
+    machine: NodeWithSlices
     unconfirmed: tuple[PlacedTaint, ...]
 
 
 def agreed(
-    current: Machine,
-    declared: Machine | None,
-    newest: Sequence[Sighting],
+    current: NodeWithSlices,
+    declared: NodeWithSlices | None,
+    newest: Sequence[NodeObservation],
     varying: Collection[str],
     classifier: TaintClassifier,
 ) -> Outcome:
@@ -55,9 +55,9 @@ def agreed(
 
 
 def extended(
-    current: Machine,
-    declared: Machine | None,
-    shown: Machine,
+    current: NodeWithSlices,
+    declared: NodeWithSlices | None,
+    shown: NodeWithSlices,
     doubted_labels: Collection[str],
     classifier: TaintClassifier,
 ) -> Outcome:
@@ -76,7 +76,7 @@ def extended(
     )
 
 
-def limit_taints(machine: Machine, allowed: Counter[str], classifier: TaintClassifier) -> Outcome:
+def limit_taints(machine: NodeWithSlices, allowed: Counter[str], classifier: TaintClassifier) -> Outcome:
     """Keeps each lasting taint on as many devices as allowed. The others stay, for the filter to explain."""
     remaining = allowed.copy()
     removed = []
@@ -100,7 +100,7 @@ def room_of(node: Node) -> dict[str, Room]:
 
 def assemble(
     node: Node, labels: Mapping[str, str], room: Mapping[str, Room], slices: Iterable[ResourceSlice]
-) -> Machine:
+) -> NodeWithSlices:
     """`node` gives its name and its taints."""
     status = replace(
         node.status,
@@ -108,12 +108,12 @@ def assemble(
         allocatable={name: room[name].allocatable for name in sorted(room)},
     )
     metadata = replace(node.metadata, labels=dict(sorted(labels.items())))
-    return Machine(
+    return NodeWithSlices(
         replace(node, metadata=metadata, status=status), tuple(sorted(slices, key=lambda s: s.name))
     )
 
 
-def _known_taints(current: Machine, declared: Machine | None) -> Counter[str]:
+def _known_taints(current: NodeWithSlices, declared: NodeWithSlices | None) -> Counter[str]:
     return current.count_taints() | (declared.count_taints() if declared else Counter())
 
 
@@ -132,7 +132,9 @@ def _backers(
     return ()
 
 
-def _agreed_labels(current: Machine, newest: Sequence[Sighting], varying: Collection[str]) -> dict[str, str]:
+def _agreed_labels(
+    current: NodeWithSlices, newest: Sequence[NodeObservation], varying: Collection[str]
+) -> dict[str, str]:
     known, shown = current.node.labels, [seen.bare_node.labels for seen in newest]
     labels = {}
     for key in {*known, *shown[0], *shown[1]}:
@@ -148,7 +150,7 @@ def _agreed_labels(current: Machine, newest: Sequence[Sighting], varying: Collec
     return labels
 
 
-def _agreed_room(current: Machine, newest: Sequence[Sighting]) -> dict[str, Room]:
+def _agreed_room(current: NodeWithSlices, newest: Sequence[NodeObservation]) -> dict[str, Room]:
     room, shown = room_of(current.node), [room_of(seen.bare_node) for seen in newest[:3]]
     for name in {*room, *shown[0], *shown[1]}:
         values = [each.get(name) for each in shown]
@@ -165,7 +167,7 @@ def _is_same_room(resource: str, one: Room | None, other: Room | None) -> bool:
 
 
 def _agreed_slices(
-    driver: str, current: Machine, newest: Sequence[Sighting], allowed: Counter[str]
+    driver: str, current: NodeWithSlices, newest: Sequence[NodeObservation], allowed: Counter[str]
 ) -> tuple[ResourceSlice, ...]:
     known = current.slices_of(driver)
     if any(driver in seen.inventory.incomplete_drivers for seen in newest[:2]):
@@ -177,6 +179,6 @@ def _agreed_slices(
         backers = _backers(shape, shapes, operator.eq) or tuple(i for i in (0, 1) if shapes[i] == shape)
 
     def taints_kept(slices: tuple[ResourceSlice, ...]) -> int:
-        return (Machine(Node(), slices).count_taints() & allowed).total()
+        return (NodeWithSlices(Node(), slices).count_taints() & allowed).total()
 
     return max((newest[index].machine.slices_of(driver) for index in backers), key=taints_kept, default=known)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from taintwise_simulator.fit.needs import Needs
+from taintwise_simulator.fit.needs import PodRequirements
 from taintwise_simulator.fit.requests import Amounts, effective_requests, total
 from taintwise_simulator.fit.stand_ins import daemon_pods
 from taintwise_simulator.objects.meta import object_key
@@ -78,7 +78,7 @@ def as_admitted(pod: Pod, cost: DaemonCost) -> Pod:
 
 
 def _would_run(pod: Pod, node: Node) -> bool:
-    return not (pod.spec.node_name or Needs(pod).refusals(node))
+    return not (pod.spec.node_name or PodRequirements(pod).refusals(node))
 
 
 def _takes_devices(pod: Pod) -> bool:

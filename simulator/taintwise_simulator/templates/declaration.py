@@ -14,7 +14,7 @@ from taintwise_simulator.objects.names import DNS_LABEL, DNS_SUBDOMAIN, LABEL_VA
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import Device, ResourcePool, ResourceSlice
 from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.template import TEMPLATE_LABEL
 
 _MOST_DEVICES = 128
@@ -61,7 +61,7 @@ def declared_slices(manifests: Sequence[Manifest]) -> tuple[ResourceSlice, ...]:
     return tuple(slices)
 
 
-def check_complete(machine: Machine) -> None:
+def check_complete(machine: NodeWithSlices) -> None:
     """For a machine that no back end adds to. Raises FieldError."""
     for name, example in (("cpu", '"32"'), ("memory", "256Gi"), ("pods", '"110"')):
         if name not in machine.node.allocatable:

@@ -17,14 +17,14 @@ from taintwise_simulator.objects.meta import Model, Time
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import TaintClassifier
-from taintwise_simulator.templates.blueprint import Blueprint, DaemonCost, HeldDevice
+from taintwise_simulator.templates.blueprint import BaseTemplate, DaemonCost, HeldDevice
 from taintwise_simulator.templates.consensus import Outcome, agreed, assemble, extended, limit_taints, room_of
 from taintwise_simulator.templates.daemons import specified_pods
 from taintwise_simulator.templates.labels import uneven_keys, varies
 from taintwise_simulator.templates.losses import losses, restored
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.resources import count_devices, is_extended
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 from taintwise_simulator.templates.witnesses import first_model, sound_nodes
 
 # Of a learned taint or loss that contradicts the declaration, from when it was last seen.
@@ -36,7 +36,7 @@ NODES_CONSULTED = 32
 class History(Model, frozen=True):
     declaration: str = ""  # a digest of the blueprint that was declared
     learn_after: Time | None = None
-    learned: Blueprint | None = None
+    learned: BaseTemplate | None = None
     taints_seen: dict[str, Time] = {}
     losses_seen: dict[str, Time] = {}
 
@@ -45,7 +45,7 @@ class History(Model, frozen=True):
         return self.learn_after is None or (created is not None and created > self.learn_after)
 
 
-def follow_declaration(history: History | None, declared: Blueprint | None, now: datetime) -> History:
+def follow_declaration(history: History | None, declared: BaseTemplate | None, now: datetime) -> History:
     """A changed declaration outdates every node that exists. A withdrawn one outdates nothing."""
     digest = hashlib.sha256(fingerprint(declared.machine)).hexdigest() if declared else ""
     if history is None:
@@ -55,8 +55,8 @@ def follow_declaration(history: History | None, declared: Blueprint | None, now:
 
 def learn(
     history: History,
-    declared: Machine | None,
-    newest: Sequence[Sighting],
+    declared: NodeWithSlices | None,
+    newest: Sequence[NodeObservation],
     classifier: TaintClassifier,
     daemon_sets: Mapping[str, DaemonSet],
     now: datetime,
@@ -64,7 +64,7 @@ def learn(
     """`declared` is anonymous. `newest` holds nodes that are fit to learn from, the newest first."""
     learned, witnesses = history.learned, newest[:2]
     if newest:
-        current = learned or Blueprint(_starting_point(declared, newest, classifier))
+        current = learned or BaseTemplate(_starting_point(declared, newest, classifier))
         sound = sound_nodes(newest, current.machine, declared)
         witnesses = (sound or newest)[:2]
         learned = _follow(current, declared, sound or witnesses, classifier, only_adding=not sound)
@@ -77,14 +77,14 @@ def learn(
     return _expire(history, learned, declared, [seen.machine for seen in witnesses], classifier, now)
 
 
-def blueprint_of(seen: Sighting) -> Blueprint:
+def base_template_of(seen: NodeObservation) -> BaseTemplate:
     """All that one node shows."""
-    return Blueprint(seen.machine, seen.node.name, seen.static_requests, seen.held)
+    return BaseTemplate(seen.machine, seen.node.name, seen.static_requests, seen.held)
 
 
 def _starting_point(
-    declared: Machine | None, newest: Sequence[Sighting], classifier: TaintClassifier
-) -> Machine:
+    declared: NodeWithSlices | None, newest: Sequence[NodeObservation], classifier: TaintClassifier
+) -> NodeWithSlices:
     """With no history, older nodes stand in for it, so that files give the answer of a running server."""
     if declared is None:
         return first_model(newest[1:] if len(newest) > 2 else newest, classifier).machine
@@ -98,13 +98,13 @@ def _starting_point(
 
 
 def _follow(
-    current: Blueprint,
-    declared: Machine | None,
-    nodes: Sequence[Sighting],
+    current: BaseTemplate,
+    declared: NodeWithSlices | None,
+    nodes: Sequence[NodeObservation],
     classifier: TaintClassifier,
     *,
     only_adding: bool,
-) -> Blueprint:
+) -> BaseTemplate:
     machine, unconfirmed = Outcome(nodes[0].machine, ())
     if len(nodes) > 1:
         labels = [seen.bare_node.labels for seen in nodes]
@@ -121,8 +121,8 @@ def _follow(
 
 
 def _with_overhead(
-    learned: Blueprint, witnesses: Sequence[Sighting], daemon_sets: Mapping[str, DaemonSet]
-) -> Blueprint:
+    learned: BaseTemplate, witnesses: Sequence[NodeObservation], daemon_sets: Mapping[str, DaemonSet]
+) -> BaseTemplate:
     """A DaemonSet's pod reaches a new node a little late, so one that is not there changes nothing."""
     costs = {key: cost for key, cost in learned.daemon_costs.items() if key in daemon_sets}
     for key, pod in specified_pods(daemon_sets).items():
@@ -145,9 +145,9 @@ def _agreed_requests(current: Amounts, shown: Sequence[Amounts]) -> Amounts:
 
 def _expire(
     history: History,
-    learned: Blueprint,
-    declared: Machine,
-    shown: Sequence[Machine],
+    learned: BaseTemplate,
+    declared: NodeWithSlices,
+    shown: Sequence[NodeWithSlices],
     classifier: TaintClassifier,
     now: datetime,
 ) -> History:

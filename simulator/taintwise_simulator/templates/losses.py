@@ -8,11 +8,11 @@ from collections.abc import Collection
 from taintwise_simulator.templates.anonymise import is_stand_in
 from taintwise_simulator.templates.consensus import assemble, room_of
 from taintwise_simulator.templates.labels import learnable
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.resources import falls_short, is_extended, keeps_devices
 
 
-def losses(machine: Machine, declared: Machine) -> set[str]:
+def losses(machine: NodeWithSlices, declared: NodeWithSlices) -> set[str]:
     """Both are anonymous."""
     found = {f"driver {name}" for name in declared.drivers if not keeps_devices(machine, declared, name)}
     for key, value in learnable(declared.node.labels).items():
@@ -30,7 +30,7 @@ def losses(machine: Machine, declared: Machine) -> set[str]:
     return found
 
 
-def restored(machine: Machine, declared: Machine, names: Collection[str]) -> Machine:
+def restored(machine: NodeWithSlices, declared: NodeWithSlices, names: Collection[str]) -> NodeWithSlices:
     labels = {key: value for key, value in declared.node.labels.items() if f"label {key}" in names}
     room = {name: own for name, own in room_of(declared.node).items() if f"resource {name}" in names}
     slices = [slice_ for slice_ in machine.slices if f"driver {slice_.spec.driver}" not in names]

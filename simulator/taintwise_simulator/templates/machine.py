@@ -28,7 +28,7 @@ class PlacedTaint(NamedTuple):
         return f"{self.driver} {self.taint}".strip()
 
 
-class Machine(Model, frozen=True):
+class NodeWithSlices(Model, frozen=True):
     node: Node
     slices: tuple[ResourceSlice, ...] = ()
 
@@ -51,25 +51,25 @@ class Machine(Model, frozen=True):
     def count_taints(self) -> Counter[str]:
         return Counter(placed.kind for placed in self.taints())
 
-    def map_devices(self, change: Callable[[str, Device], Device]) -> "Machine":
+    def map_devices(self, change: Callable[[str, Device], Device]) -> "NodeWithSlices":
         slices = tuple(
             replace(s, spec=replace(s.spec, devices=tuple(change(s.spec.driver, d) for d in s.spec.devices)))
             for s in self.slices
         )
-        return Machine(self.node, slices)
+        return NodeWithSlices(self.node, slices)
 
-    def keep_taints(self, keep: Callable[[PlacedTaint], bool]) -> "Machine":
+    def keep_taints(self, keep: Callable[[PlacedTaint], bool]) -> "NodeWithSlices":
         """Asks once about each taint: the node's first, then each device's."""
 
         def kept(driver: str, device: str, taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
             return tuple(taint for taint in taints if keep(PlacedTaint(driver, device, taint)))
 
         node = replace(self.node, spec=replace(self.node.spec, taints=kept("", "", self.node.spec.taints)))
-        return Machine(node, self.slices).map_devices(
+        return NodeWithSlices(node, self.slices).map_devices(
             lambda driver, device: replace(device, taints=kept(driver, device.name, device.taints))
         )
 
-    def named(self, name: str) -> "Machine":
+    def named(self, name: str) -> "NodeWithSlices":
         """The same machine under another name, with complete pools that are named after it."""
         labels = {
             key: name if value == self.node.name and key.lower().endswith(_NAME_LABEL_ENDINGS) else value
@@ -78,7 +78,7 @@ class Machine(Model, frozen=True):
         metadata = ObjectMeta(
             name=name, labels={**labels, HOSTNAME_LABEL: name}, annotations=self.node.metadata.annotations
         )
-        return Machine(replace(self.node, metadata=metadata), tuple(self._slices_on(name)))
+        return NodeWithSlices(replace(self.node, metadata=metadata), tuple(self._slices_on(name)))
 
     def _slices_on(self, node_name: str) -> Iterator[ResourceSlice]:
         pools_of: Counter[str] = Counter()

@@ -8,7 +8,7 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.slices import Device, DeviceAttribute, ResourceSlice
 from taintwise_simulator.templates.anonymise import is_stand_in
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 # Machines of one type differ a little in these, with their firmware and kernel.
 _TOLERANCES = {"memory": Fraction(2, 100), "ephemeral-storage": Fraction(5, 100)}
@@ -49,7 +49,7 @@ def count_devices(node: Node, slices: Iterable[ResourceSlice]) -> Counter[str]:
     return +counts
 
 
-def keeps_devices(new: Machine, old: Machine, driver: str) -> bool:
+def keeps_devices(new: NodeWithSlices, old: NodeWithSlices, driver: str) -> bool:
     """Whether one anonymous machine has all that the other has of a driver.
 
     As many devices of the same types are the same devices, described anew. More devices may be partitions of

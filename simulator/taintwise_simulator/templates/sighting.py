@@ -17,12 +17,12 @@ from taintwise_simulator.templates.blueprint import HeldDevice
 from taintwise_simulator.templates.daemons import daemon_set_of
 from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.labels import learnable
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.resources import count_devices, installed_resources, is_extended
 
 
 @dataclass(frozen=True)
-class Sighting:
+class NodeObservation:
     """Each part is worked out when it is first asked for, and most nodes are asked for little."""
 
     node: Node
@@ -35,7 +35,7 @@ class Sighting:
     @cached_property
     def bare_node(self) -> Node:
         """Anonymous, and with its sick plugin devices taken for healthy."""
-        node = anonymise(Machine(self.node)).node
+        node = anonymise(NodeWithSlices(self.node)).node
         installed = installed_resources(node)
         capacity, allocatable = (
             {name: amount for name, amount in room.items() if not is_extended(name)} | installed
@@ -48,11 +48,13 @@ class Sighting:
         )
 
     @cached_property
-    def machine(self) -> Machine:
+    def machine(self) -> NodeWithSlices:
         """Anonymous, and without the drivers that have an incomplete pool."""
         complete = self.inventory.complete_drivers
         slices = tuple(slice_ for slice_ in self.inventory.slices if slice_.spec.driver in complete)
-        return Machine(self.bare_node, anonymise(Machine(self.node, slices), self.inventory.patterns).slices)
+        return NodeWithSlices(
+            self.bare_node, anonymise(NodeWithSlices(self.node, slices), self.inventory.patterns).slices
+        )
 
     @cached_property
     def device_counts(self) -> Counter[str]:

@@ -16,7 +16,7 @@ from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.policy import NodePolicy
 from taintwise_simulator.templates.resources import count_devices, extended_resources
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 from taintwise_simulator.templates.template import Template
 
 # For this long a missing label or an unknown taint is taken for the work of an agent that is about to start.
@@ -76,7 +76,9 @@ def follow_clock(progress: Progress, node: Node, allowance: timedelta, now: date
     return replace(progress.finished(), overdue=NODE_PART not in progress.cleared)
 
 
-def judge_startup(seen: Sighting, progress: Progress, expected: Expectations, now: datetime) -> Startup:
+def judge_startup(
+    seen: NodeObservation, progress: Progress, expected: Expectations, now: datetime
+) -> Startup:
     """`progress` is from the previous answer for this node."""
     template, policy = expected.template, expected.policy
     progress = follow_clock(progress, seen.node, expected.allowance, now)
@@ -91,7 +93,7 @@ def judge_startup(seen: Sighting, progress: Progress, expected: Expectations, no
     return Startup(replace(progress, overdue=bool(waits)), waits)
 
 
-def _judge_young(seen: Sighting, progress: Progress, expected: Expectations, now: datetime) -> Startup:
+def _judge_young(seen: NodeObservation, progress: Progress, expected: Expectations, now: datetime) -> Startup:
     template, policy = expected.template, expected.policy
     node, born = seen.node, _birth(seen.node)
     if progress.cleared >= {NODE_PART, *(template.machine.drivers if template else ())}:
@@ -115,7 +117,7 @@ def _birth(node: Node) -> datetime | None:
     return node.metadata.creation_timestamp or (ready.last_transition_time if ready else None)
 
 
-def _taint_waits(seen: Sighting, cleared: frozenset[str], policy: NodePolicy) -> list[str]:
+def _taint_waits(seen: NodeObservation, cleared: frozenset[str], policy: NodePolicy) -> list[str]:
     holding = (
         _describe(part, taint, seen.node, policy)
         for part, taint in dict.fromkeys(_taints_by_part(seen.node, seen.inventory, policy.rules))
@@ -124,7 +126,7 @@ def _taint_waits(seen: Sighting, cleared: frozenset[str], policy: NodePolicy) ->
     return list(dict.fromkeys(holding))
 
 
-def _device_waits(seen: Sighting, template: Template) -> Iterator[str]:
+def _device_waits(seen: NodeObservation, template: Template) -> Iterator[str]:
     for driver in sorted(template.machine.drivers - seen.inventory.complete_drivers):
         yield f"a complete pool from driver {driver}"
     for name in sorted(

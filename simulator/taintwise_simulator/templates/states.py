@@ -12,7 +12,7 @@ from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.daemons import daemon_set_of
 from taintwise_simulator.templates.inventory import Inventory, Shape, TaintSet, blocking_set
 from taintwise_simulator.templates.resources import extended_resources, is_about_equal
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 from taintwise_simulator.templates.startup import Startup
 from taintwise_simulator.templates.template import Template
 
@@ -29,7 +29,9 @@ class Assessment(Report, frozen=True):
     overdue: tuple[str, ...] = ()  # what a node that has outrun its allowance still waits for
 
 
-def assess(seen: Sighting, startup: Startup | None, template: Template | None, rules: RuleSet) -> Assessment:
+def assess(
+    seen: NodeObservation, startup: Startup | None, template: Template | None, rules: RuleSet
+) -> Assessment:
     """Without `startup`, the node is taken to have finished starting."""
     waits = tuple(f"waits for {what}" for what in startup.waits_for) if startup else ()
     if waits and startup and not startup.progress.has_finished:
@@ -112,7 +114,7 @@ def _label_differences(node: Node, template: Template) -> Iterator[str]:
         yield f"it has label {key}, unlike the template"
 
 
-def _daemon_differences(seen: Sighting, template: Template) -> Iterator[str]:
+def _daemon_differences(seen: NodeObservation, template: Template) -> Iterator[str]:
     """The autoscaler copies a node together with its DaemonSets' pods, whatever they select."""
     if absent := template.daemons.absent_holders:
         for key in sorted(absent & {daemon_set_of(pod) for pod in seen.pods if not pod.is_finished}):

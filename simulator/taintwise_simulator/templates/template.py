@@ -16,12 +16,12 @@ from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.anonymise import BUILT_IN_PATTERNS, AttributePatterns, is_stand_in
-from taintwise_simulator.templates.blueprint import Blueprint
+from taintwise_simulator.templates.blueprint import BaseTemplate
 from taintwise_simulator.templates.daemons import Daemons, daemons_on
 from taintwise_simulator.templates.decisions import Cause, TaintDecision, decide
 from taintwise_simulator.templates.inventory import Inventory, Shape
 from taintwise_simulator.templates.labels import learnable, with_volume_zones
-from taintwise_simulator.templates.machine import Machine, PlacedTaint
+from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
 
 TEMPLATE_LABEL = "taintwise.dev/template"
 HELD_TAINT = Taint("taintwise.dev/held-by-daemonset", effect=NO_SCHEDULE)
@@ -32,7 +32,7 @@ class Template:
     """A new node once it has started. Its `allocatable` is net of static pods, but not of DaemonSets."""
 
     group_id: str
-    machine: Machine
+    machine: NodeWithSlices
     decisions: tuple[TaintDecision, ...]
     learned_from: str
     room: Mapping[str, Quantity]  # `allocatable` as the kubelet reports it
@@ -77,7 +77,7 @@ def group_hash(group_id: str) -> str:
 
 def build_template(
     group_id: str,
-    blueprint: Blueprint,
+    base_template: BaseTemplate,
     classifier: TaintClassifier,
     rules: RuleSet,
     daemon_sets: Mapping[str, DaemonSet],
@@ -87,10 +87,10 @@ def build_template(
 ) -> Template:
     """`volume_labels` are the keys that the cluster's PersistentVolumes require of nodes."""
     decisions = [
-        decide(placed, Cause.UNCONFIRMED, blueprint.learned_from) for placed in blueprint.unconfirmed
+        decide(placed, Cause.UNCONFIRMED, base_template.learned_from) for placed in base_template.unconfirmed
     ]
-    decisions += [decide(placed, Cause.EXPIRED) for placed in blueprint.expired]
-    holders = {(held.driver, held.device): held.daemon_set for held in blueprint.held}
+    decisions += [decide(placed, Cause.EXPIRED) for placed in base_template.expired]
+    holders = {(held.driver, held.device): held.daemon_set for held in base_template.held}
 
     def lasts(placed: PlacedTaint) -> bool:
         taint_class = classifier.classify(placed.taint.key)
@@ -105,31 +105,31 @@ def build_template(
             decisions.append(decide(PlacedTaint(driver, device.name, taint), cause, source))
         return replace(device, taints=(*device.taints, *(taint for taint, _, _ in added)))
 
-    machine = _identified(group_id, blueprint, volume_labels).keep_taints(lasts)
-    daemons = daemons_on(machine.node, daemon_sets, blueprint.daemon_costs)
+    machine = _identified(group_id, base_template, volume_labels).keep_taints(lasts)
+    daemons = daemons_on(machine.node, daemon_sets, base_template.daemon_costs)
     machine = machine.map_devices(patch)
-    stand_ins = {key for key, value in blueprint.machine.node.labels.items() if is_stand_in(value)}
+    stand_ins = {key for key, value in base_template.machine.node.labels.items() if is_stand_in(value)}
     return Template(
         group_id,
         machine,
         tuple(decisions),
-        blueprint.learned_from,
-        blueprint.machine.node.allocatable,
+        base_template.learned_from,
+        base_template.machine.node.allocatable,
         daemons,
-        blueprint.uneven_labels,
-        blueprint.varying_labels | stand_ins,
+        base_template.uneven_labels,
+        base_template.varying_labels | stand_ins,
         patterns,
     )
 
 
-def _identified(group_id: str, blueprint: Blueprint, volume_labels: Collection[str]) -> Machine:
-    machine = blueprint.machine.named(f"template-{group_hash(group_id)}")
-    node = less_room(machine.node, blueprint.static_requests)
+def _identified(group_id: str, base_template: BaseTemplate, volume_labels: Collection[str]) -> NodeWithSlices:
+    machine = base_template.machine.named(f"template-{group_hash(group_id)}")
+    node = less_room(machine.node, base_template.static_requests)
     labels = learnable(node.labels)
-    if not blueprint.learned_from:  # real nodes show whether a CSI driver runs in this group
+    if not base_template.learned_from:  # real nodes show whether a CSI driver runs in this group
         labels = with_volume_zones(labels, volume_labels)
     metadata = replace(node.metadata, labels={**labels, TEMPLATE_LABEL: group_hash(group_id)})
-    return Machine(replace(node, metadata=metadata), machine.slices)
+    return NodeWithSlices(replace(node, metadata=metadata), machine.slices)
 
 
 def less_room(node: Node, requests: Amounts) -> Node:

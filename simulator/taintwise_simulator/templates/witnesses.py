@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from taintwise_simulator.taints.classifier import TaintClassifier
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.resources import count_devices, is_extended
-from taintwise_simulator.templates.sighting import Sighting
+from taintwise_simulator.templates.sighting import NodeObservation
 
 
-def sound_nodes(newest: Sequence[Sighting], current: Machine, declared: Machine | None) -> list[Sighting]:
+def sound_nodes(
+    newest: Sequence[NodeObservation], current: NodeWithSlices, declared: NodeWithSlices | None
+) -> list[NodeObservation]:
     """Leaves out those on which a driver, a plugin or an agent has failed. They also lack its labels."""
     expected = count_devices(current.node, current.slices)
     promised = count_devices(declared.node, declared.slices) if declared else Counter()
@@ -20,7 +22,7 @@ def sound_nodes(newest: Sequence[Sighting], current: Machine, declared: Machine 
     return sound
 
 
-def _explains_its_losses(seen: Sighting, expected: Counter[str], promised: Counter[str]) -> bool:
+def _explains_its_losses(seen: NodeObservation, expected: Counter[str], promised: Counter[str]) -> bool:
     counts = seen.device_counts
     lost = expected - counts
     if not lost:
@@ -36,17 +38,17 @@ def _explains_its_losses(seen: Sighting, expected: Counter[str], promised: Count
     return seen.runs_pods_on_devices
 
 
-def first_model(newest: Sequence[Sighting], classifier: TaintClassifier) -> Sighting:
+def first_model(newest: Sequence[NodeObservation], classifier: TaintClassifier) -> NodeObservation:
     """The node to begin with when nothing is known: the oldest of the commonest kind that looks whole."""
 
-    def kind(seen: Sighting) -> frozenset[tuple[str, int]]:
+    def kind(seen: NodeObservation) -> frozenset[tuple[str, int]]:
         return frozenset(seen.device_counts.items())
 
-    def is_whole(seen: Sighting) -> bool:
+    def is_whole(seen: NodeObservation) -> bool:
         return not any(seen.device_counts < other.device_counts for other in newest)
 
-    def lasting_taints(seen: Sighting) -> int:
-        taints = Machine(seen.node, seen.inventory.slices).taints()
+    def lasting_taints(seen: NodeObservation) -> int:
+        taints = NodeWithSlices(seen.node, seen.inventory.slices).taints()
         return sum(not classifier.classify(placed.taint.key) for placed in taints)
 
     likely = [seen for seen in reversed(newest) if is_whole(seen) or seen.workloads]

@@ -89,7 +89,7 @@ class _Filler:
         order = self._ordered(domains, lambda domain: domain.room)
         shares = []
         if with_leader:
-            shares.append(self._seat_leader(hosts or order, holds, pods))
+            shares.append(self._assign_leader(hosts or order, holds, pods))
             order = [domain for domain in order if domain is not shares[0].domain]
             pods -= shares[0].pods
         for index, domain in enumerate(order):
@@ -101,10 +101,19 @@ class _Filler:
                 pods -= taken
         return shares
 
-    def _seat_leader(self, order: Sequence[Domain], holds: Callable[[Room], int], pods: int) -> Share:
+    def _assign_leader(self, order: Sequence[Domain], holds: Callable[[Room], int], pods: int) -> Share:
         spare = sum(holds(domain.room) for domain in order) - pods
-        seats = [Share(domain, holds(domain.beside_leader), True) for domain in order if domain.beside_leader]
-        first = next(seat for seat in seats if holds(seat.domain.room) - seat.pods <= spare)
+        assignments = [
+            Share(domain, holds(domain.beside_leader), True) for domain in order if domain.beside_leader
+        ]
+        first = next(
+            assignment
+            for assignment in assignments
+            if holds(assignment.domain.room) - assignment.pods <= spare
+        )
         if self._best_fit and first.pods >= pods:
-            first = min((seat for seat in (first, *seats) if seat.pods >= pods), key=lambda seat: seat.pods)
+            first = min(
+                (assignment for assignment in (first, *assignments) if assignment.pods >= pods),
+                key=lambda assignment: assignment.pods,
+            )
         return first._replace(pods=min(first.pods, pods))

@@ -11,44 +11,54 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.topology.assign import Share
 from taintwise_simulator.topology.gang import Gang
 from taintwise_simulator.topology.request import Request
-from taintwise_simulator.topology.site import Site
+from taintwise_simulator.topology.site import FlavorTopology
 from taintwise_simulator.topology.tree import Path
 
 
-class Role(NamedTuple):
+class PodSetPod(NamedTuple):
     pod_set: str
     pod: Pod
 
 
-class Seat(NamedTuple):
-    role: Role
+class DomainAssignment(NamedTuple):
+    role: PodSetPod
     path: Path
     pods: int
 
 
-class Crew(NamedTuple):
+class PodSetGroup(NamedTuple):
     request: Request
-    workers: Role
-    leader: Role | None
+    workers: PodSetPod
+    leader: PodSetPod | None
 
     @property
-    def roles(self) -> tuple[Role, ...]:
+    def roles(self) -> tuple[PodSetPod, ...]:
         return (self.leader, self.workers) if self.leader else (self.workers,)
 
-    def seats(self, shares: Sequence[Share]) -> Iterator[Seat]:
+    def assignments(self, shares: Sequence[Share]) -> Iterator[DomainAssignment]:
         """The leader's first."""
         if self.leader:
-            yield from (Seat(self.leader, share.domain.path, 1) for share in shares if share.has_leader)
-        yield from (Seat(self.workers, share.domain.path, share.pods) for share in shares if share.pods)
+            yield from (
+                DomainAssignment(self.leader, share.domain.path, 1) for share in shares if share.has_leader
+            )
+        yield from (
+            DomainAssignment(self.workers, share.domain.path, share.pods) for share in shares if share.pods
+        )
 
 
-def crews_of(gang: Gang, site: Site) -> list[Crew]:
-    def role(pod_set: PodSet) -> Role:
+def pod_set_groups_of(gang: Gang, flavor_topology: FlavorTopology) -> list[PodSetGroup]:
+    def role(pod_set: PodSet) -> PodSetPod:
         # The colon keeps the name apart from that of any real pod.
-        pod = site.admitted(pod_of(pod_set.template, gang.owner, f"{gang.owner.name}:{pod_set.name}"))
-        return Role(pod_set.name, replace(pod, spec=replace(pod.spec, topology_spread_constraints=())))
+        pod = flavor_topology.admitted(
+            pod_of(pod_set.template, gang.owner, f"{gang.owner.name}:{pod_set.name}")
+        )
+        return PodSetPod(pod_set.name, replace(pod, spec=replace(pod.spec, topology_spread_constraints=())))
 
     return [
-        Crew(site.request_of(team), role(team.workers), role(team.leader) if team.leader else None)
-        for team in gang.teams
+        PodSetGroup(
+            flavor_topology.request_of(grouped),
+            role(grouped.workers),
+            role(grouped.leader) if grouped.leader else None,
+        )
+        for grouped in gang.grouped_pod_sets
     ]

@@ -7,7 +7,7 @@ from itertools import takewhile
 from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.planning.report import ScaleUp
-from taintwise_simulator.topology.crew import Crew, Seat
+from taintwise_simulator.topology.crew import DomainAssignment, PodSetGroup
 from taintwise_simulator.topology.gang import Gang
 from taintwise_simulator.topology.report import (
     DomainCount,
@@ -17,32 +17,43 @@ from taintwise_simulator.topology.report import (
     Shortfall,
 )
 from taintwise_simulator.topology.request import Mode
-from taintwise_simulator.topology.seating import Failure, Seating
-from taintwise_simulator.topology.site import Site
+from taintwise_simulator.topology.seating import Failure, TopologyAssigner
+from taintwise_simulator.topology.site import FlavorTopology
 from taintwise_simulator.topology.tree import Domain, Path
 
 
-def domains_of(site: Site, seats: Sequence[Seat]) -> tuple[DomainCount, ...]:
-    return site.assignment((seat.path, seat.pods) for seat in seats)
+def domains_of(
+    flavor_topology: FlavorTopology, assignments: Sequence[DomainAssignment]
+) -> tuple[DomainCount, ...]:
+    return flavor_topology.assignment((assignment.path, assignment.pods) for assignment in assignments)
 
 
 def pod_sets_of(
-    site: Site, crews: Sequence[Crew], seats: Sequence[Seat], later: Sequence[Seat]
+    flavor_topology: FlavorTopology,
+    pod_set_groups: Sequence[PodSetGroup],
+    assignments: Sequence[DomainAssignment],
+    later: Sequence[DomainAssignment],
 ) -> Iterator[PodSetPlacement]:
     """`later` are the seats once new nodes have come, cut off above those nodes' made-up names."""
-    for crew in crews:
-        request = crew.request
-        level = "" if request.mode is Mode.UNCONSTRAINED else site.levels[request.level]
-        for role in crew.roles:
-            own = [seat for seat in seats if seat.role is role]
+    for pod_set_group in pod_set_groups:
+        request = pod_set_group.request
+        level = "" if request.mode is Mode.UNCONSTRAINED else flavor_topology.levels[request.level]
+        for role in pod_set_group.roles:
+            own = [assignment for assignment in assignments if assignment.role is role]
             yield PodSetPlacement(
                 role.pod_set,
-                request.count if role is crew.workers else 1,
+                request.count if role is pod_set_group.workers else 1,
                 request.mode,
                 level,
-                _common([seat.path[: len(site.levels)] for seat in (*seats, *later) if seat.role is role]),
-                domains_of(site, own),
-                tuple(NodeCount(seat.path[-1], seat.pods) for seat in own),
+                _common(
+                    [
+                        assignment.path[: len(flavor_topology.levels)]
+                        for assignment in (*assignments, *later)
+                        if assignment.role is role
+                    ]
+                ),
+                domains_of(flavor_topology, own),
+                tuple(NodeCount(assignment.path[-1], assignment.pods) for assignment in own),
             )
 
 
@@ -51,8 +62,8 @@ def _common(paths: Sequence[Path]) -> Path:
     return tuple(values[0] for values in takewhile(lambda values: len(set(values)) == 1, by_level))
 
 
-def shortfall_of(site: Site, failure: Failure) -> Shortfall:
-    request, name = failure.crew.request, failure.crew.workers.pod_set
+def shortfall_of(flavor_topology: FlavorTopology, failure: Failure) -> Shortfall:
+    request, name = failure.pod_set_group.request, failure.pod_set_group.workers.pod_set
 
     def holds(domain: Domain) -> int:
         room = domain.beside_leader if request.has_leader else domain.room
@@ -61,7 +72,9 @@ def shortfall_of(site: Site, failure: Failure) -> Shortfall:
     is_required = request.mode is Mode.REQUIRED
     best = max(failure.tree.at_level(request.level if is_required else -1), key=holds, default=failure.tree)
     where = (
-        f"the roomiest {site.levels[request.level]}, {'/'.join(best.path)}," if best.path else "the flavor"
+        f"the roomiest {flavor_topology.levels[request.level]}, {'/'.join(best.path)},"
+        if best.path
+        else "the flavor"
     )
     message = f"PodSet {name} has {request.count} pods, and {where} has room for {holds(best)}"
     if request.has_leader:
@@ -71,34 +84,49 @@ def shortfall_of(site: Site, failure: Failure) -> Shortfall:
     return Shortfall(name, request.count, holds(best), best.path, message)
 
 
-def scale_ups_of(simulation: Simulation, seating: Seating) -> Iterator[ScaleUp]:
-    for group_id, nodes in sorted(Counter(seating.bought.values()).items()):
-        pods = sum(seat.pods for seat in seating.seats if seating.bought.get(seat.path[-1]) == group_id)
+def scale_ups_of(simulation: Simulation, assigner: TopologyAssigner) -> Iterator[ScaleUp]:
+    for group_id, nodes in sorted(Counter(assigner.bought.values()).items()):
+        pods = sum(
+            assignment.pods
+            for assignment in assigner.assignments
+            if assigner.bought.get(assignment.path[-1]) == group_id
+        )
         price = simulation.cluster.groups[group_id].hourly_price
         yield ScaleUp(group_id, nodes, pods, None if price is None else round(price * nodes, 9))
 
 
-def kueue_answer(site: Site, ours: Sequence[Seat], theirs: Sequence[Seat] | None) -> KueueAnswer:
-    def by_pod_set(seats: Sequence[Seat]) -> dict[str, tuple[DomainCount, ...]]:
-        names = {seat.role.pod_set for seat in seats}
-        return {name: domains_of(site, [s for s in seats if s.role.pod_set == name]) for name in names}
+def kueue_answer(
+    flavor_topology: FlavorTopology,
+    ours: Sequence[DomainAssignment],
+    theirs: Sequence[DomainAssignment] | None,
+) -> KueueAnswer:
+    def by_pod_set(assignments: Sequence[DomainAssignment]) -> dict[str, tuple[DomainCount, ...]]:
+        names = {assignment.role.pod_set for assignment in assignments}
+        return {
+            name: domains_of(flavor_topology, [s for s in assignments if s.role.pod_set == name])
+            for name in names
+        }
 
     differs = by_pod_set(ours) != by_pod_set(theirs or ())
-    return KueueAnswer(theirs is not None, domains_of(site, theirs or ()), differs)
+    return KueueAnswer(theirs is not None, domains_of(flavor_topology, theirs or ()), differs)
 
 
-def warnings_of(simulation: Simulation, gang: Gang, site: Site, kueue: KueueAnswer) -> Iterator[str]:
+def warnings_of(
+    simulation: Simulation, gang: Gang, flavor_topology: FlavorTopology, kueue: KueueAnswer
+) -> Iterator[str]:
     cluster = simulation.cluster
     if kueue.differs:
         blind = "claims, device taints, host ports, volumes or pod affinity"
-        if not site.ends_in_hostname:
+        if not flavor_topology.ends_in_hostname:
             blind = f"node taints, selectors, fragmentation, {blind}"
         answer = "admit this gang" if kueue.fits else "not admit this gang"
         where = ", ".join(f"{'/'.join(d.values)} ({d.count})" for d in kueue.domains[:3])
         more = f" and {len(kueue.domains) - 3} more" if len(kueue.domains) > 3 else ""
         yield f"Kueue itself would {answer}{where and ' on '}{where}{more}: here it does not see {blind}"
     nodes = cluster.snapshot.of(Node).values()
-    if out := sorted(node.name for node in nodes if site.has_flavor(node) and not site.counts(node)):
+    if out := sorted(
+        node.name for node in nodes if flavor_topology.has_flavor(node) and not flavor_topology.counts(node)
+    ):
         names = out[0] if len(out) == 1 else f"{out[0]} and {len(out) - 1} more"
         yield f"left out for being unready, cordoned or without a level's label: node {names}"
     for pod_set in gang.pod_sets:

@@ -17,7 +17,7 @@ _MOST_PODS = 150_000  # that Kubernetes supports in one cluster
 _MODELS: tuple[type[Owner], ...] = (Job, JobSet, Workload)
 
 
-class Team(NamedTuple):
+class GroupedPodSets(NamedTuple):
     """One PodSet, or two that share a group name."""
 
     asked: TopologyRequest
@@ -29,7 +29,7 @@ class Team(NamedTuple):
 class Gang:
     owner: Owner
     pod_sets: tuple[PodSet, ...]
-    teams: tuple[Team, ...]  # in the order of placement, without empty PodSets
+    grouped_pod_sets: tuple[GroupedPodSets, ...]  # in the order of placement, without empty PodSets
 
     @property
     def kind(self) -> str:
@@ -40,7 +40,7 @@ def find_gang(snapshot: Snapshot, kind: str, name: str, namespace: str | None) -
     owner = _find_owner(snapshot, _model_named(kind), name, namespace)
     pod_sets = _pod_sets(owner)
     try:
-        return Gang(owner, pod_sets, tuple(_teams(pod_sets)))
+        return Gang(owner, pod_sets, tuple(_grouped_pod_sets(pod_sets)))
     except PlacementError as error:
         raise PlacementError(f"{type(owner).__name__} {owner.key}: {error}") from None
 
@@ -81,34 +81,34 @@ def _pod_sets(owner: Owner) -> tuple[PodSet, ...]:
     return owner.spec.pod_sets
 
 
-def _teams(pod_sets: Sequence[PodSet]) -> Iterator[Team]:
+def _grouped_pod_sets(pod_sets: Sequence[PodSet]) -> Iterator[GroupedPodSets]:
     if not pod_sets:
         raise PlacementError("it has no PodSet")
     if len({pod_set.name for pod_set in pod_sets}) < len(pod_sets):
         raise PlacementError("two of its PodSets have the same name; rename one")
-    groups: dict[str | int, list[Team]] = defaultdict(list)
+    groups: dict[str | int, list[GroupedPodSets]] = defaultdict(list)
     for index, pod_set in enumerate(pod_sets):
-        team = _alone(pod_set)
-        groups[team.asked.pod_set_group_name or index].append(team)
+        grouped = _alone(pod_set)
+        groups[grouped.asked.pod_set_group_name or index].append(grouped)
     for name, members in groups.items():
-        team = members[0] if isinstance(name, int) else _paired(name, members)
-        if team.workers.count:
-            yield team
+        grouped = members[0] if isinstance(name, int) else _paired(name, members)
+        if grouped.workers.count:
+            yield grouped
 
 
-def _alone(pod_set: PodSet) -> Team:
+def _alone(pod_set: PodSet) -> GroupedPodSets:
     try:
         if not 0 <= pod_set.count <= _MOST_PODS:
             raise PlacementError(f"its count is {pod_set.count}; write 0 to {_MOST_PODS}")
-        return Team(topology_request(pod_set), pod_set)
+        return GroupedPodSets(topology_request(pod_set), pod_set)
     except PlacementError as error:
         raise PlacementError(f"PodSet {pod_set.name}: {error}") from None
 
 
-def _paired(group: str, members: Sequence[Team]) -> Team:
+def _paired(group: str, members: Sequence[GroupedPodSets]) -> GroupedPodSets:
     if len(members) != 2:
         raise PlacementError(f"group {group} needs exactly two PodSets, and has {len(members)}")
-    larger, smaller = sorted(members, key=lambda team: -team.workers.count)
+    larger, smaller = sorted(members, key=lambda grouped: -grouped.workers.count)
     if 1 not in (larger.workers.count, smaller.workers.count):
         raise PlacementError(f"group {group} needs a leader, which is a PodSet of one pod")
     if (larger.asked.required, larger.asked.preferred) != (smaller.asked.required, smaller.asked.preferred):

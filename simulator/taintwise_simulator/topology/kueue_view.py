@@ -10,30 +10,38 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.selectors import has_labels
 from taintwise_simulator.objects.taint import untolerated
 from taintwise_simulator.topology.assign import assign
-from taintwise_simulator.topology.crew import Crew, Seat
-from taintwise_simulator.topology.site import Site
+from taintwise_simulator.topology.crew import DomainAssignment, PodSetGroup
+from taintwise_simulator.topology.site import FlavorTopology
 from taintwise_simulator.topology.tree import Leaf, Path, build_tree
 
 
-def kueue_seats(simulation: Simulation, site: Site, crews: Sequence[Crew]) -> list[Seat] | None:
+def kueue_assignments(
+    simulation: Simulation, flavor_topology: FlavorTopology, pod_set_groups: Sequence[PodSetGroup]
+) -> list[DomainAssignment] | None:
     """None if Kueue would not admit the gang."""
     members: dict[Path, list[Node]] = defaultdict(list)
-    for node in filter(site.counts, map(simulation.node, simulation.node_names())):
-        members[site.domain_of(node)].append(node)
+    for node in filter(flavor_topology.counts, map(simulation.node, simulation.node_names())):
+        members[flavor_topology.domain_of(node)].append(node)
     free = {path: total(_free(simulation, node) for node in nodes) for path, nodes in members.items()}
-    seats: list[Seat] = []
-    for crew in crews:
-        pod = crew.workers.pod
+    assignments: list[DomainAssignment] = []
+    for pod_set_group in pod_set_groups:
+        pod = pod_set_group.workers.pod
         room = {
-            p: free[p] for p, nodes in members.items() if not site.ends_in_hostname or _takes(nodes[0], pod)
+            p: free[p]
+            for p, nodes in members.items()
+            if not flavor_topology.ends_in_hostname or _takes(nodes[0], pod)
         }
-        shares = assign(build_tree(_leaves(room, crew), crew.request), crew.request)
-        if shares is None or any(any(site.refusals(role.pod)) for role in crew.roles):
+        shares = assign(
+            build_tree(_leaves(room, pod_set_group), pod_set_group.request), pod_set_group.request
+        )
+        if shares is None or any(any(flavor_topology.refusals(role.pod)) for role in pod_set_group.roles):
             return None
-        for seat in crew.seats(shares):
-            free[seat.path] = _minus(free[seat.path], effective_requests(seat.role.pod), seat.pods)
-            seats.append(seat)
-    return seats
+        for assignment in pod_set_group.assignments(shares):
+            free[assignment.path] = _minus(
+                free[assignment.path], effective_requests(assignment.role.pod), assignment.pods
+            )
+            assignments.append(assignment)
+    return assignments
 
 
 def _free(simulation: Simulation, node: Node) -> Amounts:
@@ -49,9 +57,9 @@ def _takes(node: Node, pod: Pod) -> bool:
     )
 
 
-def _leaves(room: Mapping[Path, Amounts], crew: Crew) -> list[Leaf]:
-    worker = effective_requests(crew.workers.pod)
-    leader = effective_requests(crew.leader.pod) if crew.leader else None
+def _leaves(room: Mapping[Path, Amounts], pod_set_group: PodSetGroup) -> list[Leaf]:
+    worker = effective_requests(pod_set_group.workers.pod)
+    leader = effective_requests(pod_set_group.leader.pod) if pod_set_group.leader else None
 
     def beside_leader(free: Amounts) -> int | None:
         return _copies(_minus(free, leader), worker) if leader and _copies(free, leader) else None

@@ -10,13 +10,13 @@ from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.planning.report import ScaleUp
 from taintwise_simulator.topology import describe
 from taintwise_simulator.topology.admitted import release_own_pods, reserve_for_others
-from taintwise_simulator.topology.crew import Crew, Seat, crews_of
+from taintwise_simulator.topology.crew import DomainAssignment, PodSetGroup, pod_set_groups_of
 from taintwise_simulator.topology.gang import Gang, find_gang
-from taintwise_simulator.topology.kueue_view import kueue_seats
+from taintwise_simulator.topology.kueue_view import kueue_assignments
 from taintwise_simulator.topology.report import Placement
-from taintwise_simulator.topology.seating import Seating
+from taintwise_simulator.topology.seating import TopologyAssigner
 from taintwise_simulator.topology.sellers import sort_groups
-from taintwise_simulator.topology.site import Site, sites_for
+from taintwise_simulator.topology.site import FlavorTopology, sites_for
 
 
 def place(
@@ -29,8 +29,8 @@ def place(
     release_own_pods(simulation, gang)
     reserve_for_others(simulation, gang)
     answers = []
-    for site in sites:
-        answers.append(_place_at(simulation, gang, site))
+    for flavor_topology in sites:
+        answers.append(_place_at(simulation, gang, flavor_topology))
         if answers[-1].fits:
             return answers[-1]
     return min(answers, key=_distance_from_fitting)
@@ -45,51 +45,60 @@ def _distance_from_fitting(answer: Placement) -> tuple[bool, int, int]:
 class _Remedy(NamedTuple):
     scale_ups: tuple[ScaleUp, ...] = ()
     awaited_nodes: int = 0
-    seats: Sequence[Seat] = ()
+    assignments: Sequence[DomainAssignment] = ()
     refusals: Sequence[Reason] = ()  # of the groups, if there is no remedy
 
 
-def _place_at(simulation: Simulation, gang: Gang, site: Site) -> Placement:
-    crews = crews_of(gang, site)
+def _place_at(simulation: Simulation, gang: Gang, flavor_topology: FlavorTopology) -> Placement:
+    pod_set_groups = pod_set_groups_of(gang, flavor_topology)
     with simulation.trial():
-        seating = Seating(simulation, site)
-        failure = seating.seat_all(crews)
-    seats = () if failure else seating.seats
+        assigner = TopologyAssigner(simulation, flavor_topology)
+        failure = assigner.assign_all(pod_set_groups)
+    assignments = () if failure else assigner.assignments
     reasons = failure.reasons if failure else ()
     # Where it may fit already, a purchase would be a guess.
     is_certain = failure is not None and not any(reason.is_undecided for reason in reasons)
-    remedy = _remedy(simulation, site, crews) if is_certain else _Remedy()
-    kueue = describe.kueue_answer(site, seats, kueue_seats(simulation, site, crews))
+    remedy = _remedy(simulation, flavor_topology, pod_set_groups) if is_certain else _Remedy()
+    kueue = describe.kueue_answer(
+        flavor_topology, assignments, kueue_assignments(simulation, flavor_topology, pod_set_groups)
+    )
     return Placement(
         kind=gang.kind,
         gang=gang.owner.key,
-        flavor=site.flavor.name,
-        topology=site.flavor.spec.topology_name or "",
-        levels=site.shown(site.levels),
+        flavor=flavor_topology.flavor.name,
+        topology=flavor_topology.flavor.spec.topology_name or "",
+        levels=flavor_topology.shown(flavor_topology.levels),
         fits=failure is None,
-        domains=describe.domains_of(site, seats),
-        pod_sets=tuple(describe.pod_sets_of(site, crews, seats, remedy.seats)),
-        shortfall=failure and describe.shortfall_of(site, failure),
+        domains=describe.domains_of(flavor_topology, assignments),
+        pod_sets=tuple(
+            describe.pod_sets_of(flavor_topology, pod_set_groups, assignments, remedy.assignments)
+        ),
+        shortfall=failure and describe.shortfall_of(flavor_topology, failure),
         reasons=tuple(dict.fromkeys((*reasons, *remedy.refusals))),
         scale_ups=remedy.scale_ups,
         awaited_nodes=remedy.awaited_nodes,
         kueue=kueue,
-        warnings=tuple(describe.warnings_of(simulation, gang, site, kueue)),
+        warnings=tuple(describe.warnings_of(simulation, gang, flavor_topology, kueue)),
     )
 
 
-def _remedy(simulation: Simulation, site: Site, crews: Sequence[Crew]) -> _Remedy:
-    sellers, doubts = sort_groups(simulation.cluster, site)
-    if not sellers:
+def _remedy(
+    simulation: Simulation, flavor_topology: FlavorTopology, pod_set_groups: Sequence[PodSetGroup]
+) -> _Remedy:
+    eligible_groups, doubts = sort_groups(simulation.cluster, flavor_topology)
+    if not eligible_groups:
         return _Remedy(refusals=doubts)
     with simulation.trial():
         ordered = set(simulation.add_upcoming_nodes())
-        seating = Seating(simulation, site, sellers)
-        if failure := seating.seat_all(crews):
-            return _Remedy(refusals=(*doubts, *seating.group_refusals, *failure.reasons))
-    new = ordered | seating.bought.keys()
+        assigner = TopologyAssigner(simulation, flavor_topology, eligible_groups)
+        if failure := assigner.assign_all(pod_set_groups):
+            return _Remedy(refusals=(*doubts, *assigner.group_refusals, *failure.reasons))
+    new = ordered | assigner.bought.keys()
     return _Remedy(
-        tuple(describe.scale_ups_of(simulation, seating)),
-        len(ordered & {seat.path[-1] for seat in seating.seats}),
-        [s._replace(path=tuple(takewhile(lambda value: value not in new, s.path))) for s in seating.seats],
+        tuple(describe.scale_ups_of(simulation, assigner)),
+        len(ordered & {assignment.path[-1] for assignment in assigner.assignments}),
+        [
+            s._replace(path=tuple(takewhile(lambda value: value not in new, s.path)))
+            for s in assigner.assignments
+        ],
     )

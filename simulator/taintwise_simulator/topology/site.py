@@ -15,7 +15,7 @@ from taintwise_simulator.objects.selectors import has_labels
 from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.objects.taint import untolerated
 from taintwise_simulator.topology.errors import PlacementError
-from taintwise_simulator.topology.gang import Gang, Team
+from taintwise_simulator.topology.gang import Gang, GroupedPodSets
 from taintwise_simulator.topology.report import DomainCount
 from taintwise_simulator.topology.request import Request, labels_named, resolve
 from taintwise_simulator.topology.tree import Path
@@ -24,7 +24,7 @@ _MOST_LEVELS = 16
 
 
 @dataclass(frozen=True)
-class Site:
+class FlavorTopology:
     flavor: ResourceFlavor
     levels: tuple[str, ...]
 
@@ -47,14 +47,14 @@ class Site:
         """Below the topology's own levels comes a virtual one, of single nodes."""
         return (*self.domain_of(node), node.name)
 
-    def request_of(self, team: Team) -> Request:
-        if absent := [label for label in labels_named(team.asked) if label not in self.levels]:
+    def request_of(self, grouped: GroupedPodSets) -> Request:
+        if absent := [label for label in labels_named(grouped.asked) if label not in self.levels]:
             levels = f"Topology {self.flavor.spec.topology_name} has only {', '.join(self.levels)}"
-            raise PlacementError(f"PodSet {team.workers.name} names the level {absent[0]!r}, but {levels}")
+            raise PlacementError(f"PodSet {grouped.workers.name} names the level {absent[0]!r}, but {levels}")
         try:
-            return resolve(team.asked, self.levels, team.workers.count, team.leader is not None)
+            return resolve(grouped.asked, self.levels, grouped.workers.count, grouped.leader is not None)
         except PlacementError as error:
-            raise PlacementError(f"PodSet {team.workers.name}: {error}") from None
+            raise PlacementError(f"PodSet {grouped.workers.name}: {error}") from None
 
     def assignment(self, counts: Iterable[tuple[Path, int]]) -> tuple[DomainCount, ...]:
         """In the form of Kueue's v1beta1, from the pods at each path."""
@@ -97,17 +97,17 @@ def _may_select(pod: Pod, labels: dict[str, str]) -> bool:
     return selector_holds and (not terms or any(term_holds))
 
 
-def sites_for(gang: Gang, snapshot: Snapshot, flavor_name: str | None) -> list[Site]:
+def sites_for(gang: Gang, snapshot: Snapshot, flavor_name: str | None) -> list[FlavorTopology]:
     """The named flavor's, or else by name all that can serve the gang's request."""
     flavors = snapshot.of(ResourceFlavor)
     names = [flavor_name] if flavor_name else sorted(n for n, f in flavors.items() if f.spec.topology_name)
     sites, faults = [], []
     for name in names:
         try:
-            site = _site(snapshot, name)
-            for team in gang.teams:
-                site.request_of(team)
-            sites.append(site)
+            flavor_topology = _flavor_topology(snapshot, name)
+            for grouped in gang.grouped_pod_sets:
+                flavor_topology.request_of(grouped)
+            sites.append(flavor_topology)
         except PlacementError as error:
             faults.append(f"ResourceFlavor {name}: {error}")
     if not sites:
@@ -115,7 +115,7 @@ def sites_for(gang: Gang, snapshot: Snapshot, flavor_name: str | None) -> list[S
     return sites
 
 
-def _site(snapshot: Snapshot, flavor_name: str) -> Site:
+def _flavor_topology(snapshot: Snapshot, flavor_name: str) -> FlavorTopology:
     flavor = snapshot.of(ResourceFlavor).get(flavor_name)
     if flavor is None:
         raise PlacementError("it does not exist")
@@ -128,4 +128,4 @@ def _site(snapshot: Snapshot, flavor_name: str) -> Site:
     if not 1 <= len(set(levels)) == len(levels) <= _MOST_LEVELS or HOSTNAME_LABEL in levels[:-1]:
         form = f"1 to {_MOST_LEVELS} different levels, with {HOSTNAME_LABEL} last if at all"
         raise PlacementError(f"its Topology {topology.name} needs {form}")
-    return Site(flavor, levels)
+    return FlavorTopology(flavor, levels)

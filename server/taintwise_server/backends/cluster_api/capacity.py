@@ -13,7 +13,7 @@ from taintwise_simulator.objects.quantity import Quantity, parse_quantity
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.declaration import declared_node, declared_slices
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 _PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-storage"}
@@ -26,7 +26,7 @@ _SYNCED_LABEL = re.compile(
 _TAINT = re.compile(r"([^=:]+)(?:=([^=:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
 
 
-def declared_by(scalable: Scalable, offer: Offer, default_architecture: str) -> Machine:
+def declared_by(scalable: Scalable, offer: Offer, default_architecture: str) -> NodeWithSlices:
     """It may lack CPU or memory. Raises ValueError."""
     annotations, template = scalable.metadata.annotations, scalable.spec.template
     gpus = read(annotations, f"{_PREFIX}gpu-count", count) or 0
@@ -40,7 +40,9 @@ def declared_by(scalable: Scalable, offer: Offer, default_architecture: str) -> 
     room = offer.capacity | _room(annotations, gpus)
     node = {"metadata": {"labels": labels}, "spec": {"taints": taints}, "status": {"capacity": room}}
     try:
-        return Machine(declared_node(to_plain(node)), _slices(annotations.get(f"{_PREFIX}dra-driver"), gpus))
+        return NodeWithSlices(
+            declared_node(to_plain(node)), _slices(annotations.get(f"{_PREFIX}dra-driver"), gpus)
+        )
     except FieldError as error:
         raise ValueError(f"its {_PREFIX}* annotations make no valid machine: {error}") from None
 

@@ -16,7 +16,7 @@ _FOR_GOOD = (400, 403, 404)
 _log = logging.getLogger(__name__)
 
 
-class NodeInfo(Model, frozen=True):
+class NodeSystemInfo(Model, frozen=True):
     architecture: str = ""
     operating_system: str = ""
 
@@ -25,7 +25,7 @@ class Offer(Model, frozen=True):
     """A template's status."""
 
     capacity: dict[str, Quantity] = {}
-    node_info: NodeInfo = NodeInfo()
+    node_info: NodeSystemInfo = NodeSystemInfo()
 
 
 class TemplateName(NamedTuple):

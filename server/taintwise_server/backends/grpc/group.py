@@ -10,7 +10,7 @@ from taintwise_server.backends.grpc import readings
 from taintwise_server.backends.grpc.questions import price_request
 from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
 from taintwise_server.clock import monotonic
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 _TEMPLATE_SECONDS = 60
 
@@ -30,7 +30,7 @@ class UpstreamGroup:
         self.missing: dict[str, float] = {}
         self.fault = ""
         self.template: pb.NodeGroupTemplateNodeInfoResponse | None = None
-        self.machine: Machine | None = None
+        self.machine: NodeWithSlices | None = None
         self.template_problem = ""
         self.hourly_price: float | None = None
         self.template_asked_at: float | None = None  # None: the upstream has not answered that yet

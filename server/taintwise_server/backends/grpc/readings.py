@@ -12,7 +12,7 @@ from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.node import HOSTNAME_LABEL
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.templates.declaration import declared_slices
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 from taintwise_simulator.templates.template import TEMPLATE_LABEL
 
 _STATES = {
@@ -33,7 +33,7 @@ def instance_of(wire: pb.Instance) -> Instance:
     return Instance(wire.id, state, error=error, original=wire.SerializeToString(deterministic=True))
 
 
-def machine_of(reply: pb.NodeGroupTemplateNodeInfoResponse) -> Machine:
+def machine_of(reply: pb.NodeGroupTemplateNodeInfoResponse) -> NodeWithSlices:
     """Raises ValueError."""
     try:
         node = node_from_wire(node_in(reply))
@@ -43,4 +43,6 @@ def machine_of(reply: pb.NodeGroupTemplateNodeInfoResponse) -> Machine:
     # Providers draw a new name for each reply, which must not pass for a new declaration.
     labels = {key: value for key, value in node.labels.items() if key not in (HOSTNAME_LABEL, TEMPLATE_LABEL)}
     status = replace(node.status, allocatable={"pods": _DEFAULT_PODS} | node.allocatable)
-    return Machine(replace(node, metadata=replace(node.metadata, labels=labels), status=status), slices)
+    return NodeWithSlices(
+        replace(node, metadata=replace(node.metadata, labels=labels), status=status), slices
+    )

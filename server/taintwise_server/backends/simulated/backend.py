@@ -28,7 +28,7 @@ from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.csi import CSINode
 from taintwise_simulator.objects.names import LABEL_VALUE
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
-from taintwise_simulator.templates.machine import Machine
+from taintwise_simulator.templates.machine import NodeWithSlices
 
 _RETRY_SECONDS = 1
 _log = logging.getLogger(__name__)
@@ -273,9 +273,9 @@ class SimulatedBackend:
         )
 
 
-def _labelled(entry: GroupConfig) -> Machine | None:
+def _labelled(entry: GroupConfig) -> NodeWithSlices | None:
     machine = if_complete(declared_machine(entry))
     if machine is None or not LABEL_VALUE.accepts(entry.id):
         return machine
     metadata = replace(machine.node.metadata, labels={**machine.node.labels, GROUP_LABEL: entry.id})
-    return Machine(replace(machine.node, metadata=metadata), machine.slices)
+    return NodeWithSlices(replace(machine.node, metadata=metadata), machine.slices)

@@ -22,7 +22,7 @@ from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.taints.classifier import TaintClass, TaintClassifier
-from taintwise_simulator.templates.machine import Machine, PlacedTaint
+from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
 
 # Present until a machine has finished starting, so that a restart of ours can pick up where it was.
 STARTING_ANNOTATION = "taintwise.dev/simulated-starting"
@@ -36,7 +36,7 @@ class SimulatedMachine:
         source: ClusterSource,
         csi_nodes: CsiNodes,
         group_id: str,
-        declared: Machine,
+        declared: NodeWithSlices,
         timing: SimulatedMachines,
         classifier: TaintClassifier,
     ) -> None:
@@ -99,7 +99,7 @@ class SimulatedMachine:
     def _lasts(self, placed: PlacedTaint) -> bool:
         return placed.taint.key not in self._startup_keys
 
-    def _as_born(self) -> Machine:
+    def _as_born(self) -> NodeWithSlices:
         return self._declared if self._timing.startup_time.span else self._declared.keep_taints(self._lasts)
 
     def _node_manifest(self, node: Node, ready_since: datetime, annotations: dict[str, str]) -> Manifest:
@@ -180,13 +180,13 @@ class SimulatedMachine:
                 await asyncio.sleep(_RETRY_SECONDS)
 
 
-def _as_built(declared: Machine, boot: SimulatedMachines) -> Machine:
+def _as_built(declared: NodeWithSlices, boot: SimulatedMachines) -> NodeWithSlices:
     """With all that its declaration does not tell."""
     node = _without(declared.node, boot.absent_resources, ())
     topology = {key: value for driver in boot.csi_drivers for key, value in driver.topology.items()}
     taints = (*node.spec.taints, *(Taint(t.key, t.value, t.effect) for t in boot.boot_taints))
     metadata = replace(node.metadata, labels=node.labels | topology)
-    return Machine(
+    return NodeWithSlices(
         replace(node, metadata=metadata, spec=replace(node.spec, taints=taints)),
         tuple(s for s in declared.slices if s.spec.driver not in boot.absent_drivers),
     )

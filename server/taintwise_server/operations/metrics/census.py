@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from taintwise_server.fleet.fleet import Fleet
+from taintwise_server.fleet.fleet import NodeGroupRegistry
 from taintwise_server.fleet.group import Member, TrackedGroup
 from taintwise_server.turns import share_loop
 from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE
@@ -34,16 +34,16 @@ class _NodeDevices(NamedTuple):
     taints: Counter[str]
 
 
-class Census:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+class DeviceCollector:
+    def __init__(self, registry: NodeGroupRegistry) -> None:
+        self._registry = registry
         self._known: dict[str, _NodeDevices] = {}
 
     async def take(self) -> Counts:
         counts, seen = Counts(), {}
-        for group_id in list(self._fleet.groups):
+        for group_id in list(self._registry.groups):
             await share_loop()
-            if (group := self._fleet.tracked(group_id)) is None:
+            if (group := self._registry.tracked(group_id)) is None:
                 continue
             _add_template(counts, group)
             for name, member in list(group.members.items()):
@@ -54,7 +54,7 @@ class Census:
         return counts
 
     def _devices_of(self, node_name: str) -> _NodeDevices:
-        inventory, rules = self._fleet.index.inventory(node_name), self._fleet.policy.current.rules
+        inventory, rules = self._registry.index.inventory(node_name), self._registry.policy.current.rules
         known = self._known.get(node_name)
         if known and known.inventory is inventory and known.rules is rules:
             return known

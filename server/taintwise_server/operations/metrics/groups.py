@@ -18,7 +18,7 @@ def contents(counts: Counts) -> Iterator[Metric]:
 
 
 def scaling(runtime: Runtime, vetoes: Mapping[str, int]) -> Iterator[Metric]:
-    groups, brake, faults = dict(runtime.fleet.groups), runtime.brake, runtime.group_faults
+    groups, brake, faults = dict(runtime.registry.groups), runtime.brake, runtime.group_faults
     for name, meaning in (
         ("target_size", "Machines that the group has or has ordered."),
         ("min_size", "The group's lower bound."),

@@ -13,7 +13,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from taintwise_server.operations.health import Health
 from taintwise_server.operations.metrics import groups, server
 from taintwise_server.operations.metrics.calls import Calls
-from taintwise_server.operations.metrics.census import Census
+from taintwise_server.operations.metrics.census import DeviceCollector
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -30,7 +30,7 @@ class MetricsPage:
         self.calls = Calls()
         self.vetoes: Mapping[str, int] = Counter()
         self._health = health
-        self._census: Census | None = None
+        self._collector: DeviceCollector | None = None
         self._process = ProcessCollector(registry=None)
         # Scrapes at once would each take their turns from the provider's calls.
         self._scraping = asyncio.Lock()
@@ -49,6 +49,6 @@ class MetricsPage:
         families = chain(*own, self.calls.families(), self._process.collect())
         if health.runtime is None:
             return families
-        self._census = self._census or Census(health.runtime.fleet)
-        counts = await self._census.take()
+        self._collector = self._collector or DeviceCollector(health.runtime.registry)
+        counts = await self._collector.take()
         return chain(families, groups.contents(counts), groups.scaling(health.runtime, self.vetoes))

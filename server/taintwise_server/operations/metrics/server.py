@@ -37,10 +37,10 @@ def snapshot(health: Health) -> Iterator[Metric]:
 
 
 def view(health: Health) -> Iterator[Metric]:
-    audiences = health.view.audiences if health.view else {}
-    watchers = {kind: audience.watchers for kind, audience in audiences.items()}
+    watchers_by_kind = health.view.watchers_by_kind if health.view else {}
+    watchers = {kind: each.watchers for kind, each in watchers_by_kind.items()}
     yield gauge("view_watchers", "Open watches of a whole kind on the view.", watchers, "kind")
-    dropped = {kind: audience.dropped for kind, audience in audiences.items()}
+    dropped = {kind: each.dropped for kind, each in watchers_by_kind.items()}
     yield counter("view_dropped_clients", "Clients of the view that stopped reading.", dropped, "kind")
 
 
