@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from benchmarks.generator.cluster import KUEUE, Generated
-from taintwise_server.handover.certificates import ensure_certificate
+from taintwise_server.app.autoscaler_dir.certificates import ensure_certificate
+from taintwise_server.common.listeners import KeyPair
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import load_credentials
-from taintwise_server.listeners import KeyPair
 from taintwise_simulator.objects.kinds import KIND_NAMED
 from taintwise_simulator.objects.meta import Manifest
 from tests.support.control_plane import ControlPlane

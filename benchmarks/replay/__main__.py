@@ -9,7 +9,7 @@ from aiohttp import web
 
 from benchmarks.generator.cluster import Generated
 from benchmarks.replay.server import Replay
-from taintwise_server.listeners import KeyPair
+from taintwise_server.common.listeners import KeyPair
 
 
 async def main(nodes: str, seed: str, port: str, certificate: str, key: str) -> None:

@@ -14,7 +14,7 @@ from benchmarks.generator.workloads import Replica
 from benchmarks.meters import timed
 from benchmarks.stage import CHANNEL_OPTIONS, Stage
 from taintwise_protos.autoscaler import expander_pb2 as pb
-from taintwise_server.wire.kubernetes import pod_to_wire
+from taintwise_server.kube.protobuf import pod_to_wire
 from taintwise_simulator.objects.codec import from_json
 from taintwise_simulator.objects.pod import Pod
 

@@ -17,7 +17,7 @@ from benchmarks.meters import timed
 from benchmarks.sources import helper_process
 from benchmarks.stage import CHANNEL_OPTIONS, Stage
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.wire.kubernetes import node_from_wire
+from taintwise_server.kube.protobuf import node_from_wire
 from tests.support.programs import free_port
 
 TIME = Measure("One loop of provider calls", "s", grows=True)

@@ -14,8 +14,7 @@ from benchmarks.stage import PATIENCE, Stage
 from benchmarks.view_watch import Arrivals
 from taintwise_simulator.objects.codec import from_json
 from taintwise_simulator.objects.slices import ResourceSlice
-from taintwise_simulator.view.nodes import FAR_FUTURE
-from taintwise_simulator.view.ordering import HIDE_LEAD_SECONDS
+from taintwise_simulator.view.nodes import FAR_FUTURE, HIDE_LEAD_SECONDS
 
 POOL = Measure("A pool's rule reaches the view", "ms", at_most=100)
 DRIVER = Measure("A driver's rule reaches the view", "s", at_most=2, grows=True)

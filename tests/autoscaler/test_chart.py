@@ -6,7 +6,7 @@ import pytest
 
 from tests.deploy.chart import NAMESPACE, Release
 from tests.deploy.pod import LocalPod, install
-from tests.operations.authority import Authority
+from tests.server.app.authority import Authority
 from tests.support.autoscaler import HURRY, autoscaler_binary
 from tests.support.manifests import rule
 from tests.support.rig import simulated_group

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.autoscaler
 
 
 def test_a_group_goes_from_zero_to_running_pods_and_back(rig):
-    """With RECORD_CALLS=1 it also renews the recording that tests/provider/test_replay.py plays."""
+    """With RECORD_CALLS=1 it renews the recording that tests/server/api/provider/test_replay.py plays."""
     options = {"scaleDownUtilizationThreshold": 0.4}
     rig.serve(simulated_group("cpu", devices=0, hourlyPrice=2.0, options=options), view=False)
     recorder = rig.enter_context(Recorder(rig.server.channel))

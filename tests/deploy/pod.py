@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from tests.deploy.chart import NAMESPACE
 from tests.deploy.local import Localiser
-from tests.operations.observed import get
+from tests.server.app.observed import get
 from tests.support.autoscaler import Autoscaler
 from tests.support.programs import TAINTWISE, Process, eventually
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from taintwise_server.common.listeners import Address
+from taintwise_server.config import autoscaler_flags as flags
 from taintwise_server.config.loader import ConfigSource
-from taintwise_server.handover import flags
-from taintwise_server.listeners import Address
-from taintwise_simulator.settings import Settings
+from taintwise_simulator.cluster.settings import Settings
 from tests.deploy.chart import Release
 
 POD_WIRING = flags.Wiring(

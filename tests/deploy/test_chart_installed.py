@@ -4,8 +4,8 @@ import pytest
 
 from tests.deploy.chart import NAMESPACE, Release
 from tests.deploy.pod import LocalPod, install
-from tests.operations.authority import Authority
-from tests.operations.observed import get, grpc_health
+from tests.server.app.authority import Authority
+from tests.server.app.observed import get, grpc_health
 from tests.support import manifests as m
 from tests.support.programs import eventually
 from tests.support.server import Provider

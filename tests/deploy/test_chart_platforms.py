@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from taintwise_server.app.autoscaler_dir.directory import AutoscalerDirectory, Offered
+from taintwise_server.common.errors import InputError
+from taintwise_server.common.listeners import Address
 from taintwise_server.config.loader import ConfigSource
 from taintwise_server.config.schema import Config
-from taintwise_server.errors import InputError
-from taintwise_server.handover.directory import AutoscalerDirectory, Offered
-from taintwise_server.listeners import Address
 from tests.deploy.chart import MINIMAL, Release, helm_template
 
 RESTRICTED = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}

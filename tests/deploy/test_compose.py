@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from taintwise_server.handover.flags import Wiring, autoscaler_flags
-from taintwise_server.listeners import Address
-from taintwise_simulator.settings import Settings
+from taintwise_server.common.listeners import Address
+from taintwise_server.config.autoscaler_flags import Wiring, autoscaler_flags
+from taintwise_simulator.cluster.settings import Settings
 from tests.deploy.compose import LocalCompose, compose_services
 from tests.support.server import Provider
 from tests.support.view import NODES, SLICES

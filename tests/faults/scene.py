@@ -2,7 +2,7 @@
 
 import grpc
 
-from tests.operations.observed import ObservedServer
+from tests.server.app.observed import ObservedServer
 from tests.support import manifests as m
 from tests.support.programs import eventually
 

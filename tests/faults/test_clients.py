@@ -12,7 +12,7 @@ from cryptography import x509
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderStub
 from tests.faults.scene import CONFIG, NODE, Scene
-from tests.operations.secured import SecuredServer
+from tests.server.app.secured import SecuredServer
 from tests.support.programs import eventually
 from tests.support.view import NODES
 

@@ -46,7 +46,9 @@ def test_commands_succeed_and_print_what_is_shown(script, example, tmp_path):
         folders.insert(0, Path(program("grpcurl")).parent)
     env = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "PYTEST"))}
     env["PATH"] = os.pathsep.join(map(str, folders))
-    env["PYTEST_ARGS"] = f"--basetemp={tmp_path} tests/taints"  # or `make test` would come here again
+    env["PYTEST_ARGS"] = (
+        f"--basetemp={tmp_path} tests/simulator/taints"  # or `make test` would come here again
+    )
     commands = script.text.replace(DEFAULT_ADDRESS, example.address)
 
     printed = squeezed(run(["bash", "-eo", "pipefail", "-c", commands], cwd=ROOT, env=env))

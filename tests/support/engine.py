@@ -2,16 +2,16 @@
 
 from datetime import UTC, datetime
 
-from taintwise_simulator.cluster import Cluster, NodeGroup
+from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
+from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.codec import convert, from_json, from_manifest, to_json
 from taintwise_simulator.objects.kinds import KIND_NAMED
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.snapshot import Snapshot
-from taintwise_simulator.settings import Settings
 from taintwise_simulator.templates.anonymise import anonymise
-from taintwise_simulator.templates.blueprint import BaseTemplate
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.base_template import BaseTemplate
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.view.slices import show_slice
 
 NOW = datetime(2026, 6, 1, 12, tzinfo=UTC)

@@ -3,14 +3,14 @@
 from datetime import timedelta
 
 from taintwise_server.backends.backend import BackendGroup
+from taintwise_server.cache.store import Store
 from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import declared_machine
-from taintwise_server.fleet.fleet import NodeGroupRegistry
-from taintwise_server.sources.store import Store
-from taintwise_simulator.cluster import Cluster
+from taintwise_server.groups.registry import NodeGroupRegistry
+from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.codec import convert, to_json
 from taintwise_simulator.objects.kinds import KIND_NAMED
-from taintwise_simulator.planning.plan import plan
+from taintwise_simulator.scale_up.plan import plan
 from tests.support import manifests
 from tests.support.engine import NOW, decode
 

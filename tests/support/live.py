@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import msgspec
 
+from taintwise_server.cache.live import LiveCluster
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import load_credentials
 from taintwise_server.kube.reflector import Reflector, Target, Tuning
-from taintwise_server.sources.live import LiveCluster
 from tests.support.manifests import manifest
 
 QUICK = Tuning(catch_up=0.2, grace=0.5, first_pause=0.1, longest_pause=0.5, discovery_interval=0.5)

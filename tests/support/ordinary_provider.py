@@ -9,8 +9,8 @@ import grpc
 from taintwise_server.backends.backend import Call
 from taintwise_server.backends.simulated.backend import SimulatedBackend
 from taintwise_server.backends.simulated.kubelet import SimulatedKubelet
-from taintwise_server.errors import Refused
-from taintwise_server.wire.kubernetes import node_to_wire
+from taintwise_server.common.errors import Refused
+from taintwise_server.kube.protobuf import node_to_wire
 from tests.support.live import live_cluster
 from tests.support.runtimes import config_of
 from tests.support.upstream import Upstream

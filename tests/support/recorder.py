@@ -7,7 +7,7 @@ from pathlib import Path
 
 import grpc
 
-RECORDINGS = Path(__file__).parents[1] / "provider" / "recordings"
+RECORDINGS = Path(__file__).parents[1] / "server/api/provider/recordings"
 
 
 class Recorder(grpc.GenericRpcHandler):

@@ -6,13 +6,13 @@ from datetime import timedelta
 
 import pytest
 
+from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.factory import make_backend
-from taintwise_server.clock import system_clock
+from taintwise_server.common.clock import system_clock
+from taintwise_server.common.errors import Refused
 from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import validate
-from taintwise_server.errors import Refused
-from taintwise_server.runtime import Runtime
-from taintwise_server.scaler import NodeRef
+from taintwise_server.groups.resize.guards import NodeRef
 from taintwise_simulator.objects.codec import convert
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod

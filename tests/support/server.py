@@ -6,8 +6,8 @@ import grpc
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderStub
-from taintwise_server.wire.kubernetes import node_from_wire, slice_from_wire
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_server.kube.protobuf import node_from_wire, slice_from_wire
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from tests.support.programs import TAINTWISE, Process, free_port, is_listening
 
 

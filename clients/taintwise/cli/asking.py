@@ -13,8 +13,8 @@ from taintwise.cli.output import warn
 from taintwise.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from taintwise_server.questions.question import Question
-    from taintwise_server.sources.origin import ClusterOrigin
+    from taintwise_server.api.questions.question import Question
+    from taintwise_server.cache.origin import ClusterOrigin
     from taintwise_simulator.objects.meta import Report
 
 Answer = TypeVar("Answer", bound="Report")
@@ -71,7 +71,7 @@ class Asker:
             return asyncio.run(work(dataclasses.replace(origin, on_progress=progress.tell)))
 
     async def _answer(self, question: "Question[Answer]", origin: "ClusterOrigin") -> Answer:
-        from taintwise_server.runtime import open_runtime
+        from taintwise_server.app.runtime import open_runtime
 
         async with open_runtime(self.inputs.config_source().load(), origin, serving=False) as runtime:
             runtime.registry.configure(runtime.config)

@@ -12,7 +12,7 @@ from taintwise.cli.inputs import Inputs
 
 def group_ids(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
     """A cluster is never read for this: that could take long, or swallow standard input."""
-    from taintwise_server.questions.catalog import ListNodeGroups
+    from taintwise_server.api.questions.catalog import ListNodeGroups
 
     given = context.params
     inputs = Inputs(given.get("config"), example=bool(given.get("example")))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import click
 
 from taintwise.cli.text import printable
-from taintwise_server.errors import ClusterError, InputError, Refused
+from taintwise_server.common.errors import ClusterError, InputError, Refused
 
 
 class BadInput(click.ClickException):

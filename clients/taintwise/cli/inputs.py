@@ -10,8 +10,8 @@ import click
 from taintwise.cli.failures import BadInput
 
 if TYPE_CHECKING:
+    from taintwise_server.cache.origin import ClusterOrigin
     from taintwise_server.config.loader import ConfigSource
-    from taintwise_server.sources.origin import ClusterOrigin
 
 # Only so that shells complete it. Whoever reads the file says what is wrong with it.
 FILE = click.Path(readable=False, allow_dash=True)
@@ -86,7 +86,7 @@ class Inputs:
     bypassed_scheduler_names: tuple[str, ...] = ()
 
     def config_source(self) -> "ConfigSource":
-        from taintwise_server import example
+        from taintwise_server.config import example
         from taintwise_server.config.loader import ConfigSource
         from taintwise_simulator.taints.classifier import TaintClassifier
 
@@ -98,8 +98,8 @@ class Inputs:
         )
 
     def origin(self) -> "ClusterOrigin":
-        from taintwise_server import example
-        from taintwise_server.sources.origin import ClusterOrigin
+        from taintwise_server.cache.origin import ClusterOrigin
+        from taintwise_server.config import example
 
         if self.example and self.kubeconfig:
             raise BadInput("--example and --kubeconfig each name a cluster; give only one of them")

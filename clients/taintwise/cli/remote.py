@@ -11,11 +11,11 @@ from taintwise.cli.text import printable
 from taintwise.client import connection, errors
 from taintwise.client.objects import what_if
 from taintwise_protos.taintwise.v1 import engine_pb2, engine_pb2_grpc
-from taintwise_server.errors import InputError
-from taintwise_server.files.objects import read_objects
-from taintwise_server.listeners import parse_address
-from taintwise_server.questions.mirror import UnknownValueError, from_message, to_message
-from taintwise_server.questions.question import Question
+from taintwise_server.api.questions.mirror import UnknownValueError, from_message, to_message
+from taintwise_server.api.questions.question import Question
+from taintwise_server.common.errors import InputError
+from taintwise_server.common.listeners import parse_address
+from taintwise_server.manifests.objects import read_objects
 from taintwise_simulator.objects.meta import Report
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import Protocol
 
+from taintwise_server.common.errors import Grounds, Refused
+from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config, GroupOptions
-from taintwise_server.errors import Grounds, Refused
-from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 # In `Backend.faults`, the subject that stands for all of it.
 WHOLE_BACKEND = ""

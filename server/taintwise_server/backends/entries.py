@@ -13,7 +13,7 @@ from taintwise_simulator.objects.meta import ObjectMeta
 from taintwise_simulator.objects.node import Node, NodeSpec, NodeStatus
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.declaration import check_complete
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 
 class Entries:

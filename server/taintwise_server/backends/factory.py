@@ -3,11 +3,11 @@
 from taintwise_server.backends.backend import Backend
 from taintwise_server.backends.none import NoBackend
 from taintwise_server.backends.simulated.backend import SimulatedBackend
-from taintwise_server.clock import Clock, system_clock
+from taintwise_server.cache.embedded import EmbeddedCluster
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.clock import Clock, system_clock
+from taintwise_server.common.errors import InputError
 from taintwise_server.config.schema import Config
-from taintwise_server.errors import InputError
-from taintwise_server.sources.embedded import EmbeddedCluster
-from taintwise_server.sources.source import ClusterSource
 
 
 def make_backend(

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from taintwise_server.backends.backend import Call, Instance
 from taintwise_server.backends.simulated.backend import SimulatedBackend
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.config.schema import Config
-from taintwise_server.errors import Grounds, Refused
-from taintwise_server.sources.source import ClusterSource
 
 
 class NoBackend(SimulatedBackend):

@@ -7,7 +7,7 @@ they repeat across zones, scale sets and clouds.
 from collections import defaultdict
 from collections.abc import Callable, Container
 
-from taintwise_server.sources.store import Store
+from taintwise_server.cache.store import Store
 from taintwise_simulator.objects.node import Node
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from taintwise_server.common.errors import InputError
 from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import validate
-from taintwise_server.errors import InputError
-from taintwise_server.files.documents import read_single_document
+from taintwise_server.manifests.documents import read_single_document
 from taintwise_simulator.objects.codec import convert
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.taints.classifier import TaintClassifier

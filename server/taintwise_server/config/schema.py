@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.meta import Manifest, Setting
-from taintwise_simulator.settings import Settings
 
 # Sizes travel as int32.
 Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]

@@ -1,15 +1,95 @@
 """The checks that a key's type cannot express. Each raises FieldError."""
 
-from taintwise_server.config.backend_checks import check_backend
-from taintwise_server.config.schema import Config, GroupConfig
-from taintwise_server.config.simulated_checks import check_boot
+import re
+from collections.abc import Container, Iterable
+
+from msgspec.structs import fields
+
+from taintwise_server.config.schema import BackendConfig, Config, GroupConfig, SimulatedMachines
+from taintwise_simulator.cluster.settings import RELEASE_FORM
+from taintwise_simulator.objects.codec import to_plain
+from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
-from taintwise_simulator.objects.names import DNS_LABEL, QUALIFIED_NAME
+from taintwise_simulator.objects.names import DNS_LABEL, DNS_SUBDOMAIN, LABEL_VALUE, QUALIFIED_NAME
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.settings import RELEASE_FORM
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices, within
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
+
+_KIND_OF_KEY = {
+    **dict.fromkeys(("kubeconfig", "discovery", "apiGroup", "defaultArchitecture"), "cluster-api"),
+    **dict.fromkeys(("address", "cert", "key", "cacert", "timeout", "pollInterval", "maxLag"), "grpc"),
+}
+# A configuration may spell out a default that has changed since.
+_EARLIER_DEFAULTS = {"poll_interval": Duration("5s")}
+_ADDRESS = re.compile(r"unix:\S+|(dns:///)?[^\s/]+:\d{1,5}", re.ASCII)
+
+
+def check_backend(backend: BackendConfig) -> None:
+    for field in fields(backend):
+        owner, value = _KIND_OF_KEY.get(field.encode_name, backend.kind), getattr(backend, field.name)
+        if owner != backend.kind and value not in (
+            field.default,
+            _EARLIER_DEFAULTS.get(field.name, field.default),
+        ):
+            problem = f"only kind {owner} has it, and the kind is {backend.kind}; remove it, or change that"
+            raise FieldError(field.encode_name, to_plain(value), problem)
+    DNS_SUBDOMAIN.check("apiGroup", backend.api_group)
+    LABEL_VALUE.check("defaultArchitecture", backend.default_architecture)
+    for index, term in enumerate(backend.discovery):
+        if term.namespace:
+            DNS_LABEL.check(f"discovery[{index}].namespace", term.namespace)
+    if backend.kind == "grpc":
+        _check_upstream(backend)
+
+
+def _check_upstream(backend: BackendConfig) -> None:
+    if not _ADDRESS.fullmatch(backend.address):
+        raise FieldError("address", backend.address or NO_VALUE, "write the provider's HOST:PORT")
+    if bool(backend.cert) != bool(backend.key):
+        missing = "key" if backend.cert else "cert"
+        raise FieldError(missing, NO_VALUE, "it is missing; mutual TLS needs both cert and key")
+    durations = {"timeout": backend.timeout, "pollInterval": backend.poll_interval, "maxLag": backend.max_lag}
+    for name, duration in durations.items():
+        if not duration.span:
+            raise FieldError(name, duration.text, "it is zero; write a duration such as 5s")
+
+
+def plugin_resources(machine: NodeWithSlices) -> set[str]:
+    """The extended resources, which a device plugin reports."""
+    return {name for name in (*machine.node.status.capacity, *machine.node.allocatable) if "/" in name}
+
+
+def check_boot(boot: SimulatedMachines, declared: NodeWithSlices) -> None:
+    _check_among("absentDrivers", boot.absent_drivers, declared.drivers, "driver", "resourceSlices")
+    resources = plugin_resources(declared)
+    _check_among("absentResources", boot.absent_resources, resources, "extended resource", "node.status")
+    _check_among("lateLabels", boot.late_labels, declared.node.labels, "label", "node.metadata.labels")
+    for needed, duration, key, values in (
+        ("labelTime", boot.label_time, "lateLabels", boot.late_labels),
+        ("startupTime", boot.startup_time, "bootTaints", boot.boot_taints),
+    ):
+        if values and not duration.span:
+            raise FieldError(needed, NO_VALUE, f"{key} has no effect without it; write one such as 30s")
+    taken = {taint.key for taint in declared.node.spec.taints}
+    for index, taint in enumerate(boot.boot_taints):
+        QUALIFIED_NAME.check(f"bootTaints[{index}].key", taint.key)
+        LABEL_VALUE.check(f"bootTaints[{index}].value", taint.value)
+        if taint.key in taken:
+            raise FieldError(f"bootTaints[{index}].key", taint.key, "the node has it already; remove one")
+        taken.add(taint.key)
+    for index, driver in enumerate(boot.csi_drivers):
+        DNS_SUBDOMAIN.check(f"csiDrivers[{index}].name", driver.name)
+        for key, value in driver.topology.items():
+            QUALIFIED_NAME.check(f"csiDrivers[{index}].topology", key)
+            LABEL_VALUE.check(f"csiDrivers[{index}].topology.{key}", value)
+
+
+def _check_among(field: str, names: Iterable[str], known: Container[str], what: str, where: str) -> None:
+    for name in names:
+        if name not in known:
+            raise FieldError(field, name, f"no such {what}; name one from {where}")
+
 
 _OLDEST_AUTOSCALER = (1, 32)
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import msgspec
 
-from taintwise_server.errors import ClusterError
+from taintwise_server.common.errors import ClusterError
 from taintwise_server.kube.credentials import Credentials
 from taintwise_server.kube.resources import Resource, version_path
 from taintwise_server.kube.transport import Transport

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from taintwise_server.errors import InputError
+from taintwise_server.common.errors import InputError
 from taintwise_server.kube.endpoint import Endpoint
 from taintwise_server.kube.login import Login, LoginError, LoginSource, read
 

@@ -16,14 +16,14 @@ from typing import Protocol
 
 import msgspec
 
-from taintwise_server.controller import Backoff, Controller
-from taintwise_server.errors import ClusterError
+from taintwise_server.common.controller import Backoff, Controller
+from taintwise_server.common.errors import ClusterError
+from taintwise_server.common.time_slices import share_loop
 from taintwise_server.kube import wire
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.freshness import Freshness
 from taintwise_server.kube.resources import Resource
 from taintwise_server.kube.transport import SilenceError
-from taintwise_server.turns import share_loop
 
 _GONE = 410
 _FIRST_PAGE_ITEMS = 100

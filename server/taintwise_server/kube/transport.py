@@ -9,7 +9,7 @@ from typing import TypeAlias
 import aiohttp
 import msgspec
 
-from taintwise_server.errors import ClusterError
+from taintwise_server.common.errors import ClusterError
 from taintwise_server.kube.credentials import Access, Credentials
 from taintwise_server.kube.login import LoginError
 

@@ -2,12 +2,11 @@
 
 from msgspec import field
 
-from taintwise_simulator.objects.meta import Condition, KubeObject, Model, Time
+from taintwise_simulator.objects.meta import Condition, KubeObject, Model, Time, clamp_field
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.slices import DeviceId
 from taintwise_simulator.objects.taint import Toleration
-from taintwise_simulator.objects.times import clamp_field
 
 
 class CelSelector(Model, frozen=True):

@@ -9,9 +9,8 @@ from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.field_errors import explain
 from taintwise_simulator.objects.kinds import KIND_OF
 from taintwise_simulator.objects.legacy import LEGACY_API_VERSIONS, upgrade
-from taintwise_simulator.objects.meta import KubeObject, Manifest
+from taintwise_simulator.objects.meta import KubeObject, Manifest, clamp_text
 from taintwise_simulator.objects.quantity import Quantity, parse_quantity
-from taintwise_simulator.objects.times import clamp_text
 
 T = TypeVar("T")
 Object = TypeVar("Object", bound=KubeObject)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from taintwise_simulator.objects import claims, csi, kueue, node, pod, rules, slices, storage, workloads
+from taintwise_simulator.objects import claims, kueue, node, pod, rules, slices, storage, workloads
 from taintwise_simulator.objects.meta import KubeObject
 
 
@@ -36,8 +36,8 @@ KINDS = (
     Kind(pod.PriorityClass, "scheduling.k8s.io", _V1, "priorityclasses", False),
     Kind(storage.PersistentVolume, "", _V1, "persistentvolumes", False),
     Kind(storage.PersistentVolumeClaim, "", _V1, "persistentvolumeclaims", True),
-    Kind(csi.CSIDriver, "storage.k8s.io", _V1, "csidrivers", False),
-    Kind(csi.CSINode, "storage.k8s.io", _V1, "csinodes", False),
+    Kind(storage.CSIDriver, "storage.k8s.io", _V1, "csidrivers", False),
+    Kind(storage.CSINode, "storage.k8s.io", _V1, "csinodes", False),
     Kind(slices.ResourceSlice, _DRA, _DRA_VERSIONS, "resourceslices", False),
     Kind(claims.ResourceClaim, _DRA, _DRA_VERSIONS, "resourceclaims", True),
     Kind(claims.ResourceClaimTemplate, _DRA, _DRA_VERSIONS, "resourceclaimtemplates", True),

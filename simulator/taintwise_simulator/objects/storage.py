@@ -1,4 +1,4 @@
-"""Volumes, as far as they pin a pod to nodes or block a drain."""
+"""Volumes and CSI drivers, as far as they tie a pod to nodes or block a drain."""
 
 from msgspec import field
 
@@ -48,3 +48,15 @@ class PersistentVolumeSpec(Model, frozen=True):
 
 class PersistentVolume(KubeObject, frozen=True):
     spec: PersistentVolumeSpec = field(default_factory=PersistentVolumeSpec)
+
+
+class CSIDriverSpec(Model, frozen=True):
+    prevent_pod_scheduling_if_missing: bool = False
+
+
+class CSIDriver(KubeObject, frozen=True):
+    spec: CSIDriverSpec = field(default_factory=CSIDriverSpec)
+
+
+class CSINode(KubeObject, frozen=True):
+    """It has its Node's name."""

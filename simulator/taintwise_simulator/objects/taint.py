@@ -1,7 +1,6 @@
 """Taints and tolerations. Nodes and devices write them the same way."""
 
-from taintwise_simulator.objects.meta import Model, Time
-from taintwise_simulator.objects.times import clamp_field
+from taintwise_simulator.objects.meta import Model, Time, clamp_field
 
 NO_SCHEDULE = "NoSchedule"
 NO_EXECUTE = "NoExecute"

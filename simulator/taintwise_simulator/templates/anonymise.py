@@ -11,7 +11,7 @@ from taintwise_simulator.objects.meta import Condition, ObjectMeta
 from taintwise_simulator.objects.node import Node, NodeSpec, NodeStatus
 from taintwise_simulator.objects.slices import Device, DeviceAttribute
 from taintwise_simulator.objects.taint import Taint
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 # Pairs of a driver and a pattern for the names of its attributes that differ from machine to machine.
 AttributePatterns: TypeAlias = tuple[tuple[str, str], ...]

@@ -15,9 +15,9 @@ from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.anonymise import LABEL_STAND_IN
 from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.labels import ZONE_LABELS
-from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices, PlacedTaint
+from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.resources import is_about_equal, is_extended, keeps_devices
-from taintwise_simulator.templates.sighting import NodeObservation
 
 Value = TypeVar("Value")
 

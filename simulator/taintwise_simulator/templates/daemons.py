@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from taintwise_simulator.fit.needs import PodRequirements
-from taintwise_simulator.fit.requests import Amounts, effective_requests, total
-from taintwise_simulator.fit.stand_ins import daemon_pods
 from taintwise_simulator.objects.meta import object_key
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Container, Pod, Resources
+from taintwise_simulator.objects.pod_requirements import PodRequirements
 from taintwise_simulator.objects.quantity import Quantity
+from taintwise_simulator.objects.requests import Amounts, effective_requests, total
 from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.objects.workloads import DaemonSet
-from taintwise_simulator.templates.blueprint import DaemonCost
+from taintwise_simulator.templates.base_template import DaemonCost
 from taintwise_simulator.templates.resources import is_extended
+from taintwise_simulator.workloads.pods import daemon_pods
 
 
 @dataclass(frozen=True)

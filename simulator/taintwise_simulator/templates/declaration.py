@@ -14,7 +14,7 @@ from taintwise_simulator.objects.names import DNS_LABEL, DNS_SUBDOMAIN, LABEL_VA
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import Device, ResourcePool, ResourceSlice
 from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.templates.template import TEMPLATE_LABEL
 
 _MOST_DEVICES = 128

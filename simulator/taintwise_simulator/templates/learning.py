@@ -1,4 +1,4 @@
-"""Learns a group's blueprint from its newest nodes, because they show what is being built now.
+"""Learns a group's base template from its newest nodes, because they show what is being built now.
 
 One odd node must never cost the group a purchase, or cause one. So a change needs the two newest to agree,
 and a node that is alone can only add.
@@ -11,21 +11,68 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from taintwise_simulator.fit.requests import Amounts, effective_requests
 from taintwise_simulator.objects.codec import fingerprint
 from taintwise_simulator.objects.meta import Model, Time
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.requests import Amounts, effective_requests
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import TaintClassifier
-from taintwise_simulator.templates.blueprint import BaseTemplate, DaemonCost, HeldDevice
+from taintwise_simulator.templates.base_template import BaseTemplate, DaemonCost, HeldDevice
 from taintwise_simulator.templates.consensus import Outcome, agreed, assemble, extended, limit_taints, room_of
 from taintwise_simulator.templates.daemons import specified_pods
 from taintwise_simulator.templates.labels import uneven_keys, varies
 from taintwise_simulator.templates.losses import losses, restored
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
+from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.resources import count_devices, is_extended
-from taintwise_simulator.templates.sighting import NodeObservation
-from taintwise_simulator.templates.witnesses import first_model, sound_nodes
+
+
+def sound_nodes(
+    newest: Sequence[NodeObservation], current: NodeWithSlices, declared: NodeWithSlices | None
+) -> list[NodeObservation]:
+    """Leaves out those on which a driver, a plugin or an agent has failed. They also lack its labels."""
+    expected = count_devices(current.node, current.slices)
+    promised = count_devices(declared.node, declared.slices) if declared else Counter()
+    sound = [seen for seen in newest if not seen.is_stuck and _explains_its_losses(seen, expected, promised)]
+    if declared is None and not expected and len(sound) == 2:
+        # The group's first node may have taught the template before its devices came, or without them.
+        return [seen for seen in sound if seen.device_counts or seen.workloads] or sound
+    return sound
+
+
+def _explains_its_losses(seen: NodeObservation, expected: Counter[str], promised: Counter[str]) -> bool:
+    counts = seen.device_counts
+    lost = expected - counts
+    if not lost:
+        return True
+    if seen.was_complete and not counts - expected:
+        if lost.keys() & counts.keys():
+            return False  # it was built with them all, and so will the next one be
+        withdrawn = all(map(is_extended, lost)) and lost.keys().isdisjoint(
+            {*promised, *seen.wanted_resources}
+        )
+        if withdrawn and seen.workloads:
+            return True  # a plugin that nobody declared, and no pod uses, has been uninstalled
+    return seen.runs_pods_on_devices
+
+
+def first_model(newest: Sequence[NodeObservation], classifier: TaintClassifier) -> NodeObservation:
+    """The node to begin with when nothing is known: the oldest of the commonest kind that looks whole."""
+
+    def kind(seen: NodeObservation) -> frozenset[tuple[str, int]]:
+        return frozenset(seen.device_counts.items())
+
+    def is_whole(seen: NodeObservation) -> bool:
+        return not any(seen.device_counts < other.device_counts for other in newest)
+
+    def lasting_taints(seen: NodeObservation) -> int:
+        taints = NodeWithSlices(seen.node, seen.inventory.slices).taints()
+        return sum(not classifier.classify(placed.taint.key) for placed in taints)
+
+    likely = [seen for seen in reversed(newest) if is_whole(seen) or seen.workloads]
+    counts = Counter(map(kind, likely))
+    return max(likely, key=lambda s: (not s.is_stuck, counts[kind(s)], is_whole(s), -lasting_taints(s)))
+
 
 # Of a learned taint or loss that contradicts the declaration, from when it was last seen.
 LIFETIME = timedelta(days=1)
@@ -173,3 +220,12 @@ def _expire(
     }
     learned = replace(learned, machine=machine, expired=learned.expired + removed)
     return replace(history, learned=learned, taints_seen=taints_seen, losses_seen=losses_seen)
+
+
+class GroupMemory(Model, frozen=True):
+    history: History
+    # These three hold the fields of each Node's `Progress`, by its uid.
+    cleared: dict[str, frozenset[str]] = {}
+    overdue: frozenset[str] = frozenset()
+    complete: frozenset[str] = frozenset()
+    orders: dict[Time, int] = {}  # how many of those placed at each time have no Node yet

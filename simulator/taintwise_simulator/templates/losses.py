@@ -8,7 +8,7 @@ from collections.abc import Collection
 from taintwise_simulator.templates.anonymise import is_stand_in
 from taintwise_simulator.templates.consensus import assemble, room_of
 from taintwise_simulator.templates.labels import learnable
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.templates.resources import falls_short, is_extended, keeps_devices
 
 

@@ -8,7 +8,7 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.slices import Device, DeviceAttribute, ResourceSlice
 from taintwise_simulator.templates.anonymise import is_stand_in
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 # Machines of one type differ a little in these, with their firmware and kernel.
 _TOLERANCES = {"memory": Fraction(2, 100), "ephemeral-storage": Fraction(5, 100)}

@@ -10,14 +10,12 @@ from datetime import datetime, timedelta
 
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.taint import Taint
-from taintwise_simulator.taints.classifier import TaintClass
-from taintwise_simulator.taints.readiness import awaited_conditions
+from taintwise_simulator.taints.classifier import TaintClass, awaited_conditions
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.inventory import Inventory
-from taintwise_simulator.templates.policy import NodePolicy
+from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.resources import count_devices, extended_resources
-from taintwise_simulator.templates.sighting import NodeObservation
-from taintwise_simulator.templates.template import Template
+from taintwise_simulator.templates.template import NodePolicy, Template
 
 # For this long a missing label or an unknown taint is taken for the work of an agent that is about to start.
 AGENT_GRACE = timedelta(minutes=5)

@@ -11,8 +11,8 @@ from taintwise_simulator.taints.classifier import autoscaler_strips
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.daemons import daemon_set_of
 from taintwise_simulator.templates.inventory import Inventory, Shape, TaintSet, blocking_set
+from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.resources import extended_resources, is_about_equal
-from taintwise_simulator.templates.sighting import NodeObservation
 from taintwise_simulator.templates.startup import Startup
 from taintwise_simulator.templates.template import Template
 

@@ -1,27 +1,94 @@
-"""Builds a group's template from its blueprint: filter first, then patch."""
+"""Builds a group's template from its base: filter the taints first, then apply the rules."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from taintwise_simulator.fit.requests import Amounts
+from taintwise_simulator.objects.meta import Report
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
+from taintwise_simulator.objects.requests import Amounts
+from taintwise_simulator.objects.rules import NodeReadinessRule
 from taintwise_simulator.objects.slices import Device
 from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.taints.rules import RuleSet
-from taintwise_simulator.templates.anonymise import BUILT_IN_PATTERNS, AttributePatterns, is_stand_in
-from taintwise_simulator.templates.blueprint import BaseTemplate
+from taintwise_simulator.templates.anonymise import (
+    BUILT_IN_PATTERNS,
+    AttributePatterns,
+    is_stand_in,
+)
+from taintwise_simulator.templates.base_template import BaseTemplate
 from taintwise_simulator.templates.daemons import Daemons, daemons_on
-from taintwise_simulator.templates.decisions import Cause, TaintDecision, decide
 from taintwise_simulator.templates.inventory import Inventory, Shape
 from taintwise_simulator.templates.labels import learnable, with_volume_zones
-from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices, PlacedTaint
+
+
+class Action(StrEnum):
+    DROPPED = "DROPPED"
+    KEPT = "KEPT"
+    ADDED = "ADDED"
+
+
+class Cause(StrEnum):
+    TRANSIENT = "TRANSIENT"
+    STARTUP = "STARTUP"
+    STATUS = "STATUS"
+    UNCONFIRMED = "UNCONFIRMED"
+    EXPIRED = "EXPIRED"
+    LASTING = "LASTING"
+    RULE = "RULE"
+    DAEMON_SET = "DAEMON_SET"
+
+
+_OUTCOMES = {
+    Cause.TRANSIENT: (Action.DROPPED, "a transient taint describes one machine's present state"),
+    Cause.STARTUP: (Action.DROPPED, "a startup taint is lifted once the node has started"),
+    Cause.STATUS: (Action.DROPPED, "a status taint is not there on a new node"),
+    Cause.UNCONFIRMED: (Action.DROPPED, "only the newest node, {source}, has it"),
+    Cause.EXPIRED: (Action.DROPPED, "it was never declared, and no node has shown it for a day"),
+    Cause.LASTING: (Action.KEPT, "a lasting taint: neither transient, startup nor status"),
+    Cause.RULE: (Action.ADDED, "DeviceTaintRule {source} names no pool, so it reaches new nodes"),
+    Cause.DAEMON_SET: (Action.ADDED, "DaemonSet {source} holds this device on each node"),
+}
+
+
+class TaintDecision(Report, frozen=True):
+    driver: str  # empty, as is `device`, for a taint of the node
+    device: str
+    key: str
+    value: str
+    effect: str
+    action: Action
+    cause: Cause
+    source: str  # the rule, DaemonSet or node behind the cause
+    reason: str
+
+    @property
+    def taint(self) -> Taint:
+        return Taint(self.key, self.value, self.effect)
+
+
+def decide(placed: PlacedTaint, cause: Cause, source: str = "") -> TaintDecision:
+    action, wording = _OUTCOMES[cause]
+    driver, device, taint = placed
+    reason = wording.format(source=source)
+    return TaintDecision(driver, device, taint.key, taint.value, taint.effect, action, cause, source, reason)
+
+
+@dataclass(frozen=True)
+class NodePolicy:
+    classifier: TaintClassifier
+    rules: RuleSet
+    readiness_rules: Sequence[NodeReadinessRule]
+    patterns: AttributePatterns
+
 
 TEMPLATE_LABEL = "taintwise.dev/template"
 HELD_TAINT = Taint("taintwise.dev/held-by-daemonset", effect=NO_SCHEDULE)

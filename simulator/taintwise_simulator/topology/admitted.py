@@ -6,16 +6,16 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from taintwise_simulator.fit.requests import ONE_POD, amounts_of
-from taintwise_simulator.fit.simulation import Simulation
-from taintwise_simulator.fit.stand_ins import pod_of, renamed
 from taintwise_simulator.objects.kueue import PodSet, TopologyAssignment, Workload
 from taintwise_simulator.objects.meta import KubeObject, find_condition
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.requests import ONE_POD, amounts_of
 from taintwise_simulator.objects.taint import Toleration
 from taintwise_simulator.objects.workloads import JobSet
+from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.topology.gang import Gang, Owner
+from taintwise_simulator.workloads.pods import pod_of, renamed
 
 _WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 _POD_SET_LABEL = "kueue.x-k8s.io/podset"

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.planning.report import ScaleUp
-from taintwise_simulator.topology.crew import DomainAssignment, PodSetGroup
+from taintwise_simulator.scale_up.report import ScaleUp
+from taintwise_simulator.scheduling.simulation import Simulation
+from taintwise_simulator.topology.assigner import Failure, TopologyAssigner
+from taintwise_simulator.topology.flavor_topology import FlavorTopology
 from taintwise_simulator.topology.gang import Gang
+from taintwise_simulator.topology.pod_set_group import DomainAssignment, PodSetGroup
 from taintwise_simulator.topology.report import (
     DomainCount,
     KueueAnswer,
@@ -17,8 +19,6 @@ from taintwise_simulator.topology.report import (
     Shortfall,
 )
 from taintwise_simulator.topology.request import Mode
-from taintwise_simulator.topology.seating import Failure, TopologyAssigner
-from taintwise_simulator.topology.site import FlavorTopology
 from taintwise_simulator.topology.tree import Domain, Path
 
 

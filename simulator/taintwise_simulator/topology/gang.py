@@ -9,8 +9,7 @@ from taintwise_simulator.objects.kinds import KIND_OF
 from taintwise_simulator.objects.kueue import PodSet, TopologyRequest, Workload
 from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.objects.workloads import Job, JobSet
-from taintwise_simulator.topology.annotations import topology_request
-from taintwise_simulator.topology.errors import PlacementError
+from taintwise_simulator.topology.request import PlacementError, topology_request
 
 Owner: TypeAlias = Job | JobSet | Workload
 _MOST_PODS = 150_000  # that Kubernetes supports in one cluster

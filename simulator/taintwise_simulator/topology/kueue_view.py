@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from taintwise_simulator.fit.requests import Amounts, amounts_of, effective_requests, total
-from taintwise_simulator.fit.simulation import Simulation
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.requests import Amounts, amounts_of, effective_requests, total
 from taintwise_simulator.objects.selectors import has_labels
 from taintwise_simulator.objects.taint import untolerated
+from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.topology.assign import assign
-from taintwise_simulator.topology.crew import DomainAssignment, PodSetGroup
-from taintwise_simulator.topology.site import FlavorTopology
+from taintwise_simulator.topology.flavor_topology import FlavorTopology
+from taintwise_simulator.topology.pod_set_group import DomainAssignment, PodSetGroup
 from taintwise_simulator.topology.tree import Leaf, Path, build_tree
 
 

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from taintwise_simulator.cluster import Cluster
-from taintwise_simulator.fit.reasons import Reason
-from taintwise_simulator.fit.simulation import Simulation
-from taintwise_simulator.planning.report import ScaleUp
+from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.objects.reasons import Reason
+from taintwise_simulator.scale_up.report import ScaleUp
+from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.topology import describe
 from taintwise_simulator.topology.admitted import release_own_pods, reserve_for_others
-from taintwise_simulator.topology.crew import DomainAssignment, PodSetGroup, pod_set_groups_of
+from taintwise_simulator.topology.assigner import TopologyAssigner
+from taintwise_simulator.topology.flavor_topology import FlavorTopology, sites_for, sort_groups
 from taintwise_simulator.topology.gang import Gang, find_gang
 from taintwise_simulator.topology.kueue_view import kueue_assignments
+from taintwise_simulator.topology.pod_set_group import DomainAssignment, PodSetGroup, pod_set_groups_of
 from taintwise_simulator.topology.report import Placement
-from taintwise_simulator.topology.seating import TopologyAssigner
-from taintwise_simulator.topology.sellers import sort_groups
-from taintwise_simulator.topology.site import FlavorTopology, sites_for
 
 
 def place(

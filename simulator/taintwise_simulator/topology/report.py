@@ -1,8 +1,8 @@
 """The answer of `taintwise place`."""
 
-from taintwise_simulator.fit.reasons import Reason
 from taintwise_simulator.objects.meta import Report
-from taintwise_simulator.planning.report import ScaleUp
+from taintwise_simulator.objects.reasons import Reason
+from taintwise_simulator.scale_up.report import ScaleUp
 from taintwise_simulator.topology.request import Mode
 
 

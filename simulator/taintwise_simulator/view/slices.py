@@ -5,11 +5,11 @@ import zlib
 import msgspec
 from msgspec.structs import replace
 
+from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.meta import ObjectMeta
 from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from taintwise_simulator.objects.slices import ResourceSlice
-from taintwise_simulator.settings import Settings
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.template import TEMPLATE_LABEL, Template, group_hash
 from taintwise_simulator.view.document import Fields, fields_of, seal

@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Map which devices are free, in use or tainted, and by what. Name nodes to list each device."""
     from taintwise.cli.views.devices import render, render_each
-    from taintwise_server.questions.catalog import ListDevices
+    from taintwise_server.api.questions.catalog import ListDevices
 
     emit(
         asker.ask(ListDevices(nodes, group, driver)),

@@ -6,7 +6,7 @@ from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.output import emit, with_output
 
 if TYPE_CHECKING:
-    from taintwise_simulator.doctor.report import Diagnosis
+    from taintwise_simulator.reports.doctor.report import Diagnosis
 
 _FOUND_SOMETHING = 3
 
@@ -28,7 +28,7 @@ _FOUND_SOMETHING = 3
 def command(deployment: str, fail_on: str | None, output: str, asker: Asker) -> None:
     """Check the autoscaler's flags, RBAC, APIs, providerIDs, groups, rules and nodes. Names each fix."""
     from taintwise.cli.views.doctor import render
-    from taintwise_simulator.doctor.report import Severity
+    from taintwise_simulator.reports.doctor.report import Severity
 
     diagnosis = _examine(asker, deployment)
     emit(diagnosis, output, render)
@@ -39,8 +39,8 @@ def command(deployment: str, fail_on: str | None, output: str, asker: Asker) -> 
 
 
 def _examine(asker: Asker, deployment: str) -> "Diagnosis":
-    from taintwise_server.doctor.visit import examine_cluster
-    from taintwise_server.questions.catalog import Diagnose
+    from taintwise_server.api.doctor.visit import examine_cluster
+    from taintwise_server.api.questions.catalog import Diagnose
 
     if asker.remote.server is not None:
         return asker.ask(Diagnose(deployment))

@@ -11,6 +11,6 @@ from taintwise.cli.output import emit, with_output
 def command(nodes: tuple[str, ...], output: str, asker: Asker) -> None:
     """Show whether these nodes could be removed together, and where their pods would go. Changes nothing."""
     from taintwise.cli.views.drain import render
-    from taintwise_server.questions.catalog import CheckDrain
+    from taintwise_server.api.questions.catalog import CheckDrain
 
     emit(asker.ask(CheckDrain(nodes)), output, render)

@@ -16,7 +16,7 @@ from taintwise.cli.output import emit, with_output
 def command(pod: str, namespace: str, in_full: bool, output: str, asker: Asker) -> None:
     """Show why POD waits, group by group, and what would unblock it. POD is NAME or NAMESPACE/NAME."""
     from taintwise.cli.views.explain import render
-    from taintwise_server.questions.catalog import ExplainPod
+    from taintwise_server.api.questions.catalog import ExplainPod
 
     prefix, _, name = pod.rpartition("/")
     if prefix in ("pod", "pods"):  # as kubectl prints it

@@ -10,6 +10,6 @@ from taintwise.cli.output import emit, with_output
 def command(output: str, asker: Asker) -> None:
     """List the node groups, with their sizes and what a new node brings."""
     from taintwise.cli.views.groups import render
-    from taintwise_server.questions.catalog import ListNodeGroups
+    from taintwise_server.api.questions.catalog import ListNodeGroups
 
     emit(asker.ask(ListNodeGroups()), output, render)

@@ -10,7 +10,7 @@ from taintwise.cli.output import emit, warn, with_output
 def command(output: str, asker: Asker) -> None:
     """Print a first configuration, drafted from the nodes. Comments say what is left to decide."""
     from taintwise.cli.views.init import commented_yaml
-    from taintwise_server.questions.catalog import DraftConfig
+    from taintwise_server.api.questions.catalog import DraftConfig
 
     draft = asker.ask(DraftConfig())
     if output == "json":

@@ -14,7 +14,7 @@ from taintwise.cli.output import emit, with_output
 def command(gang: str, flavor: str | None, namespace: str | None, output: str, asker: Asker) -> None:
     """Show where a Job, JobSet or Workload fits in a Kueue topology, or which nodes it lacks."""
     from taintwise.cli.views.place import render
-    from taintwise_server.questions.catalog import PlaceGang
+    from taintwise_server.api.questions.catalog import PlaceGang
 
     kind, _, name = gang.partition("/")
     if not kind or not name or "/" in name:

@@ -10,6 +10,6 @@ from taintwise.cli.output import emit, with_output
 def command(output: str, asker: Asker) -> None:
     """Show where each pending pod can go, which nodes to add, and why the rest cannot run."""
     from taintwise.cli.views.plan import render
-    from taintwise_server.questions.catalog import Plan
+    from taintwise_server.api.questions.catalog import Plan
 
     emit(asker.ask(Plan()), output, render)

@@ -14,7 +14,7 @@ from taintwise.cli.text import printable
 def command(rule_files: tuple[str, ...], output: str, asker: Asker) -> None:
     """Show what DeviceTaintRules would taint, evict and make the autoscaler buy. Applies nothing."""
     from taintwise.cli.views.preview import render
-    from taintwise_server.questions.catalog import PreviewRules
+    from taintwise_server.api.questions.catalog import PreviewRules
 
     if "-" in rule_files and "-" in asker.inputs.files:
         raise BadInput("standard input can hold the rules or the cluster, but not both; put one in a file")
@@ -25,7 +25,7 @@ def command(rule_files: tuple[str, ...], output: str, asker: Asker) -> None:
 
 
 def _read_rules(files: tuple[str, ...]) -> tuple[str, ...]:
-    from taintwise_server.files.objects import read_objects
+    from taintwise_server.manifests.objects import read_objects
     from taintwise_simulator.objects.rules import DeviceTaintRule
 
     with reported():

@@ -64,9 +64,9 @@ def command(inputs: Inputs, log_format: str, log_level: str, **given: Any) -> No
 
     import asyncio
 
-    from taintwise_server.operations.logs import start_logging
-    from taintwise_server.serve import serve
-    from taintwise_server.serve_options import DirectoryFlags, ListenerFlags, ServeFlags, serve_options
+    from taintwise_server.app.logs import start_logging
+    from taintwise_server.app.serve import serve
+    from taintwise_server.app.serve_options import DirectoryFlags, ListenerFlags, ServeFlags, serve_options
 
     def take(prefix: str, names: tuple[str, ...]) -> list[str | None]:
         return [given.pop(prefix + name, None) for name in names]

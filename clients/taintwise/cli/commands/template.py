@@ -12,6 +12,6 @@ from taintwise.cli.output import emit, with_output
 def command(group: str, output: str, asker: Asker) -> None:
     """Show a new node of GROUP, and why each taint is dropped, kept or added."""
     from taintwise.cli.views.template import render
-    from taintwise_server.questions.catalog import GetTemplate
+    from taintwise_server.api.questions.catalog import GetTemplate
 
     emit(asker.ask(GetTemplate(group)), output, render)

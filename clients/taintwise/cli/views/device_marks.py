@@ -6,8 +6,8 @@ from string import ascii_uppercase
 
 from rich.text import Text
 
-from taintwise_simulator.overview.devices import DeviceEntry, DeviceState, NodeDevices
-from taintwise_simulator.overview.wording import some
+from taintwise_simulator.reports.devices import DeviceEntry, DeviceState, NodeDevices
+from taintwise_simulator.reports.wording import some
 
 PLAIN_MARKS = {
     DeviceState.FREE: ".",

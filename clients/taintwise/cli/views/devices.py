@@ -8,8 +8,8 @@ from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text, warnings
 from taintwise.cli.views.device_marks import PLAIN_MARKS, Marks, paint, sources
-from taintwise_simulator.overview.devices import DeviceEntry, DeviceMap, DeviceState, NodeDevices
-from taintwise_simulator.overview.wording import some
+from taintwise_simulator.reports.devices import DeviceEntry, DeviceMap, DeviceState, NodeDevices
+from taintwise_simulator.reports.wording import some
 
 _MOST_ROWS, _MOST_GROUPS = 40, 20
 _KEY = ". free   # in use   + shared   - unavailable   A-Z tainted   a-z tainted and in use"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text
-from taintwise_simulator.doctor.report import Diagnosis, Finding, Severity
+from taintwise_simulator.reports.doctor.report import Diagnosis, Finding, Severity
 
 _STYLES = {
     Severity.ERROR: "bold red",

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text, warnings
-from taintwise_simulator.drain.report import DrainReport, NodeDrain, PodDrain
+from taintwise_simulator.scale_down.report import DrainReport, NodeDrain, PodDrain
 
 
 def render(report: DrainReport) -> Iterator[RenderableType]:

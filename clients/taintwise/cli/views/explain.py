@@ -6,9 +6,9 @@ from rich.padding import Padding
 
 from taintwise.cli.tables import text, warnings
 from taintwise.cli.views.plan import VERDICT_STYLES
-from taintwise_simulator.explain.report import Explanation, GroupOutlook, Obstacle
-from taintwise_simulator.fit.reasons import Fit
-from taintwise_simulator.overview.wording import some
+from taintwise_simulator.objects.reasons import Fit
+from taintwise_simulator.reports.explain import Explanation, GroupOutlook, Obstacle
+from taintwise_simulator.reports.wording import some
 
 _MOST_ENTRIES = 10
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text, warnings
-from taintwise_simulator.overview.groups import GroupList, GroupSummary
+from taintwise_simulator.reports.groups import GroupList, GroupSummary
 
 _HEADERS = ("GROUP", "MIN", "TARGET", "MAX", "NODES", "UPCOMING", "HOURLY PRICE", "NEW DEVICES", "TEMPLATE")
 

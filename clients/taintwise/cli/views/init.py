@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from taintwise.cli.text import printable
-from taintwise_simulator.draft.report import Draft, Note
+from taintwise_simulator.reports.draft.draft import Draft, Note
 
 _FIRST_KEYS = ("id", "name", "kind", "driver", "key", "value", "minSize", "maxSize", "hourlyPrice", "backend")
 _LAST_KEYS = ("nodeGroups", "devices")

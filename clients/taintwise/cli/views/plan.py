@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text, warnings
 from taintwise.cli.views.scale_ups import scale_up_table
-from taintwise_simulator.planning.report import Plan, PodPlan, Verdict
+from taintwise_simulator.scale_up.report import Plan, PodPlan, Verdict
 
 VERDICT_STYLES = {
     Verdict.FITS_NOW: "green",

@@ -5,8 +5,8 @@ from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text
 from taintwise.cli.views.scale_ups import scale_up_table
-from taintwise_simulator.planning.report import Verdict
-from taintwise_simulator.preview.report import Eviction, NewNode, Preview
+from taintwise_simulator.reports.preview.report import Eviction, NewNode, Preview
+from taintwise_simulator.scale_up.report import Verdict
 
 
 def render(preview: Preview) -> Iterator[RenderableType]:

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from rich.table import Table
 
 from taintwise.cli.tables import table
-from taintwise_simulator.planning.report import ScaleUp
+from taintwise_simulator.scale_up.report import ScaleUp
 
 
 def scale_up_table(scale_ups: Iterable[ScaleUp]) -> Table:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from taintwise.cli.tables import table, text, warnings
-from taintwise_simulator.templates.decisions import Action, TaintDecision
-from taintwise_simulator.templates.report import TemplateReport
+from taintwise_simulator.reports.template import TemplateReport
 from taintwise_simulator.templates.states import NodeState
+from taintwise_simulator.templates.template import Action, TaintDecision
 
 _STYLES = {Action.DROPPED: "green", Action.KEPT: "yellow", Action.ADDED: "red"}
 

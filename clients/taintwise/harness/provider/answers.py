@@ -6,7 +6,7 @@ from contextlib import suppress
 from taintwise.harness.checks import CheckFailed, CheckSkipped, expect, expect_equal
 from taintwise.harness.provider.client import FOREIGN_NODE, Provider
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.wire.kubernetes import node_from_wire, slice_from_wire
+from taintwise_server.kube.protobuf import node_from_wire, slice_from_wire
 from taintwise_simulator.objects.slices import gather_pools
 
 _MACHINES_ASKED_ABOUT = 3

@@ -7,7 +7,7 @@ from typing import Any
 from taintwise.harness.checks import CheckFailed, CheckSkipped
 from taintwise.harness.grpcurl import Service
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.wire.kubernetes import node_from_wire
+from taintwise_server.kube.protobuf import node_from_wire
 from taintwise_simulator.objects.node import Node
 
 SERVICE = pb.DESCRIPTOR.services_by_name["CloudProvider"]

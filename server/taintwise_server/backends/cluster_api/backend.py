@@ -12,15 +12,15 @@ from taintwise_server.backends.cluster_api.infrastructure import TemplateName, t
 from taintwise_server.backends.cluster_api.objects import Machine
 from taintwise_server.backends.cluster_api.resizer import Resizer
 from taintwise_server.backends.entries import Entries
-from taintwise_server.clock import monotonic
+from taintwise_server.cache.live import LiveCluster
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.clock import monotonic
+from taintwise_server.common.controller import Controller, Resync
+from taintwise_server.common.errors import Grounds, Refused
+from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config
-from taintwise_server.controller import Controller, Resync
-from taintwise_server.errors import Grounds, Refused
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import load_credentials
-from taintwise_server.sources.live import LiveCluster
-from taintwise_server.sources.source import ClusterSource
-from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.node import Node
 
 _TICK_SECONDS = 0.5

@@ -13,7 +13,7 @@ from taintwise_simulator.objects.quantity import Quantity, parse_quantity
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.declaration import declared_node, declared_slices
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 _PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-storage"}

@@ -12,9 +12,9 @@ from taintwise_server.backends.cluster_api.mirror import Mirror
 from taintwise_server.backends.cluster_api.objects import DEPLOYMENT, POOL, SET, Machine, Scalable
 from taintwise_server.backends.cluster_api.tally import Tally
 from taintwise_server.backends.provider_ids import NodeFinder, ending
+from taintwise_server.cache.store import Store
 from taintwise_server.config.schema import BackendConfig
 from taintwise_server.kube.resources import is_older
-from taintwise_server.sources.store import Store
 from taintwise_simulator.objects.meta import ObjectMeta
 from taintwise_simulator.objects.node import Node
 

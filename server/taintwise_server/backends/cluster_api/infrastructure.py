@@ -4,7 +4,7 @@ import logging
 from typing import NamedTuple
 
 from taintwise_server.backends.cluster_api.objects import Scalable
-from taintwise_server.errors import ClusterError
+from taintwise_server.common.errors import ClusterError
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.resources import Resource
 from taintwise_simulator.objects.codec import convert

@@ -10,11 +10,11 @@ import msgspec
 
 from taintwise_server.backends.cluster_api import objects
 from taintwise_server.backends.cluster_api.objects import DEPLOYMENT, MACHINE, POOL, SET, Machine, Scalable
-from taintwise_server.errors import ClusterError
+from taintwise_server.common.errors import ClusterError
+from taintwise_server.common.tasks import Tasks
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.reflector import Reflector, Target
 from taintwise_server.kube.resources import Resource
-from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.codec import from_json
 from taintwise_simulator.objects.meta import KubeObject
 

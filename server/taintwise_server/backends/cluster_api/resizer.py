@@ -15,7 +15,7 @@ from taintwise_server.backends.cluster_api import tally
 from taintwise_server.backends.cluster_api.mirror import Mirror
 from taintwise_server.backends.cluster_api.objects import Machine, Scalable
 from taintwise_server.backends.cluster_api.tally import OUR_MARK, Tally
-from taintwise_server.errors import ClusterError, Grounds, Refused
+from taintwise_server.common.errors import ClusterError, Grounds, Refused
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.resources import Resource
 from taintwise_server.kube.transport import NotSentError

@@ -22,12 +22,12 @@ from taintwise_server.backends.grpc.group import UpstreamGroup
 from taintwise_server.backends.grpc.nodes import Nodes
 from taintwise_server.backends.grpc.questions import Questions, external_node
 from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
-from taintwise_server.clock import monotonic
+from taintwise_server.cache.store import Store
+from taintwise_server.common.clock import monotonic
+from taintwise_server.common.controller import Backoff, Controller, Resync
+from taintwise_server.common.errors import ClusterError, Grounds, Refused
+from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config
-from taintwise_server.controller import Backoff, Controller, Resync
-from taintwise_server.errors import ClusterError, Grounds, Refused
-from taintwise_server.sources.store import Store
-from taintwise_server.tasks import Tasks
 from taintwise_simulator.objects.node import Node
 
 Reply = TypeVar("Reply", bound=Message)

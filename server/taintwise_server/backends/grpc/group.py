@@ -9,8 +9,8 @@ from taintwise_server.backends.backend import Instance, InstanceState, PassedOn
 from taintwise_server.backends.grpc import readings
 from taintwise_server.backends.grpc.questions import price_request
 from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
-from taintwise_server.clock import monotonic
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_server.common.clock import monotonic
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 _TEMPLATE_SECONDS = 60
 

@@ -8,7 +8,7 @@ from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.backends.backend import Instance
 from taintwise_server.backends.grpc.questions import external_node
 from taintwise_server.backends.provider_ids import NodeFinder, ending, resemble
-from taintwise_server.sources.store import Store
+from taintwise_server.cache.store import Store
 from taintwise_simulator.objects.node import Node
 
 

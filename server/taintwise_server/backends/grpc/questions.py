@@ -14,9 +14,9 @@ from google.protobuf.message import DecodeError, Message
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.backends.backend import PassedOn
 from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
-from taintwise_server.clock import monotonic
-from taintwise_server.errors import Grounds, Refused
-from taintwise_server.tasks import Tasks
+from taintwise_server.common.clock import monotonic
+from taintwise_server.common.errors import Grounds, Refused
+from taintwise_server.common.tasks import Tasks
 from taintwise_simulator.objects.node import HOSTNAME_LABEL, Node
 
 Priced = TypeVar("Priced", pb.PricingNodePriceRequest, pb.PricingPodPriceRequest)

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.backends.backend import Instance, InstanceError, InstanceState
 from taintwise_server.backends.grpc.unknown_fields import node_in
-from taintwise_server.wire.kubernetes import node_from_wire, slice_from_wire
+from taintwise_server.kube.protobuf import node_from_wire, slice_from_wire
 from taintwise_simulator.objects.codec import to_manifest
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.node import HOSTNAME_LABEL
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.templates.declaration import declared_slices
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.templates.template import TEMPLATE_LABEL
 
 _STATES = {

@@ -10,8 +10,8 @@ from google.protobuf.message import Message
 
 from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderStub
 from taintwise_server.backends.backend import PassedOn
+from taintwise_server.common.errors import InputError
 from taintwise_server.config.schema import BackendConfig
-from taintwise_server.errors import InputError
 
 # With these, the upstream itself may have said nothing.
 UNANSWERED = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")

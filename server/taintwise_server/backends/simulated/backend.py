@@ -19,16 +19,16 @@ from taintwise_server.backends.simulated.machines import (
     STARTING_ANNOTATION,
     SimulatedMachine,
 )
-from taintwise_server.clock import Clock, system_clock
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.clock import Clock, system_clock
+from taintwise_server.common.errors import ClusterError, Grounds, Refused
+from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config, GroupConfig
 from taintwise_server.config.validation import declared_machine
-from taintwise_server.errors import ClusterError, Grounds, Refused
-from taintwise_server.sources.source import ClusterSource
-from taintwise_server.tasks import Tasks
-from taintwise_simulator.objects.csi import CSINode
 from taintwise_simulator.objects.names import LABEL_VALUE
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
-from taintwise_simulator.templates.machine import NodeWithSlices
+from taintwise_simulator.objects.storage import CSINode
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 _RETRY_SECONDS = 1
 _log = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Iterable
 from http import HTTPStatus
 
 from taintwise_server.backends.simulated.identity import SIMULATED_LABEL
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.errors import ClusterError
 from taintwise_server.config.schema import SimulatedCsiDriver
-from taintwise_server.errors import ClusterError
-from taintwise_server.sources.source import ClusterSource
-from taintwise_simulator.objects.csi import CSINode
+from taintwise_simulator.objects.storage import CSINode
 
 _log = logging.getLogger(__name__)
 

@@ -8,15 +8,15 @@ from datetime import datetime, timedelta
 from taintwise_server.backends.simulated import identity
 from taintwise_server.backends.simulated.csi_nodes import CsiNodes
 from taintwise_server.backends.simulated.machines import SimulatedMachine
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.cache.store import Store
+from taintwise_server.common.errors import ClusterError, InputError
 from taintwise_server.config.schema import GroupConfig
-from taintwise_server.errors import ClusterError, InputError
-from taintwise_server.sources.source import ClusterSource
-from taintwise_server.sources.store import Store
-from taintwise_simulator.objects.csi import CSINode
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.storage import CSINode
 
 _INITIAL_AGE = timedelta(hours=1)
 _POLL_SECONDS = 0.01

@@ -3,10 +3,10 @@
 from http import HTTPStatus
 
 from taintwise_server.backends.simulated.identity import is_simulated
-from taintwise_server.clock import Clock, system_clock
-from taintwise_server.controller import Controller
-from taintwise_server.errors import ClusterError
-from taintwise_server.sources.live import LiveCluster
+from taintwise_server.cache.live import LiveCluster
+from taintwise_server.common.clock import Clock, system_clock
+from taintwise_server.common.controller import Controller
+from taintwise_server.common.errors import ClusterError
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from taintwise_server.backends.simulated.csi_nodes import CsiNodes
 from taintwise_server.backends.simulated.identity import SIMULATED_LABEL, provider_id
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.errors import ClusterError
 from taintwise_server.config.schema import SimulatedMachines
-from taintwise_server.config.simulated_checks import plugin_resources
-from taintwise_server.errors import ClusterError
-from taintwise_server.sources.source import ClusterSource
+from taintwise_server.config.validation import plugin_resources
 from taintwise_simulator.objects.codec import to_manifest, to_plain
 from taintwise_simulator.objects.meta import Condition, Manifest
 from taintwise_simulator.objects.node import Node, NodeSpec, NodeStatus
@@ -22,7 +22,7 @@ from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.taints.classifier import TaintClass, TaintClassifier
-from taintwise_simulator.templates.machine import NodeWithSlices, PlacedTaint
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices, PlacedTaint
 
 # Present until a machine has finished starting, so that a restart of ours can pick up where it was.
 STARTING_ANNOTATION = "taintwise.dev/simulated-starting"

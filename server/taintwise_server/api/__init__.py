@@ -1,0 +1,1 @@
+"""What the server answers: the gRPC services and the cluster view."""

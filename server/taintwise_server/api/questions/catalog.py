@@ -1,0 +1,155 @@
+"""Every question, and the part of the engine that answers it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from taintwise_server.api.questions.question import Question, refusing
+from taintwise_server.api.questions.what_if import Manifests
+from taintwise_server.common.errors import Grounds, Refused
+from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.objects.kueue import Workload
+from taintwise_simulator.objects.meta import Manifest
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.rules import DeviceTaintRule
+from taintwise_simulator.objects.workloads import Job, JobSet
+from taintwise_simulator.reports.devices import DeviceMap, map_devices
+from taintwise_simulator.reports.doctor.report import Diagnosis
+from taintwise_simulator.reports.draft.draft import Draft, draft
+from taintwise_simulator.reports.explain import Explanation, explain, pods_named
+from taintwise_simulator.reports.groups import GroupList, list_groups
+from taintwise_simulator.reports.preview.preview import PreviewError, preview
+from taintwise_simulator.reports.preview.report import Preview
+from taintwise_simulator.reports.template import NoTemplateError, TemplateReport, describe_template
+from taintwise_simulator.reports.wording import some
+from taintwise_simulator.scale_down.removal import UnknownNodeError, drain
+from taintwise_simulator.scale_down.report import DrainReport
+from taintwise_simulator.scale_up import report as planning
+from taintwise_simulator.scale_up.plan import plan
+from taintwise_simulator.topology.place import place
+from taintwise_simulator.topology.report import Placement
+from taintwise_simulator.topology.request import PlacementError
+
+if TYPE_CHECKING:
+    from taintwise_server.app.runtime import Runtime
+
+
+class ListNodeGroups(Question[GroupList], frozen=True):
+    answer_type = GroupList
+
+    def answer(self, cluster: Cluster) -> GroupList:
+        return list_groups(cluster)
+
+
+class GetTemplate(Question[TemplateReport], frozen=True):
+    answer_type = TemplateReport
+    node_group: str
+
+    def answer(self, cluster: Cluster) -> TemplateReport:
+        grounds = Grounds.FAILED_PRECONDITION if self.node_group in cluster.groups else Grounds.NOT_FOUND
+        with refusing(NoTemplateError, grounds=grounds):
+            return describe_template(cluster, self.node_group)
+
+
+class ListDevices(Question[DeviceMap], frozen=True):
+    answer_type = DeviceMap
+    nodes: tuple[str, ...] = ()
+    node_group: str = ""
+    driver: str = ""
+
+    def answer(self, cluster: Cluster) -> DeviceMap:
+        snapshot = cluster.snapshot
+        # A slice may outlive its Node.
+        known = snapshot.of(Node).keys() | snapshot.slices_by_node.keys()
+        if unknown := [name for name in self.nodes if name not in known]:
+            raise Refused(Grounds.NOT_FOUND, f"there is no node named {some(unknown)}")
+        nodes = set(self.nodes) or None
+        if self.node_group:
+            if self.node_group not in cluster.groups:
+                raise Refused(Grounds.NOT_FOUND, f"there is no node group {self.node_group!r}")
+            nodes = {name for name in cluster.groups[self.node_group].nodes if not nodes or name in nodes}
+        return map_devices(cluster, nodes, self.driver)
+
+
+class Plan(Question[planning.Plan], frozen=True):
+    answer_type = planning.Plan
+
+    def answer(self, cluster: Cluster) -> planning.Plan:
+        return plan(cluster)
+
+
+class CheckDrain(Question[DrainReport], frozen=True):
+    answer_type = DrainReport
+    nodes: tuple[str, ...]
+
+    def answer(self, cluster: Cluster) -> DrainReport:
+        if not self.nodes:
+            raise Refused(Grounds.INVALID_ARGUMENT, "name at least one node")
+        with refusing(UnknownNodeError, grounds=Grounds.NOT_FOUND):
+            return drain(cluster, self.nodes)
+
+
+class PlaceGang(Question[Placement], frozen=True):
+    answer_type = Placement
+    kind: str
+    name: str
+    namespace: str = ""
+    flavor: str = ""
+
+    def answer(self, cluster: Cluster) -> Placement:
+        gangs = (gang for model in (Job, JobSet, Workload) for gang in cluster.snapshot.of(model).values())
+        exists = any(gang.name == self.name and self.namespace in ("", gang.namespace) for gang in gangs)
+        with refusing(PlacementError, grounds=Grounds.INVALID_ARGUMENT if exists else Grounds.NOT_FOUND):
+            return place(cluster, self.kind, self.name, self.namespace or None, self.flavor or None)
+
+
+class PreviewRules(Question[Preview], frozen=True):
+    answer_type = Preview
+    rules: tuple[Manifest, ...] = ()
+    rule_manifests: tuple[str, ...] = ()
+
+    def answer(self, cluster: Cluster) -> Preview:
+        loaded = Manifests(self.rules, self.rule_manifests).load("the rules")
+        with refusing(PreviewError):
+            return preview(cluster, [obj for obj, _ in loaded if isinstance(obj, DeviceTaintRule)])
+
+
+class ExplainPod(Question[Explanation], frozen=True):
+    answer_type = Explanation
+    name: str
+    namespace: str = ""
+
+    def answer(self, cluster: Cluster) -> Explanation:
+        pods = pods_named(cluster, self.name, self.namespace)
+        if not pods:
+            where = f" in namespace {self.namespace}" if self.namespace else ""
+            message = f"there is no pod named {self.name!r}{where}; `taintwise plan` lists those that wait"
+            raise Refused(Grounds.NOT_FOUND, message)
+        if len(pods) > 1:
+            namespaces = some(sorted(pod.namespace for pod in pods))
+            raise Refused(
+                Grounds.INVALID_ARGUMENT, f"{namespaces} each have a pod {self.name}; name the namespace"
+            )
+        return explain(cluster, pods[0])
+
+
+class DraftConfig(Question[Draft], frozen=True):
+    answer_type = Draft
+
+    def answer(self, cluster: Cluster) -> Draft:
+        return draft(cluster)
+
+
+class Diagnose(Question[Diagnosis], frozen=True):
+    answer_type = Diagnosis
+    deployment: str = ""
+
+    async def prepare(self, runtime: "Runtime") -> Callable[[Cluster], Diagnosis]:
+        from taintwise_server.api.doctor.visit import examine_server
+
+        return await examine_server(runtime, self.deployment)
+
+
+QUESTIONS: tuple[type[Question[Any]], ...] = (
+    *(ListNodeGroups, GetTemplate, ListDevices, Plan, CheckDrain),
+    *(PlaceGang, PreviewRules, ExplainPod, DraftConfig, Diagnose),
+)

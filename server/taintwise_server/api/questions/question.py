@@ -1,0 +1,50 @@
+"""What all questions share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from taintwise_server.common.errors import Grounds, InputError, Refused
+from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.objects.field_errors import FieldError
+from taintwise_simulator.objects.meta import Report
+
+if TYPE_CHECKING:
+    from taintwise_server.app.runtime import Runtime
+
+Answer = TypeVar("Answer", bound=Report)
+
+
+class Question(Report, Generic[Answer], frozen=True):
+    """A subclass is named after its RPC, and has the fields of that RPC's request."""
+
+    answer_type: ClassVar[type[Any]]
+
+    async def prepare(self, runtime: "Runtime") -> Callable[[Cluster], Answer]:
+        """Does what needs the event loop. The result may run in any thread, and raises Refused."""
+        doubts = tuple(
+            f"the answer may be wrong, since not every {fault.kind} is known: {fault.message}"
+            for fault in runtime.source.faults()
+        )
+
+        def answer(cluster: Cluster) -> Answer:
+            with refusing():
+                report = self.answer(cluster)
+            return replace(report, warnings=(*getattr(report, "warnings", ()), *doubts)) if doubts else report
+
+        return answer
+
+    def answer(self, cluster: Cluster) -> Answer:
+        raise NotImplementedError
+
+
+@contextmanager
+def refusing(*errors: type[Exception], grounds: Grounds = Grounds.INVALID_ARGUMENT) -> Iterator[None]:
+    """By default, for the errors that bad objects cause."""
+    errors = errors or (InputError, FieldError)
+    try:
+        yield
+    except errors as error:
+        raise Refused(grounds, str(error)) from None

@@ -1,0 +1,120 @@
+"""taintwise.v1.Engine. The event loop only passes bytes: a worker decodes, answers and encodes."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.message import DecodeError
+
+from taintwise_protos.taintwise.v1 import engine_pb2
+from taintwise_server.api.questions.catalog import QUESTIONS
+from taintwise_server.api.questions.mirror import from_message, to_bytes
+from taintwise_server.api.questions.question import Question, refusing
+from taintwise_server.api.questions.request_size import spend_on_request
+from taintwise_server.api.questions.what_if import Manifests, lay_over
+from taintwise_server.api.services.calls import Context
+from taintwise_server.api.services.hosting import Hosted
+from taintwise_server.app.runtime import Runtime
+from taintwise_server.common.errors import Grounds, Refused
+from taintwise_server.manifests.memory_budget import MemoryBudget, TooLargeError
+from taintwise_server.manifests.objects import LoadedObject
+from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.objects.meta import Report
+
+SERVICE = engine_pb2.DESCRIPTOR.services_by_name["Engine"]
+MOST_REQUESTS = 32
+LARGEST_REQUEST = 16 * 2**20
+_LONGEST_MESSAGE = 1000
+
+
+def hosted(runtime: Runtime) -> Hosted:
+    return Hosted(SERVICE, EngineService.add_to, EngineService(runtime))
+
+
+class EngineService:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._turn = asyncio.Lock()
+        self._requests = 0  # waiting, or being answered
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            question.__name__: grpc.unary_unary_rpc_method_handler(partial(self._call, question))
+            for question in QUESTIONS
+        }
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)])
+
+    async def _call(self, type_: type[Question[Any]], request: bytes, context: Context) -> bytes:
+        if len(request) > LARGEST_REQUEST:
+            message = f"the request is larger than {LARGEST_REQUEST >> 20} MiB; send fewer objects"
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, message)
+        if self._requests >= MOST_REQUESTS:
+            message = f"{self._requests} requests are waiting already; try again later"
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+        self._requests += 1
+        try:
+            # A cancelled call leaves this queue, and one that gets its turn sees a fresh snapshot.
+            async with self._turn:
+                return await self._answer(type_, request)
+        except Refused as refusal:
+            # Clients drop a status whose message overflows their limit on metadata.
+            await context.abort(grpc.StatusCode[refusal.grounds.name], str(refusal)[:_LONGEST_MESSAGE])
+        finally:
+            self._requests -= 1
+
+    async def _answer(self, type_: type[Question[Any]], request: bytes) -> bytes:
+        method, gone = SERVICE.methods_by_name[type_.__name__], threading.Event()
+        question, objects = await self._runtime.ask(lambda _: _decode(type_, request, method.input_type))
+        answer = await question.prepare(self._runtime)
+
+        def work(cluster: Cluster) -> bytes:
+            wanted = _WhileWanted(
+                cluster.snapshot, cluster.groups, cluster.settings, cluster.now, gone.is_set
+            )
+            return _encode(answer(lay_over(wanted, objects)), method.output_type)
+
+        try:
+            return await self._runtime.ask(work)
+        finally:
+            gone.set()
+
+
+class _CallerGoneError(BaseException):
+    """Not an Exception, so that no handler in the engine takes it for a fault of the input."""
+
+
+@dataclass(frozen=True, eq=False)
+class _WhileWanted(Cluster):
+    """A thread cannot be stopped from outside, but all work keeps reading its cluster, and stops there."""
+
+    is_abandoned: Callable[[], bool] = field(repr=False)
+
+    def __getattribute__(self, name: str) -> Any:
+        if object.__getattribute__(self, "is_abandoned")():
+            raise _CallerGoneError
+        return object.__getattribute__(self, name)
+
+
+def _decode(
+    type_: type[Question[Any]], request: bytes, descriptor: Any
+) -> tuple[Question[Any], list[LoadedObject]]:
+    budget = MemoryBudget()
+    with refusing(DecodeError, TooLargeError, ValueError):
+        spend_on_request(request, descriptor, budget)
+        message: Any = message_factory.GetMessageClass(descriptor).FromString(request)
+    with refusing():
+        return from_message(message, type_), from_message(message.what_if, Manifests).load("what_if", budget)
+
+
+def _encode(report: Report, descriptor: Any) -> bytes:
+    try:
+        return to_bytes(report, descriptor)
+    except ValueError as error:
+        raise Refused(
+            Grounds.INVALID_ARGUMENT, f"an object holds a value that the API cannot carry: {error}"
+        ) from None

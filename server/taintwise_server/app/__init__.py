@@ -1,0 +1,1 @@
+"""Wires the parts into a process, with health, metrics, logs and reloading."""

@@ -1,0 +1,136 @@
+"""Puts the services and the view on their listeners, and tells the autoscaler where they are."""
+
+import asyncio
+import logging
+
+from taintwise_protos.autoscaler import (
+    expander_pb2,
+    expander_pb2_grpc,
+    externalgrpc_pb2,
+    externalgrpc_pb2_grpc,
+)
+from taintwise_server.api.services import engine as engine_api
+from taintwise_server.api.services.expander import ExpanderService
+from taintwise_server.api.services.hosting import LARGEST_REQUEST, GrpcListener, Hosted
+from taintwise_server.api.services.provider import ProviderService
+from taintwise_server.api.view.server import View
+from taintwise_server.app.autoscaler_dir.directory import Offered
+from taintwise_server.app.health import Health
+from taintwise_server.app.metrics.page import MetricsPage
+from taintwise_server.app.runtime import Runtime
+from taintwise_server.app.serve_options import ServeOptions
+from taintwise_server.app.tls import WatchedCertificate
+from taintwise_server.cache.live import LiveCluster
+from taintwise_server.common.listeners import Address, Listener, cannot_listen
+
+_log = logging.getLogger(__name__)
+
+
+class Ports:
+    def __init__(self, runtime: Runtime, options: ServeOptions, health: Health, metrics: MetricsPage) -> None:
+        self._runtime, self._options, self._health, self._metrics = runtime, options, health, metrics
+        self._cluster = runtime.source.credentials if isinstance(runtime.source, LiveCluster) else None
+        self._view: View | None = None
+        self._listeners: list[GrpcListener] = []
+        self._offered: dict[str, Offered] = {}  # the TLS listeners, by name
+        self._provider_at = options.main.address
+        self._flags: list[str] = []  # the autoscaler's, as last written
+
+    async def open(self) -> None:
+        """The main listener opens last, so that an open port means that everything is ready."""
+        options = self._options
+        if options.directory:
+            addresses = [listener.address for listener in (options.view, options.expander) if listener]
+            options.directory.prepare(addresses, self._cluster)
+        if options.view:
+            await self._open_view(options.view)
+        expander, engine = self._expander(), engine_api.hosted(self._runtime)
+        if options.expander:
+            self._bind("expander", options.expander, [expander])
+        if options.engine:
+            # Some room above the Engine's own limit, whose refusal says what to do.
+            address = self._bind("engine", options.engine, [engine], 2 * engine_api.LARGEST_REQUEST)
+            _log.info("the Engine API is also on %s", address)
+        # The port accepts connections as soon as it is bound. Port 0 is known only then.
+        if options.main.address.port:
+            self._hand_over(options.main.address)
+        main = self._bind("main", options.main, [self._provider(), expander, engine])
+        if not options.main.address.port:
+            self._hand_over(main)
+        self._health.started = True
+        for listener in self._listeners:
+            await listener.start(serving=not self._health.is_stale)
+        _log.info("serving %d node groups on %s", len(self._runtime.registry.groups), main)
+
+    async def set_serving(self, serving: bool) -> None:
+        for listener in self._listeners:
+            await listener.set_serving(serving)
+
+    async def close(self) -> None:
+        """The view goes last: an autoscaler that is still at work renews its lease through it."""
+        await asyncio.gather(*(listener.close() for listener in self._listeners))
+        if self._view:
+            await self._view.close()
+
+    def hand_over_again(self) -> None:
+        """After a reload, so that the autoscaler's next start finds what holds now. Raises InputError."""
+        before = self._flags
+        self._hand_over(self._provider_at)
+        if changed := sorted(set(before) ^ set(self._flags)):
+            _log.warning("restart the autoscaler with its new flags; these differ: %s", " ".join(changed))
+
+    def _hand_over(self, provider: Address) -> None:
+        self._provider_at = provider
+        if directory := self._options.directory:
+            expander, view = self._offered["expander"], self._offered.get("view")
+            self._flags = directory.write(self._runtime.config, provider, expander, view, self._cluster)
+
+    def _certificate(self, name: str, listener: Listener) -> WatchedCertificate:
+        assert listener.key_pair
+        certificate = WatchedCertificate(name, listener.key_pair, listener.client_ca)
+        self._health.files.append(certificate)
+        return certificate
+
+    def _bind(
+        self, name: str, listener: Listener, services: list[Hosted], largest_request: int = LARGEST_REQUEST
+    ) -> Address:
+        certificate = self._certificate(name, listener) if listener.key_pair else None
+        bound = GrpcListener(
+            "--listen" if name == "main" else f"--{name}-listen",
+            listener.address,
+            list(map(self._metrics.calls.counting, services)),
+            certificate.grpc_credentials() if certificate else None,
+            largest_request,
+        )
+        self._listeners.append(bound)
+        if certificate:
+            self._offered[name] = Offered(bound.address, certificate)
+        return bound.address
+
+    async def _open_view(self, listener: Listener) -> None:
+        certificate = self._certificate("view", listener)
+        api_server = self._cluster.server if self._cluster else None
+        stall_seconds = 2 * self._options.tuning.grace
+        self._view = self._health.view = View(self._runtime, api_server, stall_seconds)
+        try:
+            address = await self._view.start(listener.address, certificate.https_context())
+        except OSError:
+            raise cannot_listen("--view-listen", listener.address) from None
+        self._offered["view"] = Offered(address, certificate)
+        _log.info("the cluster view is at https://%s", address)
+
+    def _provider(self) -> Hosted:
+        return Hosted(
+            externalgrpc_pb2.DESCRIPTOR.services_by_name["CloudProvider"],
+            externalgrpc_pb2_grpc.add_CloudProviderServicer_to_server,
+            ProviderService(self._runtime, self._view.check_current if self._view else None),
+        )
+
+    def _expander(self) -> Hosted:
+        service = ExpanderService(self._runtime)
+        self._metrics.vetoes = service.vetoes
+        return Hosted(
+            expander_pb2.DESCRIPTOR.services_by_name["Expander"],
+            expander_pb2_grpc.add_ExpanderServicer_to_server,
+            service,
+        )

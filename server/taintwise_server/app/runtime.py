@@ -1,0 +1,184 @@
+"""The running parts that every service and command shares."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import TypeVar
+
+from taintwise_server.app.interpreter import loading_cluster
+from taintwise_server.backends.backend import WHOLE_BACKEND, Backend
+from taintwise_server.backends.factory import make_backend
+from taintwise_server.cache.origin import ClusterOrigin
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.clock import Clock, system_clock
+from taintwise_server.common.controller import Controller, Resync
+from taintwise_server.common.errors import InputError
+from taintwise_server.common.tasks import Tasks
+from taintwise_server.config.schema import Config
+from taintwise_server.controllers.arrivals import Arrivals
+from taintwise_server.controllers.state import StateController
+from taintwise_server.events.recorder import Events
+from taintwise_server.groups.leadership import Leadership
+from taintwise_server.groups.order_ahead import OrderAhead
+from taintwise_server.groups.registry import NodeGroupRegistry
+from taintwise_server.groups.resize.brake import Brake
+from taintwise_server.groups.resize.guards import DeletionGuard
+from taintwise_server.groups.resize.operations import Parts
+from taintwise_server.groups.resize.pending import PendingResizes
+from taintwise_server.groups.resize.scaler import Scaler
+from taintwise_simulator.cluster.cluster import Cluster
+
+Answer = TypeVar("Answer")
+_REVIEW_SECONDS = 1
+_FALLBACK_NAMESPACE = "kube-system"
+_log = logging.getLogger(__name__)
+
+
+class Runtime:
+    def __init__(
+        self,
+        config: Config,
+        source: ClusterSource,
+        backend: Backend,
+        *,
+        clock: Clock = system_clock,
+        dry_run: bool = False,
+        own_namespace: str = _FALLBACK_NAMESPACE,
+    ) -> None:
+        """The source's store must be complete."""
+        self.config, self.source, self.backend, self.clock, self.dry_run = (
+            config,
+            source,
+            backend,
+            clock,
+            dry_run,
+        )
+        self._pending = PendingResizes(backend, source.store, clock, config.backend.max_lag.span)
+        self.registry = NodeGroupRegistry(source.store, self._pending, config.taints, clock)
+        self._pending.on_change = self.registry.backend_changed
+        self.tasks, self.leadership = Tasks(), Leadership()
+        self.state_namespace = config.state_namespace or own_namespace
+        self.events = Events(source, self.state_namespace, lambda: self.may_write, self.tasks, clock)
+        self.brake = Brake(config.brake, self.events, clock)
+        self.state = StateController(self.registry, self.brake, self._pending, self.leadership, self.tasks)
+        guard = DeletionGuard(self.registry, source, lambda: self.config)
+        parts = Parts(self.registry, backend, self._pending, guard, self.brake)
+        self.scaler = Scaler(parts, source, self.state, self.tasks, clock, dry_run=dry_run)
+        self.orders = OrderAhead(self)
+        self.scaler.headroom = self.orders.headroom
+        self._arrivals = Arrivals(self.registry, self.brake, self.events, clock)
+        self._logged_faults: dict[str, str] = {}
+        # One worker: more would only take the interpreter from the event loop more often.
+        self._worker = ThreadPoolExecutor(1, "engine")
+        self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
+
+    async def start(self, *, serving: bool = True) -> None:
+        await self.state.open(self.source, self.state_namespace, watch=serving)
+        await self.backend.start(self.registry.backend_changed)
+        for group_id in self.backend.group_ids():
+            self.registry.backend_changed(group_id)
+        self.registry.node_groups()  # The first call should not have to wait for this.
+        self._log_faults()
+        self.tasks.start(self.registry.controller)
+        if serving:
+            await self.review()
+            self.tasks.start(self._reviews)
+
+    async def close(self) -> None:
+        await self.tasks.close()
+        await self.backend.close()
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def reconfigure(self, config: Config) -> None:
+        """Applies a valid configuration. Raises InputError, having changed nothing, if it needs a restart."""
+        fixed = {
+            "backend": config.backend != self.config.backend,
+            "autoscalerVersion": config.autoscaler_release != self.config.autoscaler_release,
+            "stateNamespace": config.state_namespace != self.config.state_namespace,
+        }
+        if changed := [key for key, differs in fixed.items() if differs]:
+            raise InputError(f"a change of {' and '.join(changed)} needs a restart")
+        self.config, self.brake.config = config, config.brake
+        self.registry.policy.set_classifier(config.taints)
+        self.backend.reconfigure(config)
+
+    @property
+    def group_faults(self) -> dict[str, str]:
+        """What is wrong right now, by group. The key "" stands for the whole back end."""
+        faults = {id_: self.scaler.fault(group) for id_, group in self.registry.groups.items()}
+        return {**self.backend.faults(), **{id_: fault for id_, fault in faults.items() if fault}}
+
+    async def review(self) -> None:
+        """Judges new machines, and stores what has changed. It runs every second."""
+        for subject in self._subjects():
+            self._reviews.enqueue(subject)
+        await self._reviews.process_queued()
+
+    def _subjects(self) -> list[str]:
+        return [*{*self.registry.groups, *self._pending.group_ids()}, WHOLE_BACKEND]
+
+    async def _review(self, subject: str) -> None:
+        if subject == WHOLE_BACKEND:
+            self._log_faults()
+            return
+        self._pending.notice_time(subject)
+        if group := self.registry.groups.get(subject):
+            self._arrivals.review(group)
+            self.state.review(subject, may_write=self.may_write)
+
+    def _log_faults(self) -> None:
+        before, self._logged_faults = self._logged_faults, self.group_faults
+        for subject, fault in self._logged_faults.items():
+            if before.get(subject) != fault:
+                _log.warning("%s: %s", subject or "back end", fault)
+        for subject in before.keys() - self._logged_faults.keys():
+            _log.info("%s: the fault has cleared", subject or "back end")
+
+    @property
+    def gpu_label(self) -> str:
+        """The label by which the autoscaler tells the types of GPU apart."""
+        if self.config.gpu_label is not None:
+            return self.config.gpu_label
+        passed_on = getattr(self.backend, "gpu_label", None)
+        return passed_on.label if passed_on else ""
+
+    def cluster(self) -> Cluster:
+        return Cluster(self.source.store.snapshot(), self.registry.node_groups(), self.config, self.clock())
+
+    async def ask(self, question: Callable[[Cluster], Answer]) -> Answer:
+        """Answers in the worker thread, so that the provider's calls do not wait."""
+        return await asyncio.get_running_loop().run_in_executor(self._worker, question, self.cluster())
+
+    @property
+    def may_write(self) -> bool:
+        return self.leadership.is_leader and not self.dry_run
+
+
+@asynccontextmanager
+async def open_runtime(
+    config: Config, origin: ClusterOrigin, *, serving: bool, dry_run: bool = False
+) -> AsyncIterator[Runtime]:
+    """Unless `serving`, a real cluster is read once and never written to."""
+    async with AsyncExitStack() as stack:
+        with loading_cluster():
+            source = await origin.connect(watch=serving)
+            stack.push_async_callback(source.close)
+            await source.start()
+            read_only = origin.is_live and (dry_run or not serving)
+            backend = make_backend(config, source, read_only=read_only, once=not serving)
+            runtime = Runtime(config, source, backend, dry_run=dry_run, own_namespace=_own_namespace(origin))
+            stack.push_async_callback(runtime.close)
+            await runtime.start(serving=serving)
+        yield runtime
+
+
+def _own_namespace(origin: ClusterOrigin) -> str:
+    """A pod that is given a kubeconfig may well run in another cluster."""
+    if origin.is_live and origin.kubeconfig is None:
+        from taintwise_server.kube.credentials import SERVICE_ACCOUNT
+
+        with suppress(OSError):
+            return (SERVICE_ACCOUNT / "namespace").read_text().strip() or _FALLBACK_NAMESPACE
+    return _FALLBACK_NAMESPACE

@@ -1,0 +1,41 @@
+"""Chooses and opens the cluster that the user named."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from taintwise_server.cache.embedded import EmbeddedCluster
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.errors import InputError
+from taintwise_server.manifests.objects import read_objects
+
+
+@dataclass(frozen=True)
+class ClusterOrigin:
+    """With no kubeconfig and no files: the pod's service account, or outside a pod an empty cluster."""
+
+    kubeconfig: str | None = None
+    files: tuple[str, ...] = ()
+    on_progress: Callable[[str], None] | None = None
+    lenient: bool = False  # a kind that cannot be read is a fault, not a failure
+
+    @property
+    def is_live(self) -> bool:
+        return self.kubeconfig is not None or (not self.files and "KUBERNETES_SERVICE_HOST" in os.environ)
+
+    async def connect(self, *, watch: bool) -> ClusterSource:
+        if self.kubeconfig is not None and self.files:
+            raise InputError("--kubeconfig and -f each name a cluster; give only one of them")
+        if not self.is_live:
+            return EmbeddedCluster(read_objects(self.files, self.on_progress))
+        # Imported here, so that commands on files do not pay for an HTTP client.
+        from taintwise_server.cache.live import LenientCluster, LiveCluster
+        from taintwise_server.kube.credentials import load_credentials
+
+        credentials = await load_credentials(self.kubeconfig)
+        progress = self._tell_count if self.on_progress else None
+        return (LenientCluster if self.lenient else LiveCluster)(credentials, watch=watch, progress=progress)
+
+    def _tell_count(self, objects: int) -> None:
+        if self.on_progress:
+            self.on_progress(f"Reading the cluster: {objects:,} objects")

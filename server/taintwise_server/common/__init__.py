@@ -1,0 +1,1 @@
+"""What every other folder uses: errors, clocks, listeners and the `Controller` base."""

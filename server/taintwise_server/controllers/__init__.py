@@ -1,0 +1,1 @@
+"""The loops that reconcile the cluster with what the groups need."""

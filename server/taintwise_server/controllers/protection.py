@@ -1,0 +1,166 @@
+"""Disables scale-down on the nodes that a custom drain rule holds.
+
+The autoscaler evicts a node's pods before it asks us to delete the node, so only an annotation that is there
+beforehand can protect them.
+"""
+
+import asyncio
+import logging
+from http import HTTPStatus
+from itertools import count, islice
+
+from taintwise_server.app.runtime import Runtime
+from taintwise_server.common.controller import Controller, Resync
+from taintwise_server.common.errors import ClusterError
+from taintwise_server.events.recorder import event_manifest, node_subject
+from taintwise_simulator.cluster.settings import Settings
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.scale_down.holds import PROTECTED_BY, Hold, Holds, annotation_changes
+from taintwise_simulator.scale_down.status import Context
+
+_TICK_SECONDS = 0.5
+# A budget, a controller or the time can change a decision too. So nodes also take turns to be judged again.
+_NODES_RECHECKED_PER_TICK = 50
+_PODS_BETWEEN_YIELDS = 50
+_NODES_AT_ONCE = 10
+_log = logging.getLogger(__name__)
+
+
+class Protector:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.source.store
+        self._holds = Holds(runtime.config)
+        self._scanned_with: Settings | None = None
+        self._changed_pods: set[tuple[str, str]] = set()  # a node's name and a pod's key
+        self._suspects: dict[str, dict[str, Pod]] = {}  # by node, the pods that may hold it
+        self._due: set[str] = set()
+        self._context = self._new_context()
+        self._scanner = Controller("protection", self._scan, resync=Resync(_TICK_SECONDS, lambda: [""]))
+        self._nodes = Controller("protection", self._settle, workers=_NODES_AT_ONCE)
+
+    def start(self) -> None:
+        self._store.subscribe(Pod, self._pod_changed)
+        self._store.subscribe(Node, self._node_changed)
+        self._runtime.registry.node_listeners.append(self._due.add)
+        self._scanner.enqueue("")
+        self._runtime.tasks.start(self._scanner)
+        self._runtime.tasks.start(self._nodes)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for pod in (old, new):
+            if pod and pod.spec.node_name:
+                self._changed_pods.add((pod.spec.node_name, pod.key))
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new and (old is None or old.metadata.annotations != new.metadata.annotations):
+            self._due.add(new.name)
+
+    def _forget(self) -> None:
+        self._scanned_with = None
+        for kept in (self._changed_pods, self._suspects, self._due):
+            kept.clear()
+
+    async def _scan(self, _: str) -> None:
+        """Finds the nodes whose annotations may have to change."""
+        if not self._runtime.may_write:
+            self._forget()
+            return
+        if self._scanned_with is not self._runtime.config:
+            self._start_over(self._runtime.config)
+        self._context = self._new_context()
+        await self._sift_changed_pods()
+        for name in list(islice(self._suspects, _NODES_RECHECKED_PER_TICK)):
+            self._suspects[name] = self._suspects.pop(name)
+            self._due.add(name)
+        for name in sorted(self._due - self._nodes.faults.keys()):
+            self._nodes.enqueue(name)
+        self._due.clear()
+
+    def _new_context(self) -> Context:
+        return Context(self._store, self._runtime.config, self._runtime.clock())
+
+    def _start_over(self, config: Settings) -> None:
+        self._forget()
+        self._holds, self._scanned_with = Holds(config), config
+        self._due.update(self._store.of(Node))
+        if config.drain.protect_nodes:
+            for pod in self._store.of(Pod).values():
+                self._pod_changed(None, pod)
+
+    async def _sift_changed_pods(self) -> None:
+        for sifted in count(1):
+            if not self._changed_pods:
+                return
+            self._sift(*self._changed_pods.pop(), self._context)
+            if sifted % _PODS_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)
+
+    def _sift(self, node_name: str, key: str, context: Context) -> None:
+        pod = self._store.of(Pod).get(key)
+        is_there = pod is not None and pod.spec.node_name == node_name
+        if pod and is_there and context.settings.drain.protect_nodes and self._may_hold(pod, context):
+            self._suspects.setdefault(node_name, {})[key] = pod
+            self._due.add(node_name)
+        elif self._suspects.get(node_name, {}).pop(key, None):
+            if not self._suspects[node_name]:
+                del self._suspects[node_name]
+            self._due.add(node_name)
+
+    def _may_hold(self, pod: Pod, context: Context) -> bool:
+        try:
+            return self._holds.may_hold(pod, context)
+        except Exception:
+            return True  # Settling its node then meets the error, and reports and retries it.
+
+    async def _settle(self, name: str) -> None:
+        await self._sift_changed_pods()
+        if self._scanned_with is not self._runtime.config:
+            return  # The next scan queues every node.
+        node = self._store.of(Node).get(name)
+        if node is None or not self._is_in_our_groups(node) or not self._runtime.may_write:
+            return
+        suspects = (pod for _, pod in sorted(self._suspects.get(name, {}).items()))
+        hold = self._holds.first(suspects, self._context)
+        changes = annotation_changes(node.metadata.annotations, hold.decision.rule if hold else None)
+        if changes and not hold and any(fault.stale for fault in self._runtime.source.faults()):
+            self._due.add(name)
+        elif changes and await self._annotate(node, changes):
+            await self._announce(node, hold)
+
+    def _is_in_our_groups(self, node: Node) -> bool:
+        """Any other node may be in the care of another taintwise, with other rules."""
+        return (
+            self._runtime.registry.membership.group_of(node.spec.provider_id, node.name, node.labels)
+            is not None
+        )
+
+    async def _annotate(self, node: Node, changes: dict[str, str | None]) -> bool:
+        # With the version, we cannot overwrite an annotation that someone has set since we looked.
+        metadata = {"resourceVersion": node.metadata.resource_version, "annotations": changes}
+        try:
+            await self._runtime.source.patch(Node, node.key, {"metadata": metadata})
+        except ClusterError as error:
+            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                raise
+            self._due.add(node.name)
+            return False
+        return True
+
+    async def _announce(self, node: Node, hold: Hold | None) -> None:
+        reason, message = _explain(node, hold)
+        _log.info("node %s: %s", node.name, message)
+        event = event_manifest(node_subject(node), "Normal", reason, message, self._runtime.clock())
+        try:
+            await self._runtime.source.create(event)
+        except ClusterError as error:
+            _log.warning("cannot record an Event on node %s: %s", node.name, error)
+
+
+def _explain(node: Node, hold: Hold | None) -> tuple[str, str]:
+    if hold is None:
+        rule = node.metadata.annotations.get(PROTECTED_BY, "")
+        return "ScaleDownReleased", f"drain rule {rule} no longer holds this node"
+    pod, (rule, status) = hold
+    return "ScaleDownProtected", f"drain rule {rule} holds this node for pod {pod.key}: {status.message}"

@@ -1,0 +1,1 @@
+"""What the server tells people: Kubernetes Events, and recent incidents."""

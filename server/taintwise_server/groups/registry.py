@@ -1,0 +1,270 @@
+"""Joins the cluster's nodes with the back end's groups.
+
+Changes only mark what they touch. A read settles its own group first, so it is never out of date, and the
+controller settles the rest, one group at a time.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from taintwise_server.backends.backend import BackendGroup, GroupReader, Instance, InstanceState
+from taintwise_server.cache.node_index import NodeIndex
+from taintwise_server.cache.policy import LivePolicy
+from taintwise_server.cache.store import Store
+from taintwise_server.common.clock import Clock
+from taintwise_server.common.controller import Controller, Resync
+from taintwise_server.groups.membership import Membership
+from taintwise_server.groups.tracked_group import GroupContext, TrackedGroup, stored_progress
+from taintwise_simulator.cluster.cluster import NodeGroup
+from taintwise_simulator.cluster.settings import Settings
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.storage import PersistentVolume
+from taintwise_simulator.objects.workloads import DaemonSet
+from taintwise_simulator.taints.classifier import TaintClassifier
+from taintwise_simulator.templates.labels import zone_keys_of
+from taintwise_simulator.templates.learning import GroupMemory
+from taintwise_simulator.templates.startup import Progress
+from taintwise_simulator.templates.states import Assessment, NodeState
+from taintwise_simulator.templates.template import Template
+
+_TICK_SECONDS = 1
+_CHANGES = ""  # the controller's key for finding the groups to settle; the other keys are their ids
+_log = logging.getLogger(__name__)
+
+
+class NodeGroupRegistry:
+    def __init__(self, store: Store, backend: GroupReader, classifier: TaintClassifier, clock: Clock) -> None:
+        """The store must be complete."""
+        self.node_listeners: list[Callable[[str], None]] = []  # hear of a node whose state or group changed
+        self.template_listeners: list[Callable[[str], None]] = []  # hear of a group whose template changed
+        # What an earlier run knew, by group. Fill it before the back end reports its groups.
+        self.remembered: dict[str, GroupMemory] = {}
+        self._store, self._backend, self._clock = store, backend, clock
+        self._membership = Membership()
+        self._tracked: dict[str, TrackedGroup] = {}
+        self._group_of_node: dict[str, str] = {}
+        self._node_with_id: dict[str, str] = {}
+        self._found_at_start = set(store.of(Node))
+        self._unread: set[str] = set()  # groups that changed in the back end
+        self._dirty_nodes: set[str] = set()  # nodes that changed
+        self._unsettled: set[str] = set()  # groups that must be judged again
+        self.controller = Controller(
+            "groups", self._reconcile, resync=Resync(_TICK_SECONDS, lambda: [_CHANGES])
+        )
+        self._volume_labels: Counter[str] = Counter()  # how many volumes require each
+        self._is_configured = False
+        self.index = NodeIndex(store, self._touch_node, self._workloads_changed)
+        self.policy = LivePolicy(store, classifier)
+        self.policy.subscribe(self._policy_changed)
+        store.subscribe(Node, self._node_changed)
+        store.subscribe(DaemonSet, self._daemon_set_changed)
+        store.subscribe(PersistentVolume, self._volume_changed)
+
+    def configure(self, settings: Settings) -> None:
+        """Until the first call, every setting but the classifier has its default."""
+        before = self.policy.settings
+        self.policy.set_settings(settings)
+        if not self._is_configured and _judging_settings(before) != _judging_settings(settings):
+            # Starting ends for good, and learning remembers, so what the defaults led to must be forgotten.
+            self._unread.update(self._tracked)
+            self._dirty_nodes.update(self._group_of_node)
+            self._tracked.clear()
+            self._group_of_node.clear()
+        self._is_configured = True
+        self._unsettle_all()
+
+    def backend_changed(self, group_id: str) -> None:
+        self._unread.add(group_id)
+        self.controller.enqueue(_CHANGES)
+
+    @property
+    def membership(self) -> Membership:
+        while self._unread:
+            group_id = self._unread.pop()
+            self._try(group_id, self._read_group, group_id)
+        return self._membership
+
+    @property
+    def groups(self) -> Mapping[str, BackendGroup]:
+        return self.membership.groups
+
+    def tracked(self, group_id: str) -> TrackedGroup | None:
+        self._file_nodes()
+        if group_id in self._unsettled:
+            self._try(group_id, self._settle, group_id)
+        return self._tracked.get(group_id)
+
+    def template(self, group_id: str) -> Template | None:
+        group = self.tracked(group_id)
+        return group.template if group else None
+
+    def assessment(self, node_name: str) -> Assessment | None:
+        """None for a node that is in no group."""
+        self._file_nodes()
+        group = self.tracked(self._group_of_node.get(node_name, ""))
+        return group.members[node_name].assessment if group else None
+
+    def node_of(self, instance: Instance) -> Node | None:
+        return self._store.of(Node).get(self._node_with_id.get(instance.id) or instance.node_name)
+
+    def node_groups(self) -> dict[str, NodeGroup]:
+        now = self._clock()
+        settled = ((backend, self.tracked(id_)) for id_, backend in sorted(self.groups.items()))
+        return {backend.id: group.describe(backend, now) for backend, group in settled if group}
+
+    async def _reconcile(self, key: str) -> None:
+        failed = key in self.controller.faults
+        if key != _CHANGES:
+            if failed:
+                self._unread.add(key)
+            self.tracked(key)
+            return
+        if failed:
+            self._dirty_nodes.update(self._store.of(Node))
+        self.notice_time()
+        self._file_nodes()
+        for group_id in self._unsettled:
+            self.controller.enqueue(group_id)
+
+    def _try(self, key: str, step: Callable[[str], None], subject: str) -> None:
+        """One group's failure must not fail a read of the others."""
+        try:
+            step(subject)
+        except Exception as error:
+            self.controller.retry(key, error)
+
+    def notice_time(self) -> None:
+        now = self._clock()
+        self.policy.follow_server_version()
+        self._unsettled.update(id_ for id_, group in self._tracked.items() if group.recheck_at <= now)
+
+    def _touch_node(self, name: str) -> None:
+        self._dirty_nodes.add(name)
+        self.controller.enqueue(_CHANGES)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and new and _is_heartbeat(old, new):
+            return
+        if old:
+            self._node_with_id.pop(old.spec.provider_id, None)
+            self._touch_node(old.name)
+            if new is None:
+                self._found_at_start.discard(old.name)
+        if new:
+            if new.spec.provider_id:
+                self._node_with_id[new.spec.provider_id] = new.name
+            self._touch_node(new.name)
+
+    def _policy_changed(self, pool: str | None) -> None:
+        if pool is None:
+            for group in self._tracked.values():
+                group.touch_all()
+            self._unsettle_all()
+            return
+        for slice_ in self.index.slices_in(pool):
+            if slice_.spec.node_name:
+                self._touch_node(slice_.spec.node_name)
+
+    def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
+        if old is None or new is None or not _is_heartbeat(old, new):
+            self._unsettle_all()
+
+    def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
+        before = set(self._volume_labels)
+        self._volume_labels += Counter(zone_keys_of([new] if new else []))
+        self._volume_labels -= Counter(zone_keys_of([old] if old else []))
+        if self._volume_labels.keys() != before:
+            self._unsettle_all()
+
+    def _workloads_changed(self, node_name: str) -> None:
+        group = self._tracked.get(self._group_of_node.get(node_name, ""))
+        if group and node_name in group.members and group.depends_on_workloads(node_name):
+            self._touch_node(node_name)
+
+    def _unsettle_all(self) -> None:
+        self._unsettled.update(self._tracked)
+        self.controller.enqueue(_CHANGES)
+
+    def _read_group(self, group_id: str) -> None:
+        group = self._backend.group(group_id)
+        came_or_went = (group is None) == (group_id in self._membership.groups)
+        for instance in self._membership.update(group_id, group):
+            if node := self.node_of(instance):
+                self._dirty_nodes.add(node.name)
+        if came_or_went:
+            self._dirty_nodes.update(self._store.of(Node))  # any of them may carry its label
+        if group:
+            if group_id not in self._tracked:
+                self._tracked[group_id] = TrackedGroup(group_id, self.index, self.remembered.get(group_id))
+            self._tracked[group_id].read(group, self._clock())
+        self._unsettled.add(group_id)
+
+    def _file_nodes(self) -> None:
+        membership = self.membership
+        while self._dirty_nodes:
+            self._try(_CHANGES, lambda name: self._file_node(name, membership), self._dirty_nodes.pop())
+
+    def _file_node(self, name: str, membership: Membership) -> None:
+        node = self._store.of(Node).get(name)
+        group_id = membership.group_of(node.spec.provider_id, name, node.labels) if node else None
+        previous = self._group_of_node.pop(name, None)
+        if previous is not None and previous != group_id:
+            self._tracked[previous].remove(name)
+            self._unsettled.add(previous)
+        if node and group_id is not None:
+            self._group_of_node[name] = group_id
+            found = membership.instance_of(node.spec.provider_id, name)
+            leaving = found is not None and found[1].state is InstanceState.DELETING
+            progress = Progress() if previous == group_id else self._progress_before_we_looked(node, group_id)
+            self._tracked[group_id].put(node, leaving=leaving, progress=progress)
+            self._unsettled.add(group_id)
+        if previous != group_id:
+            _tell(self.node_listeners, name)
+
+    def _progress_before_we_looked(self, node: Node, group_id: str) -> Progress:
+        memory = self.remembered.get(group_id)
+        if memory and (stored := stored_progress(memory, node)):
+            return stored
+        has_served = node.name in self._found_at_start and self.index.workload_pods_on(node.name)
+        return Progress().finished() if has_served else Progress()
+
+    def _settle(self, group_id: str) -> None:
+        self._unsettled.discard(group_id)
+        if group_id not in self._membership.groups:
+            self._tracked.pop(group_id, None)
+            _tell(self.template_listeners, group_id)
+            return
+        group = self._tracked[group_id]
+        before = group.template
+        policy, daemon_sets = self.policy, self._store.of(DaemonSet)
+        around = GroupContext(
+            policy.current, policy.settings, daemon_sets, self._volume_labels, self._clock()
+        )
+        for name in group.settle(self._membership.groups[group_id], around):
+            _log_state(name, group.members[name].assessment)
+            _tell(self.node_listeners, name)
+        if group.template != before:
+            _tell(self.template_listeners, group_id)
+
+
+def _judging_settings(settings: Settings) -> object:
+    return settings.max_node_startup_time, settings.per_machine_attributes, settings.autoscaler_release
+
+
+def _is_heartbeat(old: Node | DaemonSet, new: Node | DaemonSet) -> bool:
+    """Whether nothing that we read has changed."""
+    version = new.metadata.resource_version
+    return new == replace(old, metadata=replace(old.metadata, resource_version=version))
+
+
+def _log_state(name: str, assessment: Assessment) -> None:
+    level = logging.DEBUG if assessment.state is NodeState.TYPICAL else logging.INFO
+    _log.log(level, "node %s is %s", name, "; ".join([assessment.state.lower(), *assessment.reasons]))
+
+
+def _tell(listeners: list[Callable[[str], None]], subject: str) -> None:
+    for listener in listeners:
+        listener(subject)

@@ -1,0 +1,1 @@
+"""Changes of size, and all that may refuse them."""

@@ -1,0 +1,223 @@
+"""The one path for changing a group's size: lock, read afresh, check, record, send once, and remember."""
+
+import asyncio
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from taintwise_server.backends.backend import BackendGroup, Call, OutcomeUnknown, PassedOn
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.clock import Clock
+from taintwise_server.common.errors import Grounds, Refused
+from taintwise_server.common.tasks import Tasks
+from taintwise_server.groups.resize.guards import NodeRef
+from taintwise_server.groups.resize.operations import Decrease, Deletion, Headroom, Operation, Order, Parts
+from taintwise_server.groups.resize.placeholders import group_of_placeholder, placeholders
+from taintwise_server.groups.resize.unmatched import UnmatchedNodes
+from taintwise_server.groups.state.record import Outcome, Resize
+
+_ATTEMPTS = 3
+_log = logging.getLogger(__name__)
+
+
+class IntentStore(Protocol):
+    async def save_intent(self, group_id: str) -> bool:
+        """False: another replica has written first."""
+
+    async def save_outcome(self, group_id: str) -> None: ...
+
+
+@dataclass
+class _Request:
+    group_id: str
+    operation: Operation
+    original: bytes
+    caller_waits: bool = True
+
+
+class _OvertakenError(Refused):
+    def __init__(self, group_id: str) -> None:
+        super().__init__(Grounds.UNAVAILABLE, f"another replica is changing group {group_id}")
+
+
+class Scaler:
+    def __init__(
+        self,
+        parts: Parts,
+        source: ClusterSource,
+        state: IntentStore,
+        tasks: Tasks,
+        clock: Clock,
+        *,
+        dry_run: bool = False,
+    ) -> None:
+        self.headroom: Headroom = lambda _: None
+        self._parts, self._pending, self._source, self._state = parts, parts.pending, source, state
+        self._tasks, self._clock, self._dry_run = tasks, clock, dry_run
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._ordering: set[str] = set()
+
+    def group(self, group_id: str) -> BackendGroup:
+        return _known(group_id, self._parts.registry.groups.get(group_id))
+
+    def fault(self, group: BackendGroup) -> str:
+        """Why the group may not be changed at all, if so."""
+        return group.fault or self._pending.doubt(group.id)
+
+    def check_fresh(self) -> None:
+        for fault in self._source.faults():
+            if fault.stale:
+                raise Refused(Grounds.UNAVAILABLE, f"our copy of the cluster is out of date: {fault.message}")
+
+    async def increase(self, group_id: str, delta: int, request: bytes = b"", *, up_to: int = 0) -> None:
+        """Orders `delta` machines or none, and more toward `up_to` as far as bounds and limits allow."""
+        seen = self.group(group_id)
+        if delta <= 0:
+            raise Refused(Grounds.INVALID_ARGUMENT, f"an increase must be positive, not {delta}")
+        # Whoever sends this has not seen the earlier order in the target, so it is for the same pods.
+        if group_id in self._ordering:
+            raise Refused(Grounds.UNAVAILABLE, f"an earlier order for group {group_id} is still under way")
+        self._ordering.add(group_id)
+        await self._run(_Request(group_id, Order(self._parts, seen, delta, up_to, self.headroom), request))
+
+    async def decrease_target(self, group_id: str, delta: int, request: bytes = b"") -> None:
+        seen = self.group(group_id)
+        if delta >= 0:
+            raise Refused(Grounds.INVALID_ARGUMENT, f"a decrease must be negative, not {delta}")
+        await self._run(_Request(group_id, Decrease(self._parts, seen, -delta, self._unmatched()), request))
+
+    async def delete(self, group_id: str, refs: Sequence[NodeRef], request: bytes = b"") -> None:
+        """Deleting a placeholder withdraws an order. If that is refused, the real machines still go."""
+        group = self.group(group_id)
+        real = [ref for ref in refs if group_of_placeholder(ref.provider_id) != group_id]
+        orders = {ref.provider_id for ref in refs} - {ref.provider_id for ref in real}
+        refusal = None
+        if orders:
+            try:
+                await self._withdraw(group, orders)
+            except Refused as error:
+                refusal = error
+        if real or not orders:
+            await self._parts.guard.wait_for_drains(real)
+            await self._run(_Request(group_id, Deletion(self._parts, real, self._unmatched()), request))
+        if refusal:
+            raise refusal
+
+    async def _withdraw(self, group: BackendGroup, placeholder_ids: set[str]) -> None:
+        if filled := placeholder_ids - {instance.id for instance in placeholders(group)}:
+            raise Refused(Grounds.INVALID_ARGUMENT, f"{min(filled)!r} is no longer in group {group.id}")
+        await self.decrease_target(group.id, -len(placeholder_ids))
+
+    def _unmatched(self) -> UnmatchedNodes:
+        return UnmatchedNodes(self._parts.registry, self._parts.backend, self._source.store)
+
+    async def _run(self, request: _Request) -> None:
+        """A caller that gives up must not leave a change half made."""
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+        async def work() -> None:
+            try:
+                async with self._locks[request.group_id]:
+                    await self._try_until_not_overtaken(request)
+                done.set_result(None)
+            except Exception as error:
+                if request.caller_waits:
+                    done.set_exception(error)
+                else:
+                    _log.warning("a change that its caller no longer waited for ended with: %s", error)
+            finally:
+                done.cancel()
+                if isinstance(request.operation, Order):
+                    self._ordering.discard(request.group_id)
+
+        self._tasks.spawn(work())
+        try:
+            await asyncio.shield(done)
+        finally:
+            request.caller_waits = False
+
+    async def _try_until_not_overtaken(self, request: _Request) -> None:
+        """What the other replica has stored may be no resize at all. The checks decide."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                return await self._try(request)
+            except _OvertakenError:
+                if not attempts_left:
+                    raise
+        return None
+
+    async def _try(self, request: _Request) -> None:
+        group_id, operation = request.group_id, request.operation
+        self._check_wanted(request)
+        await self._parts.backend.refresh(group_id, bypass_cache=isinstance(operation, Decrease))
+        known = {resize.id for resize in self._pending.of(group_id)}
+        await operation.prepare(self._changeable(request))
+        group = self._changeable(request)
+        operation.check(group)
+        if not operation.delta:
+            return
+        size = group.target_size + operation.delta
+        what = ", ".join(i.node_name or i.id for i in operation.instances) or abs(operation.delta)
+        if self._dry_run:
+            _log.info("group %s: dry run, would %s %s", group_id, operation.verbs[0], what)
+            return
+        until = self._clock() + self._parts.backend.longest_call + self._pending.max_lag
+        instances = tuple(instance.id for instance in operation.instances)
+        resize = Resize(secrets.token_hex(6), group.target_size, size, until, instances=instances)
+
+        def confirm() -> None:
+            if any(other.id not in (*known, resize.id) for other in self._pending.of(group_id)):
+                raise _OvertakenError(group_id)
+            operation.check(self._changeable(request, without=resize.id))
+
+        await self._record_and_send(request, resize, confirm)
+        _log.info("group %s: %s %s, for a target of %d", group_id, operation.verbs[1], what, size)
+
+    async def _record_and_send(self, request: _Request, resize: Resize, confirm: Callable[[], None]) -> None:
+        group_id, outcome = request.group_id, None
+        self._pending.begin(group_id, resize)
+        try:
+            if not await self._state.save_intent(group_id):
+                raise _OvertakenError(group_id)
+            confirm()
+            outcome = Outcome.UNKNOWN
+            await request.operation.send(group_id, Call(confirm, request.original))
+            outcome = Outcome.ACCEPTED
+        except OutcomeUnknown:
+            raise
+        except Refused as refusal:
+            may_have_acted = isinstance(refusal, PassedOn) and refusal.is_vague and resize.instances
+            outcome = Outcome.FAILED if may_have_acted else None
+            raise
+        finally:
+            self._pending.finish(group_id, resize, outcome)
+            if not _is_cancelled():
+                await self._state.save_outcome(group_id)
+
+    def _check_wanted(self, request: _Request) -> None:
+        # By now it has put a drained node back in service, or turned to another group.
+        if not request.caller_waits:
+            raise Refused(Grounds.UNAVAILABLE, "the caller gave up before the change was made")
+        self.check_fresh()
+
+    def _changeable(self, request: _Request, *, without: str = "") -> BackendGroup:
+        self._check_wanted(request)
+        self._pending.notice_time(request.group_id)
+        group = _known(request.group_id, self._pending.group(request.group_id, without=without))
+        if fault := self.fault(group):
+            raise Refused(Grounds.UNAVAILABLE, f"group {group.id} cannot be changed: {fault}")
+        return group
+
+
+def _known(group_id: str, group: BackendGroup | None) -> BackendGroup:
+    if group is None:
+        raise Refused(Grounds.NOT_FOUND, f"there is no node group {group_id!r}")
+    return group
+
+
+def _is_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

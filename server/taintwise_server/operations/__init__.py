@@ -1,1 +1,0 @@
-"""What it takes to run the server unattended: health, metrics, logs and reloading."""

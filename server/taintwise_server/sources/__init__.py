@@ -1,1 +1,0 @@
-"""Where the cluster's objects come from: an API server, or files."""

@@ -1,1 +1,0 @@
-"""Between the engine's objects and the protobuf encoding of Kubernetes."""

@@ -1,0 +1,1 @@
+"""What every question is answered from: the snapshot, the node groups and the settings."""

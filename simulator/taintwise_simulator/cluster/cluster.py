@@ -1,0 +1,82 @@
+"""Everything that a question is answered from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+
+from taintwise_simulator.cluster.settings import Settings
+from taintwise_simulator.objects.claims import DeviceClass
+from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.rules import DeviceTaintRule, NodeReadinessRule
+from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.objects.storage import PersistentVolume
+from taintwise_simulator.objects.workloads import DaemonSet
+from taintwise_simulator.taints.classifier import with_readiness_keys
+from taintwise_simulator.taints.rules import RuleSet
+from taintwise_simulator.templates.anonymise import attribute_patterns
+from taintwise_simulator.templates.base_template import BaseTemplate
+from taintwise_simulator.templates.labels import zone_keys_of
+from taintwise_simulator.templates.states import Assessment
+from taintwise_simulator.templates.template import NodePolicy, Template, build_template
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    id: str
+    min_size: int = 0
+    max_size: int = 0
+    target_size: int = 0
+    hourly_price: float | None = None
+    base_template: BaseTemplate | None = None
+    nodes: Mapping[str, Assessment] = field(default_factory=dict)  # by name
+    # Nodes that are ordered but not usable yet. Each counts as one copy of the template.
+    upcoming: int = 0
+    # Those of the upcoming nodes that already have a Node, which must not be counted again.
+    arriving: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    snapshot: Snapshot
+    groups: Mapping[str, NodeGroup]
+    settings: Settings
+    now: datetime
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        snapshot = self.snapshot
+        return RuleSet(
+            snapshot.of(DeviceTaintRule).values(), snapshot.of(DeviceClass), snapshot.server_version
+        )
+
+    @cached_property
+    def templates(self) -> Mapping[str, Template]:
+        """By group. A group with nothing declared and nothing learned has none."""
+        policy = node_policy(self.settings, self.rules, self.snapshot.of(NodeReadinessRule).values())
+        volume_labels = zone_keys_of(self.snapshot.of(PersistentVolume).values())
+        return {
+            group.id: build_template(
+                group.id,
+                group.base_template,
+                policy.classifier,
+                self.rules,
+                self.snapshot.of(DaemonSet),
+                volume_labels=volume_labels,
+                patterns=policy.patterns,
+            )
+            for group in self.groups.values()
+            if group.base_template
+        }
+
+    def with_objects(self, added: Iterable[KubeObject]) -> "Cluster":
+        """What if these objects existed too? Rules among them reach the templates."""
+        return replace(self, snapshot=self.snapshot.with_objects(added))
+
+
+def node_policy(
+    settings: Settings, rules: RuleSet, readiness_rules: Iterable[NodeReadinessRule]
+) -> NodePolicy:
+    readiness = list(readiness_rules)
+    classifier = with_readiness_keys(settings.taints, readiness)
+    return NodePolicy(classifier, rules, readiness, attribute_patterns(settings.per_machine_attributes))

@@ -1,0 +1,109 @@
+"""A node in a simulation, and the room that its pods take."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import NamedTuple
+
+from taintwise_simulator.dra.node_pools import NodeDevicePools
+from taintwise_simulator.objects.codes import Code
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.reasons import Reason, because, spell
+from taintwise_simulator.objects.requests import (
+    Amounts,
+    Port,
+    amounts_of,
+    effective_requests,
+    host_ports,
+    is_resizing,
+    total,
+)
+
+
+class NodeInfo:
+    """The part that never changes."""
+
+    def __init__(
+        self, node: Node, find_node_pools: Callable[[Node], NodeDevicePools], group_id: str | None = None
+    ) -> None:
+        self.node, self.name, self._find_node_pools = node, node.name, find_node_pools
+        self.group_id = group_id  # only of a node that the simulation has added
+
+    @cached_property
+    def allocatable(self) -> Amounts:
+        return amounts_of(self.node.allocatable)
+
+    @cached_property
+    def node_pools(self) -> NodeDevicePools:
+        return self._find_node_pools(self.node)
+
+
+class NodeUsage(NamedTuple):
+    pods: tuple[Pod, ...]
+    used: Amounts
+    ports: tuple[Port, ...]
+
+    def plus(self, pod: Pod, requests: Amounts, ports: tuple[Port, ...]) -> "NodeUsage":
+        used = dict(self.used)
+        for name, amount in requests.items():
+            used[name] = used.get(name, 0) + amount
+        return NodeUsage((*self.pods, pod), used, self.ports + ports)
+
+    def minus(self, pod: Pod) -> "NodeUsage":
+        used = total([self.used, {name: -amount for name, amount in effective_requests(pod).items()}])
+        ports = list(self.ports)
+        for port in host_ports(pod):
+            ports.remove(port)
+        return NodeUsage(tuple(other for other in self.pods if other is not pod), used, tuple(ports))
+
+    def refusals(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> list[Reason]:
+        reasons = []
+        for name, amount in requests.items():
+            free = allocatable.get(name, 0) - self.used.get(name, 0)
+            if amount > free:
+                needed, available = spell(amount), spell(max(free, 0))
+                reasons.append(
+                    because(Code.INSUFFICIENT_RESOURCE, resource=name, needed=needed, available=available)
+                )
+        for port in ports:
+            if any(port.clashes_with(taken) for taken in self.ports):
+                reasons.append(because(Code.HOST_PORT, subject=f"{port.number}/{port.protocol}"))
+        return reasons
+
+    def copies(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> int:
+        """How many times these requests fit, given that they fit once."""
+        room = (
+            (allocatable.get(name, 0) - self.used.get(name, 0)) // amount for name, amount in requests.items()
+        )
+        return 1 if ports else min(room)
+
+
+class RequestCache:
+    """Weighs pods that are made of the very same parts, as siblings from an API server are, only once."""
+
+    def __init__(self) -> None:
+        # Each entry keeps its pod, and so the ids in its key, alive.
+        self._weighed: dict[Hashable, tuple[Amounts, tuple[Port, ...], Pod]] = {}
+
+    def usage_of(self, pods: tuple[Pod, ...]) -> NodeUsage:
+        weights = list(map(self._weigh, pods))
+        ports = tuple([port for _, own, _ in weights for port in own])
+        return NodeUsage(pods, total([requests for requests, _, _ in weights]), ports)
+
+    def _weigh(self, pod: Pod) -> tuple[Amounts, tuple[Port, ...], Pod]:
+        spec, status = pod.spec, pod.status
+        key = (
+            id(spec.containers),
+            id(spec.init_containers),
+            id(spec.resources),
+            id(spec.overhead),
+            spec.host_network,
+            id(status.container_statuses),
+            id(status.init_container_statuses),
+        )
+        weight = self._weighed.get(key)
+        if weight is None:
+            weight = effective_requests(pod), host_ports(pod), pod
+            if not is_resizing(pod):  # or else its conditions count too
+                self._weighed[key] = weight
+        return weight

@@ -1,0 +1,126 @@
+"""Which claims are allocated, to which devices and for whom, as a simulation changes that."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from taintwise_simulator.dra.allocation_state import DeviceUse, DeviceUses
+from taintwise_simulator.dra.allocator import Pick
+from taintwise_simulator.dra.node_pools import NodeDevicePools
+from taintwise_simulator.dra.pools import PoolKey
+from taintwise_simulator.dra.undo import UndoLog
+from taintwise_simulator.objects.claims import AllocatedDevice, ResourceClaim
+from taintwise_simulator.objects.meta import object_key
+from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
+
+
+class ClaimAllocation(NamedTuple):
+    """A claim's allocation."""
+
+    uses: tuple[tuple[PoolKey, DeviceUse], ...]
+    reach: tuple[NodeSelector, ...]  # A node must match all of them.
+
+
+class ClaimTracker:
+    """Claims and pods go by their keys. It holds only the changes, and reads the rest when asked."""
+
+    def __init__(self, claims: Mapping[str, ResourceClaim]) -> None:
+        self.undo = UndoLog()
+        self._claims = claims
+        self._allocations: dict[str, ClaimAllocation | None] = {}
+        self._users: dict[str, frozenset[str]] = {}
+        self._uses: dict[PoolKey, DeviceUses] = {}
+
+    def allocation(self, key: str) -> ClaimAllocation | None:
+        if key in self._allocations:
+            return self._allocations[key]
+        claim = self._claims.get(key)
+        if claim is None or claim.status.allocation is None:
+            return None
+        selector = claim.status.allocation.node_selector
+        return ClaimAllocation(tuple(_uses_of(claim)), (selector,) if selector else ())
+
+    def users(self, key: str) -> frozenset[str]:
+        if key in self._users:
+            return self._users[key]
+        return _reserved_for(self._claims[key]) if key in self._claims else frozenset()
+
+    def uses(self, node_pools: NodeDevicePools) -> tuple[DeviceUses, ...]:
+        return tuple(map(self._uses_on, node_pools.pool_keys))
+
+    def allocate(self, claim: str, allocation: ClaimAllocation) -> None:
+        self.undo.set(self._allocations, claim, allocation)
+        for pool, use in allocation.uses:
+            self.undo.set(self._uses, pool, tuple(sorted((*self._uses_on(pool), use))))
+
+    def reserve(self, claim: str, pod: str) -> None:
+        self.undo.set(self._users, claim, self.users(claim) | {pod})
+
+    def release(self, claim: str, pod: str) -> None:
+        """A claim loses its devices with its last user."""
+        self.undo.set(self._users, claim, self.users(claim) - {pod})
+        allocation = self.allocation(claim)
+        if allocation and not self.users(claim):
+            self.undo.set(self._allocations, claim, None)
+            for pool, use in allocation.uses:
+                left = list(self._uses_on(pool))
+                left.remove(use)
+                self.undo.set(self._uses, pool, tuple(left))
+
+    def _uses_on(self, pool: PoolKey) -> DeviceUses:
+        uses = self._uses.get(pool)
+        if uses is None:
+            return () if pool.is_simulated else self._first_uses.get(pool, ())
+        return uses
+
+    @cached_property
+    def _first_uses(self) -> dict[PoolKey, DeviceUses]:
+        by_pool: dict[tuple[str, str], list[DeviceUse]] = defaultdict(list)
+        for claim in self._claims.values():
+            for result in claim.allocated_devices:
+                if not result.admin_access:
+                    by_pool[result.driver, result.pool].append(_use_of(result))
+        # Most pools are used alike, and one tuple for them all is found faster in the allocator's memory.
+        alike: dict[DeviceUses, DeviceUses] = {}
+        ordered = ((PoolKey(*pool), tuple(sorted(uses))) for pool, uses in by_pool.items())
+        return {pool: alike.setdefault(uses, uses) for pool, uses in ordered}
+
+
+def allocation_of(picks: Sequence[Pick], node_pools: NodeDevicePools, node_name: str) -> ClaimAllocation:
+    """From the picks of one claim."""
+    uses, reach, is_local = [], [], False
+    for pick in picks:
+        pool, item = node_pools.items[pick.position]
+        if pick.use:
+            uses.append((node_pools.pool_keys[pool], pick.use))
+        if item.node_selector:
+            reach.append(item.node_selector)
+        is_local = is_local or bool(item.node_name) or item.device.binds_to_node
+    return ClaimAllocation(tuple(uses), (_only(node_name),) if is_local else tuple(dict.fromkeys(reach)))
+
+
+@lru_cache(maxsize=64)
+def _only(node_name: str) -> NodeSelector:
+    return NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node_name,)),)),))
+
+
+def _uses_of(claim: ResourceClaim) -> Iterator[tuple[PoolKey, DeviceUse]]:
+    for result in claim.allocated_devices:
+        if not result.admin_access:
+            yield PoolKey(result.driver, result.pool), _use_of(result)
+
+
+def _use_of(result: AllocatedDevice) -> DeviceUse:
+    consumed = result.consumed_capacity
+    share = tuple((name, amount.milli) for name, amount in consumed.items()) if consumed else ()
+    return DeviceUse(result.device, result.share_id is not None, share)
+
+
+def _reserved_for(claim: ResourceClaim) -> frozenset[str]:
+    return frozenset(
+        object_key(claim.namespace, user.name)
+        if user.resource in ("pods", "")
+        else f"{user.resource}:{user.name}"
+        for user in claim.status.reserved_for
+    )

@@ -1,0 +1,207 @@
+"""Finds the claims of a pod, and looks up the classes of those that are still to be allocated."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from taintwise_simulator.cel.selector import Reads, Selector, selectors_of
+from taintwise_simulator.objects.claims import (
+    DeviceClaim,
+    DeviceClass,
+    DeviceRequest,
+    ExactRequest,
+    ResourceClaim,
+    ResourceClaimTemplate,
+)
+from taintwise_simulator.objects.codes import Code
+from taintwise_simulator.objects.meta import object_key
+from taintwise_simulator.objects.pod import Pod, PodResourceClaim
+from taintwise_simulator.objects.reasons import Reason, because
+from taintwise_simulator.objects.snapshot import Snapshot
+
+
+class PodClaim(NamedTuple):
+    name: str  # in the pod's `resourceClaims`
+    key: str
+    devices: DeviceClaim
+    is_own: bool  # made for this pod from a template
+    obstacle: Reason | None = None
+
+
+def claims_of(pod: Pod, snapshot: Snapshot) -> tuple[PodClaim, ...]:
+    if not pod.spec.resource_claims:
+        return ()
+    return tuple({claim.key: claim for claim in _each_claim(pod, snapshot)}.values())
+
+
+def extended_claim_key(pod: Pod) -> str:
+    """Of the claim that the scheduler makes for extended resources that a class backs."""
+    status = pod.status.extended_resource_claim_status
+    return object_key(pod.namespace, status.resource_claim_name) if status else f"{pod.key}/"
+
+
+def _each_claim(pod: Pod, snapshot: Snapshot) -> Iterator[PodClaim]:
+    made = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
+    for entry in pod.spec.resource_claims:
+        is_own = not entry.resource_claim_name
+        name = made.get(entry.name) if is_own else entry.resource_claim_name
+        if claim := name and snapshot.of(ResourceClaim).get(object_key(pod.namespace, name)):
+            yield PodClaim(entry.name, claim.key, claim.spec.devices, is_own, _obstacle(claim, pod, is_own))
+        elif not is_own:
+            yield _missing(entry, "ResourceClaim", object_key(pod.namespace, name or ""))
+        elif name or entry.name not in made:  # A status without a name says that no claim is needed.
+            yield _stand_in(pod, entry, snapshot)
+
+
+def _stand_in(pod: Pod, entry: PodResourceClaim, snapshot: Snapshot) -> PodClaim:
+    key = object_key(pod.namespace, entry.resource_claim_template_name or "")
+    template = snapshot.of(ResourceClaimTemplate).get(key)
+    if template is None:
+        return _missing(entry, "ResourceClaimTemplate", key)
+    return PodClaim(entry.name, f"{pod.key}/{entry.name}", template.spec.spec.devices, is_own=True)
+
+
+def _missing(entry: PodResourceClaim, kind: str, key: str) -> PodClaim:
+    reason = because(Code.MISSING_OBJECT, subject=f"{kind} {key}", claim=entry.name)
+    return PodClaim(entry.name, f"{kind} {key}", DeviceClaim(), False, reason)
+
+
+def _obstacle(claim: ResourceClaim, pod: Pod, is_own: bool) -> Reason | None:
+    owner = claim.metadata.controller if is_own else None
+    if claim.metadata.deletion_timestamp:
+        return because(Code.UNUSABLE_CLAIM, subject=f"ResourceClaim {claim.key}", detail="is being deleted")
+    if owner and owner.uid and pod.metadata.uid and owner.uid != pod.metadata.uid:
+        return because(
+            Code.UNUSABLE_CLAIM, subject=f"ResourceClaim {claim.key}", detail="belongs to another pod"
+        )
+    if claim.status.devices and _binding_failed(claim):
+        return because(Code.NOT_MODELLED, detail=f"the retry after ResourceClaim {claim.key} failed to bind")
+    return None
+
+
+def _binding_failed(claim: ResourceClaim) -> bool:
+    true = {
+        (status.driver, status.pool, status.device, condition.type)
+        for status in claim.status.devices
+        for condition in status.conditions or ()
+        if condition.status == "True"
+    }
+    results = claim.allocated_devices
+    return any(
+        (*result.id, failure) in true for result in results for failure in result.binding_failure_conditions
+    )
+
+
+MAX_RESULTS = 32  # in one claim
+
+
+class Constraint(NamedTuple):
+    claim: int
+    number: int
+    attribute: str
+    distinct: bool
+
+    def __str__(self) -> str:
+        return f"{'distinctAttribute' if self.distinct else 'matchAttribute'} {self.attribute}"
+
+
+@dataclass(frozen=True, eq=False)
+class ResolvedRequest:
+    """A request, or one of its alternatives."""
+
+    claim: int
+    claim_name: str
+    name: str  # `request`, or `request/subrequest`
+    written: ExactRequest
+    selectors: tuple[Selector, ...]  # the class's, then its own
+    constraints: tuple[Constraint, ...]
+
+    @property
+    def wants_all(self) -> bool:
+        return self.written.allocation_mode == "All"
+
+    @property
+    def count(self) -> int:
+        """The least number of devices. The API server reads 0 as 1."""
+        return 1 if self.wants_all else max(self.written.count, 1)
+
+
+class PendingClaims:
+    """Compared by identity, so make one for all pods that ask alike."""
+
+    def __init__(self, claims: Sequence[tuple[str, DeviceClaim]], classes: Mapping[str, DeviceClass]) -> None:
+        self.claims = tuple(claims)
+        # The alternatives of each request, in the order of claims and then of requests.
+        self.requests = [
+            tuple(_resolved_requests(number, name, claim, request, classes))
+            for number, (name, claim) in enumerate(claims)
+            for request in claim.requests
+        ]
+        self.resolved_requests = [resolved for alternatives in self.requests for resolved in alternatives]
+        self.obstacles = tuple(dict.fromkeys(self._obstacles(classes)))  # they hold on every node
+        self.reads = self._reads()
+
+    @property
+    def may_abort(self) -> bool:
+        """Whether the scheduler's search can end in an error on one node, and succeed on another."""
+        return self.reads != frozenset() or any(resolved.wants_all for resolved in self.resolved_requests)
+
+    def _obstacles(self, classes: Mapping[str, DeviceClass]) -> Iterator[Reason]:
+        if not all(self.requests):
+            yield because(Code.NOT_MODELLED, detail="a request with neither exactly nor firstAvailable")
+        for resolved in self.resolved_requests:
+            class_name, mode = resolved.written.device_class_name, resolved.written.allocation_mode
+            if class_name not in classes:
+                subject = f"DeviceClass {class_name}"
+                yield because(
+                    Code.MISSING_OBJECT, subject=subject, claim=resolved.claim_name, request=resolved.name
+                )
+            if mode not in ("", "ExactCount", "All"):
+                yield because(Code.NOT_MODELLED, detail=f"allocationMode {mode}", request=resolved.name)
+        for number, (name, _) in enumerate(self.claims):
+            own = [
+                resolved_requests
+                for resolved_requests in self.requests
+                if resolved_requests and resolved_requests[0].claim == number
+            ]
+            if (
+                least := sum(
+                    min(resolved.count for resolved in resolved_requests) for resolved_requests in own
+                )
+            ) > MAX_RESULTS:
+                yield too_many(name, least)
+
+    def _reads(self) -> Reads:
+        names = {
+            c.attribute.rpartition("/")[2]
+            for resolved in self.resolved_requests
+            for c in resolved.constraints
+        }
+        for selector in (selector for resolved in self.resolved_requests for selector in resolved.selectors):
+            if selector.reads is None:
+                return None
+            names |= selector.reads
+        return frozenset(names)
+
+
+def too_many(claim_name: str, needed: int) -> Reason:
+    return because(Code.TOO_MANY_DEVICES, claim=claim_name, needed=str(needed), available=str(MAX_RESULTS))
+
+
+def _resolved_requests(
+    number: int,
+    claim_name: str,
+    claim: DeviceClaim,
+    request: DeviceRequest,
+    classes: Mapping[str, DeviceClass],
+) -> Iterator[ResolvedRequest]:
+    alternatives = [(f"{request.name}/{sub.name}", sub) for sub in request.first_available]
+    for name, written in [(request.name, request.exactly)] if request.exactly else alternatives:
+        class_ = classes.get(written.device_class_name)
+        selectors = selectors_of((*(class_.spec.selectors if class_ else ()), *written.selectors))
+        constraints = tuple(
+            Constraint(number, index, c.match_attribute or c.distinct_attribute or "", not c.match_attribute)
+            for index, c in enumerate(claim.constraints)
+            if not c.requests or name in c.requests or request.name in c.requests
+        )
+        yield ResolvedRequest(number, claim_name, name, written, selectors, constraints)

@@ -1,0 +1,125 @@
+"""Finds the pools of real and of simulated nodes, and the taints on their devices."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from taintwise_simulator.dra.node_pools import Likenesses, NodeDevicePools, ReachablePool
+from taintwise_simulator.dra.pools import DevicePool, PoolKey, SourcedTaint, TaintLookup
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.slices import Device, ResourceSlice, gather_pools
+from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.taints.rules import RuleSet
+from taintwise_simulator.templates.template import Action, Template
+
+_FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS = (1, 35, 0)
+
+
+class PoolIndex:
+    def __init__(self, snapshot: Snapshot, rules: RuleSet) -> None:
+        self._snapshot, self._rules = snapshot, rules
+        version = snapshot.server_version
+        self._use_incomplete = version is not None and version < _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS
+        self._pools: dict[PoolKey, DevicePool] = {}
+        self._template_sources: dict[str, list[ReachablePool]] = {}
+        self._likenesses = Likenesses()
+
+    def of_node(self, node: Node) -> NodeDevicePools:
+        return NodeDevicePools(
+            self._published(node, self._snapshot.slices_by_node.get(node.name, ())), self._likenesses
+        )
+
+    def of_new_node(self, template: Template, node: Node) -> NodeDevicePools:
+        """Besides the template's devices, it reaches those of the cluster that are on the network."""
+        if template.group_id not in self._template_sources:
+            self._template_sources[template.group_id] = template_sources(template, self._rules)
+        own = [
+            ReachablePool(PoolKey(key.driver, f"{node.name}/{key.name}", is_simulated=True), pool, reached)
+            for key, pool, reached in self._template_sources[template.group_id]
+        ]
+        return NodeDevicePools([*own, *self._published(node, ())], self._likenesses)
+
+    def _published(self, node: Node, local: Iterable[ResourceSlice]) -> list[ReachablePool]:
+        roaming = [s for s in self._snapshot.slices_by_node.get(None, ()) if _may_reach(s, node)]
+        # A slice of an outdated generation brings its pool to no node.
+        keys = {
+            key
+            for slice_ in (*local, *roaming)
+            if slice_.spec.pool.generation == self._generations[key := _pool_of(slice_)]
+        }
+        return _sources(map(self._pool, keys), node)
+
+    def _pool(self, key: PoolKey) -> DevicePool:
+        if key not in self._pools:
+            (pool,) = gather_pools(self._slices_by_pool[key])
+            self._pools[key] = DevicePool(pool, self._sourced_taints, self._use_incomplete)
+        return self._pools[key]
+
+    def _sourced_taints(self, driver: str, pool: str, device: Device) -> tuple[SourcedTaint, ...]:
+        if not (device.taints or self._rules.may_reach(pool, device)):
+            return ()
+        return (
+            *map(SourcedTaint, device.taints),
+            *[
+                SourcedTaint(rule.spec.taint, rule.name)
+                for rule in self._rules.matching(driver, pool, device)
+            ],
+            *_doubts(self._rules, driver, pool, device),
+        )
+
+    @cached_property
+    def _slices_by_pool(self) -> dict[PoolKey, list[ResourceSlice]]:
+        slices = defaultdict(list)
+        for slice_ in self._snapshot.of(ResourceSlice).values():
+            slices[_pool_of(slice_)].append(slice_)
+        return slices
+
+    @cached_property
+    def _generations(self) -> dict[PoolKey, int]:
+        pools = self._slices_by_pool.items()
+        return {key: max(slice_.spec.pool.generation for slice_ in slices) for key, slices in pools}
+
+
+def template_sources(template: Template, rules: RuleSet) -> list[ReachablePool]:
+    machine, taints_of = template.machine, _template_taints_of(template, rules)
+    return _sources(
+        [DevicePool(pool, taints_of, use_incomplete=False) for pool in gather_pools(machine.slices)],
+        machine.node,
+    )
+
+
+def _sources(pools: Iterable[DevicePool], node: Node) -> list[ReachablePool]:
+    return [ReachablePool(pool.key, pool, pool.reached_from(node)) for pool in pools]
+
+
+def _template_taints_of(template: Template, rules: RuleSet) -> TaintLookup:
+    added = [decision for decision in template.decisions if decision.action is Action.ADDED]
+    sources = {(d.driver, d.device, d.key, d.value, d.effect): d.source for d in added}
+
+    def sourced_taints(driver: str, _: str, device: Device) -> tuple[SourcedTaint, ...]:
+        known = [
+            SourcedTaint(t, sources.get((driver, device.name, t.key, t.value, t.effect), ""))
+            for t in device.taints
+        ]
+        return (*known, *_doubts(rules, driver, None, device))
+
+    return sourced_taints
+
+
+def _doubts(rules: RuleSet, driver: str, pool: str | None, device: Device) -> list[SourcedTaint]:
+    return [SourcedTaint(rule.spec.taint, rule.name, False) for rule in rules.undecided(driver, pool, device)]
+
+
+def _pool_of(slice_: ResourceSlice) -> PoolKey:
+    return PoolKey(slice_.spec.driver, slice_.spec.pool.name)
+
+
+def _may_reach(slice_: ResourceSlice, node: Node) -> bool:
+    spec = slice_.spec
+    owners = spec.devices if spec.per_device_node_selection else (spec,)
+    return any(
+        owner.all_nodes
+        or owner.node_name == node.name
+        or (owner.node_selector is not None and owner.node_selector.matches(node.name, node.labels))
+        for owner in owners
+    )

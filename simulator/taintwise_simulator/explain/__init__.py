@@ -1,1 +1,0 @@
-"""Why one pod waits, and what would unblock it."""

@@ -1,0 +1,92 @@
+"""What a pod asks of a node by itself, apart from claims and from other pods."""
+
+from typing import NamedTuple
+
+from taintwise_simulator.objects.codec import to_json
+from taintwise_simulator.objects.codes import Code
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.reasons import Reason, because
+from taintwise_simulator.objects.requests import effective_requests, host_ports
+from taintwise_simulator.objects.selectors import NodeSelector, has_labels
+from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint, untolerated
+
+_CORDON = (Taint("node.kubernetes.io/unschedulable", effect=NO_SCHEDULE),)
+
+
+class NodeRestriction(NamedTuple):
+    """A volume or an allocated claim that ties a pod to some nodes."""
+
+    selector: NodeSelector
+    refusal: Reason
+
+
+class PodRequirements:
+    """Compared by identity: pods with the same `requirements_key` share one."""
+
+    def __init__(self, pod: Pod) -> None:
+        spec = pod.spec
+        self.requests = {name: amount for name, amount in effective_requests(pod).items() if amount > 0}
+        self.ports = host_ports(pod)
+        self.containers = (*spec.init_containers, *spec.containers)
+        self._labels, self._tolerations = spec.node_selector, spec.tolerations
+        self._affinity = (
+            spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
+        )
+        self._taint_refusals: dict[tuple[Taint, ...], list[Reason]] = {}
+
+    def selects(self, node: Node) -> bool:
+        labels = node.metadata.labels
+        return has_labels(labels, self._labels) and (
+            not self._affinity or self._affinity.matches(node.name, labels)
+        )
+
+    def tolerates(self, node: Node) -> bool:
+        return not untolerated(node.spec.taints, self._tolerations)
+
+    def refusals(self, node: Node) -> list[Reason]:
+        """From the node's cordon, labels and taints."""
+        reasons = []
+        if node.spec.unschedulable and untolerated(_CORDON, self._tolerations):
+            reasons.append(because(Code.CORDONED))
+        if (self._labels or self._affinity) and (refusal := self._label_refusal(node)):
+            reasons.append(refusal)
+        if taints := node.spec.taints:
+            known = self._taint_refusals.get(taints)
+            if known is None:
+                known = list(map(self._taint_refusal, untolerated(taints, self._tolerations)))
+                self._taint_refusals[taints] = known
+            reasons += known
+        return reasons
+
+    def _label_refusal(self, node: Node) -> Reason | None:
+        labels = node.metadata.labels
+        for key, value in self._labels.items():
+            if labels.get(key) != value:
+                return because(Code.NODE_SELECTOR, subject=f"{key}={value}")
+        if self._affinity and not self._affinity.matches(node.name, labels):
+            return because(Code.NODE_AFFINITY)
+        return None
+
+    def _taint_refusal(self, taint: Taint) -> Reason:
+        if any(t.operator in ("Gt", "Lt") and t.key == taint.key for t in self._tolerations):
+            return because(
+                Code.NOT_MODELLED, detail="tolerations with the operators Gt and Lt", taint=str(taint)
+            )
+        return because(Code.NODE_TAINT, taint=str(taint))
+
+
+def requirements_key(pod: Pod) -> bytes:
+    """All that `PodRequirements` reads, and nothing that differs between the pods of one workload."""
+    spec = pod.spec
+    return to_json(
+        (
+            [(c.resources.requests, c.ports) for c in spec.containers],
+            [(c.resources.requests, c.ports, c.restart_policy) for c in spec.init_containers],
+            (spec.resources, spec.overhead, spec.host_network, spec.node_selector, spec.tolerations),
+            spec.affinity and spec.affinity.node_affinity,
+            effective_requests(pod)
+            if pod.status.container_statuses or pod.status.init_container_statuses
+            else None,
+        )
+    )

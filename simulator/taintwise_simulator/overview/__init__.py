@@ -1,1 +1,0 @@
-"""The cluster as it stands: its groups, and its devices."""

@@ -1,0 +1,50 @@
+"""Which pods hold their node through a custom rule, and the annotations that tell the autoscaler so."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from taintwise_simulator.cluster.settings import Settings
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.scale_down.rules import Chain, Decision, custom_rule
+from taintwise_simulator.scale_down.status import Context
+
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+PROTECTED_BY = "taintwise.dev/protected-by"
+_EARLIER_VALUE = "taintwise.dev/scale-down-disabled-was"
+
+
+class Hold(NamedTuple):
+    pod: Pod
+    decision: Decision
+
+
+class Holds:
+    def __init__(self, settings: Settings) -> None:
+        self._chain = Chain(settings)
+        self._holding = [custom_rule(rule) for rule in settings.drain.rules if rule.outcome.holds_node]
+
+    def may_hold(self, pod: Pod, context: Context) -> bool:
+        """Depends on the pod alone, so the answer lasts until the pod changes."""
+        if pod.is_finished or context.settings.is_expendable(pod):
+            return False
+        return any(rule(pod, context).outcome.holds_node for rule in self._holding)
+
+    def first(self, pods: Iterable[Pod], context: Context) -> Hold | None:
+        holds = (Hold(pod, self._chain.decide(pod, context)) for pod in pods)
+        return next((h for h in holds if h.decision.is_custom and h.decision.status.outcome.holds_node), None)
+
+
+def annotation_changes(annotations: Mapping[str, str], rule: str | None) -> dict[str, str | None]:
+    """What makes a node protected by this rule, or by none. None removes an annotation."""
+    value = annotations.get(SCALE_DOWN_DISABLED)
+    is_ours = PROTECTED_BY in annotations and value == "true"
+    wanted: dict[str, str | None]
+    if rule is None:
+        wanted = {PROTECTED_BY: None, _EARLIER_VALUE: None}
+        if is_ours:
+            wanted[SCALE_DOWN_DISABLED] = annotations.get(_EARLIER_VALUE)
+    elif value == "true":
+        wanted = {PROTECTED_BY: rule} if is_ours else {}
+    else:
+        wanted = {SCALE_DOWN_DISABLED: "true", PROTECTED_BY: rule, _EARLIER_VALUE: value}
+    return {key: new for key, new in wanted.items() if annotations.get(key) != new}

@@ -1,0 +1,128 @@
+"""The device side of a simulation: what each pod still needs, and what it holds once it is placed."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.cluster.node_info import NodeInfo
+from taintwise_simulator.dra.allocator import Allocator, Outcome, with_picks
+from taintwise_simulator.dra.claim_tracker import ClaimTracker, allocation_of
+from taintwise_simulator.dra.pending_claims import PendingClaims, PodClaim, claims_of, extended_claim_key
+from taintwise_simulator.objects.claims import ResourceClaim
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.pod_requirements import NodeRestriction
+from taintwise_simulator.objects.reasons import Reason
+from taintwise_simulator.scheduling.pod_class import PodClass, PodClasses, claim_conditions
+
+_NOTHING_TO_ALLOCATE = Outcome()
+
+
+class PodInfo(NamedTuple):
+    """A pod with its claims looked up. It holds until one of them is allocated or freed."""
+
+    pod: Pod
+    pod_class: PodClass
+    claims: tuple[PodClaim, ...]
+    wanted: tuple[PodClaim, ...]  # those still to be allocated
+
+
+class ClaimBinder:
+    def __init__(self, cluster: Cluster) -> None:
+        self._snapshot = cluster.snapshot
+        self.pod_classes = PodClasses(cluster.snapshot)
+        self.tracker = ClaimTracker(cluster.snapshot.of(ResourceClaim))
+        # Files have no version, and an autoscaler has its cluster's.
+        self._allocator = Allocator(cluster.snapshot.server_version or cluster.settings.autoscaler_release)
+        self._latest: dict[
+            str, tuple[PodInfo, list[NodeRestriction | Reason]]
+        ] = {}  # by pod, with its claims' ties
+
+    def prepare(self, pod: Pod, as_copy: bool = False) -> PodInfo:
+        """A copy gets claims of its own, where the pod has those."""
+        latest, latest_conditions = self._latest.get(pod.key, (None, []))
+        if latest and latest.pod is not pod:
+            latest = None
+        claims = latest.claims if latest else claims_of(pod, self._snapshot)
+        wanted, conditions = self._sort_claims(pod, claims, as_copy)
+        if latest is None or (wanted, conditions) != (latest.wanted, latest_conditions):
+            latest = PodInfo(pod, self.pod_classes.pod_class_of(pod, wanted, conditions), claims, wanted)
+            self._latest[pod.key] = latest, conditions
+        return latest
+
+    def try_out(self, pending: PendingClaims, node_info: NodeInfo) -> Outcome:
+        if not pending.requests:
+            return _NOTHING_TO_ALLOCATE
+        return self._allocator.allocate(
+            pending, node_info.node_pools, self.tracker.uses(node_info.node_pools)
+        )
+
+    def book(self, pod_info: PodInfo, node_info: NodeInfo) -> None:
+        """Allocates the pod's claims if that can be done, and reserves them for it."""
+        pod, pod_class, claims, wanted = pod_info
+        _, pending = pod_class.on(node_info.allocatable)
+        outcome = self.try_out(pending, node_info)
+        keys = [claim.key for claim in wanted] + [extended_claim_key(pod)] * (
+            len(pending.claims) - len(wanted)
+        )
+        for number, key in enumerate(keys):
+            if not outcome.reasons and not self.tracker.allocation(key):
+                picks = [pick for pick in outcome.picks if pick.claim == number]
+                self.tracker.allocate(key, allocation_of(picks, node_info.node_pools, node_info.name))
+        for key in {*keys, *(claim.key for claim in claims)}:
+            self.tracker.reserve(key, pod.key)
+
+    def settle(self, pods: Iterable[Pod], node_info: NodeInfo) -> None:
+        """Books the devices of pods that are on the node already, where their claims do not show them."""
+        for pod in pods:
+            claims = claims_of(pod, self._snapshot)
+            if not all(self.tracker.allocation(claim.key) for claim in claims) or self._lacks_extended_claim(
+                pod
+            ):
+                self.book(self.prepare(pod), node_info)
+            for claim in claims:
+                if pod.key not in self.tracker.users(claim.key):
+                    self.tracker.reserve(claim.key, pod.key)
+
+    def release(self, pod: Pod) -> None:
+        for key in (*(claim.key for claim in claims_of(pod, self._snapshot)), extended_claim_key(pod)):
+            self.tracker.release(key, pod.key)
+
+    def copies(self, pod_info: PodInfo, node_info: NodeInfo, most: int) -> int:
+        """How many copies get devices. The first allocates the claims that they all share."""
+        _, pending = pod_info.pod_class.on(node_info.allocatable)
+        if not pending.requests:
+            return most
+        shared = {claim.name for claim in pod_info.wanted if not claim.is_own}
+        own = [(name, claim) for name, claim in pending.claims if name not in shared]
+        later = self.pod_classes.pending_of(own) if shared else pending
+        uses = self.tracker.uses(node_info.node_pools)
+        for count in range(most):
+            outcome = self._allocator.allocate(later if count else pending, node_info.node_pools, uses)
+            if outcome.reasons:
+                return count
+            uses = with_picks(uses, node_info.node_pools, outcome.picks)
+        return most
+
+    def _lacks_extended_claim(self, pod: Pod) -> bool:
+        backing, containers = self.pod_classes.backing, (*pod.spec.init_containers, *pod.spec.containers)
+        resolved_requests = any(
+            name in backing for container in containers for name in container.resources.requests
+        )
+        return resolved_requests and not self.tracker.allocation(extended_claim_key(pod))
+
+    def _sort_claims(
+        self, pod: Pod, claims: tuple[PodClaim, ...], as_copy: bool
+    ) -> tuple[tuple[PodClaim, ...], list[NodeRestriction | Reason]]:
+        wanted: list[PodClaim] = []
+        conditions: list[NodeRestriction | Reason] = []
+        for claim in claims:
+            if as_copy and claim.is_own:
+                wanted.append(claim)
+                continue
+            if claim.obstacle:
+                conditions.append(claim.obstacle)
+            if self.tracker.allocation(claim.key):
+                conditions += claim_conditions(claim, pod, self.tracker)
+            else:
+                wanted.append(claim)
+        return tuple(wanted), conditions

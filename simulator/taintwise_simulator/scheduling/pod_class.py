@@ -1,0 +1,124 @@
+"""Reduces a pod to all that decides its fit on one node, so that alike pods are judged once."""
+
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+
+from taintwise_simulator.dra.claim_tracker import ClaimTracker
+from taintwise_simulator.dra.extended_resources import backing_classes, extended_claim
+from taintwise_simulator.dra.pending_claims import PendingClaims, PodClaim
+from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass
+from taintwise_simulator.objects.codec import to_json
+from taintwise_simulator.objects.codes import Code
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.pod_requirements import NodeRestriction, PodRequirements, requirements_key
+from taintwise_simulator.objects.reasons import Reason, because
+from taintwise_simulator.objects.requests import Amounts, amounts_of, total
+from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.scheduling.filters.volumes import volume_conditions
+
+_MAX_RESERVATIONS = 256
+_FIRST_VERSION_IGNORING_ZERO = (1, 35, 0)
+_FIRST_VERSION_REUSING_DEVICES = (1, 36, 0)
+
+
+class PodClass:
+    """Compared by identity. `PodClasses` makes one for all pods that are alike."""
+
+    def __init__(
+        self,
+        requirements: PodRequirements,
+        conditions: Sequence[NodeRestriction | Reason],
+        pending: PendingClaims,
+        pod_classes: "PodClasses",
+    ) -> None:
+        self.requirements, self.pending = requirements, pending
+        # A cycle would keep the whole snapshot alive until the next full garbage collection.
+        self._pod_classes: PodClasses = weakref.proxy(pod_classes)
+        self.restrictions = [condition for condition in conditions if isinstance(condition, NodeRestriction)]
+        self.obstacles = [
+            *(condition for condition in conditions if isinstance(condition, Reason)),
+            *pending.obstacles,
+        ]
+        self._backed = pod_classes.backed_counts(requirements)
+        self._variants: dict[tuple[str, ...], tuple[Amounts, PendingClaims]] = {
+            (): (requirements.requests, pending)
+        }
+
+    def on(self, allocatable: Amounts) -> tuple[Amounts, PendingClaims]:
+        """What the node must give from its allocatable, and what from its devices."""
+        if not self._backed:
+            return self.requirements.requests, self.pending
+        names = tuple([name for name in self._backed if not self._pod_classes.has_plugin(allocatable, name)])
+        if names not in self._variants:
+            claim = extended_claim({name: self._backed[name] for name in names}, self._pod_classes.backing)
+            plain = {name: amount for name, amount in self.requirements.requests.items() if name not in names}
+            self._variants[names] = plain, self._pod_classes.pending_of([*self.pending.claims, claim])
+        return self._variants[names]
+
+    @property
+    def may_need_devices(self) -> bool:
+        return bool(self.pending.requests or self._backed)
+
+
+class PodClasses:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._requirements: dict[bytes, PodRequirements] = {}
+        self._pending: dict[bytes, PendingClaims] = {}
+        self._pod_classes: dict[Hashable, PodClass] = {}
+
+    @cached_property
+    def backing(self) -> dict[str, str]:
+        return backing_classes(self._snapshot.of(DeviceClass))
+
+    def pending_of(self, claims: Sequence[tuple[str, DeviceClaim]]) -> PendingClaims:
+        key = to_json(claims)
+        return self._pending.get(key) or self._pending.setdefault(
+            key, PendingClaims(claims, self._snapshot.of(DeviceClass))
+        )
+
+    def pod_class_of(
+        self, pod: Pod, wanted: Sequence[PodClaim], conditions: Sequence[NodeRestriction | Reason]
+    ) -> PodClass:
+        """`wanted` are the claims to allocate, and `conditions` come from the others."""
+        shape = requirements_key(pod)
+        requirements = self._requirements.get(shape) or self._requirements.setdefault(
+            shape, PodRequirements(pod)
+        )
+        pending = self.pending_of([(claim.name, claim.devices) for claim in wanted])
+        all_conditions = (*conditions, *volume_conditions(pod, self._snapshot))
+        key = (requirements, pending, all_conditions)
+        return self._pod_classes.get(key) or self._pod_classes.setdefault(
+            key, PodClass(requirements, all_conditions, pending, self)
+        )
+
+    def has_plugin(self, allocatable: Amounts, resource: str) -> bool:
+        """Whether the scheduler takes a device plugin to serve the resource on this node."""
+        if self._predates(_FIRST_VERSION_IGNORING_ZERO):
+            return resource in allocatable
+        return allocatable.get(resource, 0) > 0
+
+    def backed_counts(self, requirements: PodRequirements) -> dict[str, int]:
+        """How many devices the pod takes for each of its resources that a class backs."""
+        amounts = requirements.requests
+        if self._predates(_FIRST_VERSION_REUSING_DEVICES):  # Even an init container gets devices of its own.
+            amounts = total(amounts_of(container.resources.requests) for container in requirements.containers)
+        return {
+            name: -(-amount // 1000)
+            for name, amount in amounts.items()
+            if amount > 0 and name in self.backing
+        }
+
+    def _predates(self, version: tuple[int, int, int]) -> bool:
+        return self._snapshot.server_version is not None and self._snapshot.server_version < version
+
+
+def claim_conditions(claim: PodClaim, pod: Pod, tracker: ClaimTracker) -> Iterator[NodeRestriction | Reason]:
+    """For a claim that is allocated, whose devices' taints the scheduler does not look at again."""
+    allocation, users = tracker.allocation(claim.key), tracker.users(claim.key)
+    for selector in allocation.reach if allocation else ():
+        yield NodeRestriction(selector, because(Code.CLAIM_ALLOCATED_ELSEWHERE, claim=claim.name))
+    if len(users) >= _MAX_RESERVATIONS and pod.key not in users:
+        detail = f"is reserved for {_MAX_RESERVATIONS} pods, the most that it can be"
+        yield because(Code.UNUSABLE_CLAIM, subject=f"ResourceClaim {claim.key}", detail=detail)

@@ -1,0 +1,364 @@
+"""A trial over a cluster: place pods, remove them, add and remove nodes, and take it all back."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from taintwise_simulator.cel.failure import CelFailure
+from taintwise_simulator.cel.selector import Reads
+from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.cluster.node_info import NodeInfo, NodeUsage, RequestCache
+from taintwise_simulator.dra.allocator import Outcome
+from taintwise_simulator.dra.pending_claims import PendingClaims
+from taintwise_simulator.dra.pool_index import PoolIndex
+from taintwise_simulator.dra.undo import UndoLog
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.reasons import Judgement, Reason, any_certain, judgement_of
+from taintwise_simulator.objects.requests import Amounts
+from taintwise_simulator.scheduling.claim_binder import ClaimBinder, PodInfo
+from taintwise_simulator.scheduling.existing_pods import ExistingPods
+from taintwise_simulator.scheduling.filters.inter_pod import CycleState, InterPodFilters
+from taintwise_simulator.scheduling.filters.topology_counter import Move
+from taintwise_simulator.scheduling.pod_class import PodClass
+from taintwise_simulator.templates.daemons import as_admitted
+from taintwise_simulator.templates.node_with_slices import NodeWithSlices
+from taintwise_simulator.templates.template import Cause, Template
+from taintwise_simulator.workloads.pods import daemon_pods, renamed
+
+
+class Checkpoint(NamedTuple):
+    changes: int
+    binder: int
+    moves: int
+
+
+class Simulation:
+    """Creating one costs nothing: each part is built when it is first needed. It is for one thread.
+
+    Nodes go by name, and an unknown name raises KeyError. Pods go by `namespace/name`, so give each pod that
+    you make up a name of its own (see `stand_ins`). A pod's `nodeName` does not limit where it may be put.
+
+    At the start each node holds its bound pods and those nominated for it. As in the autoscaler, expendable
+    pods take no room unless `with_expendable`; their devices stay taken either way.
+    """
+
+    def __init__(self, cluster: Cluster, *, with_expendable: bool = False) -> None:
+        self.cluster = cluster
+        self._existing_pods = ExistingPods(cluster, with_expendable)
+        self.inter_pod = InterPodFilters(cluster.snapshot, self._existing_pods)
+        self._undo = UndoLog()
+        self._first_node_infos: dict[str, NodeInfo] = {}
+        self._first_usages: dict[str, NodeUsage] = {}
+        self._request_cache = RequestCache()
+        # What has changed. None stands for a removed node, or for a pod on no node.
+        self._node_infos: dict[str, NodeInfo | None] = {}
+        self._usages: dict[str, NodeUsage] = {}
+        self._homes: dict[str, str | None] = {}
+        self._added: dict[str, int] = {}
+        self._upcoming: dict[str, tuple[str, ...]] = {}
+
+    # Looking
+
+    def node_names(self) -> list[str]:
+        """The snapshot's nodes by name, then the added ones in order. Removed ones are left out."""
+        added = [name for name, node_info in self._node_infos.items() if node_info]
+        return [name for name in self._first_names if name not in self._node_infos] + added
+
+    def node(self, name: str) -> Node:
+        return self._node_info(name).node
+
+    def new_node_group(self, name: str) -> str | None:
+        """The group of a node that was added here, or None for a node of the snapshot."""
+        return self._node_info(name).group_id
+
+    def pods_on(self, name: str) -> tuple[Pod, ...]:
+        """Those that take room."""
+        return self._usage(self._node_info(name)).pods
+
+    def requested_on(self, name: str) -> Amounts:
+        """By those pods together."""
+        return self._usage(self._node_info(name)).used
+
+    def headroom(self, group_id: str) -> int:
+        """How many more nodes `add_node` may add before the group passes its maximum size."""
+        group = self.cluster.groups[group_id]
+        return max(0, group.max_size - group.target_size - self._added.get(group_id, 0))
+
+    # Judging
+
+    def judge(self, pod: Pod, node: str) -> Judgement:
+        """FITS, DOES_NOT_FIT with every refusal, or UNKNOWN with the causes. Remove a placed pod first."""
+        return judgement_of(tuple(self._refusals(self.prepare(pod), self._node_info(node))))
+
+    def find_node(self, pod: Pod, among: Iterable[str] | None = None) -> str | None:
+        """The first node that the pod certainly fits. For many pods, `planning.packer` is much faster."""
+        pod_class, cycle_state = self.prepare(pod).pod_class, self.inter_pod.cycle_state_of(pod)
+        names = self.node_names() if among is None else among
+        return next((name for name in names if self._fits(pod_class, cycle_state, name)), None)
+
+    def count_copies(
+        self, pod: Pod, node: str, *, limit: int | None = None, with_inter_pod: bool = True
+    ) -> int:
+        """How many more pods like this one certainly fit. `judge` tells why that is none.
+
+        Each copy gets its own claims from templates, and all share the claims that the pod names. Without
+        `with_inter_pod`, pod affinity, anti-affinity and topology spread are left out.
+        """
+        node_info, pod_info = self._node_info(node), self._binder.prepare(pod, as_copy=True)
+        pod_class = pod_info.pod_class
+        if self.own_refusals(pod_class, node):
+            return 0
+        most = self._usage(node_info).copies(
+            node_info.allocatable, pod_class.on(node_info.allocatable)[0], pod_class.requirements.ports
+        )
+        most = self._binder.copies(pod_info, node_info, most if limit is None else min(most, limit))
+        return self._copies_allowed_by_affinity(pod_info, node_info, most) if with_inter_pod else most
+
+    def prepare(self, pod: Pod) -> PodInfo:
+        """For callers that judge many pods: pods with the same `pod_class` get the same `own_refusals`."""
+        return self._binder.prepare(pod)
+
+    def own_refusals(self, pod_class: PodClass, node: str) -> list[Reason]:
+        """Leaves out `inter_pod`, and stops at the first check that certainly refuses."""
+        return self._own_refusals(pod_class, self._node_info(node), every=False)
+
+    def fits_but_for_devices(self, pod_class: PodClass, node: str) -> bool:
+        node_info, requirements = self._node_info(node), pod_class.requirements
+        requests, _ = pod_class.on(node_info.allocatable)
+        return not (
+            requirements.refusals(node_info.node)
+            or self._usage(node_info).refusals(node_info.allocatable, requests, requirements.ports)
+        )
+
+    def try_devices(self, pending: PendingClaims, node: str) -> Outcome:
+        return self._binder.try_out(pending, self._node_info(node))
+
+    def selector_fails(self, pending: PendingClaims, node: str) -> bool:
+        """Whether one of the order's selectors is neither true nor false for a device of the node."""
+        node_pools = self._node_info(node).node_pools
+        return any(
+            CelFailure in map(type, node_pools.verdicts(resolved.selectors, pending.reads))
+            for resolved in pending.resolved_requests
+        )
+
+    def device_likeness(self, node: str, reads: Reads) -> Hashable:
+        """Equal for nodes on which `try_devices` answers alike, for orders that read these attributes."""
+        node_pools = self._node_info(node).node_pools
+        return node_pools.likeness(reads), self._binder.tracker.uses(node_pools)
+
+    # Changing
+
+    def place(self, pod: Pod, node: str) -> Judgement:
+        """Judges the pod, and puts it on the node only if it fits."""
+        pod_info, node_info = self.prepare(pod), self._node_info(node)
+        judgement = judgement_of(tuple(self._refusals(pod_info, node_info)))
+        if judgement.fits:
+            self.put(pod_info, node)
+        return judgement
+
+    def place_if_fits(self, pod: Pod, node: str) -> bool:
+        """Like `place`, and faster where the reasons are of no interest."""
+        pod_info = self.prepare(pod)
+        if fits := self._fits(pod_info.pod_class, self.inter_pod.cycle_state_of(pod), node):
+            self.put(pod_info, node)
+        return fits
+
+    def put(self, pod_info: PodInfo, node: str) -> None:
+        """Places a pod without judging it. It gets its devices if they can be had."""
+        node_info = self._node_info(node)
+        self._binder.book(pod_info, node_info)
+        self._occupy(pod_info, node_info)
+
+    def remove_pod(self, pod: Pod) -> None:
+        """Frees its room, and each claim that no other pod uses, to be allocated afresh when it is placed."""
+        name = self._homes.get(pod.key, pod.spec.node_name or pod.status.nominated_node_name)
+        self._binder.release(pod)
+        self._undo.set(self._homes, pod.key, None)
+        if name and self._has_node(name):
+            node_info = self._node_info(name)
+            usage = self._usage(node_info)
+            for present in [other for other in usage.pods if other.name == pod.name and other.key == pod.key]:
+                self._undo.set(self._usages, name, usage.minus(present))
+                self.inter_pod.moves.append(Move(present, node_info.node, -1))
+
+    def remove_node(self, name: str) -> tuple[Pod, ...]:
+        """Removes its pods as well, and returns those that took room."""
+        node_info, pods = self._node_info(name), self.pods_on(name)
+        for pod in (*pods, *self.cluster.snapshot.pods_by_node.get(name, ())):
+            if self._homes.get(pod.key, name) == name:
+                self.remove_pod(pod)
+        self._undo.set(self._node_infos, name, None)
+        self.inter_pod.moves.append(Move(None, node_info.node, -1))
+        return pods
+
+    def add_node(self, group_id: str, *, like: Node | None = None) -> str:
+        """Adds a copy of the group's template with its DaemonSets' pods, and returns its name.
+
+        Look at `headroom` first. A group without a template raises KeyError. With `like`, the new node has
+        the template's devices, and all else from that Node.
+        """
+        self._undo.set(self._added, group_id, self._added.get(group_id, 0) + 1)
+        return self._add_copy(self.cluster.templates[group_id], like)
+
+    def add_upcoming_nodes(self) -> list[str]:
+        """Adds a whole new node for each that is ordered, in place of any half-started Node that it has.
+
+        Returns their names. A second call adds nothing.
+        """
+        for group in self.cluster.groups.values():
+            if group.upcoming and group.id in self.cluster.templates and group.id not in self._upcoming:
+                for name in filter(self._has_node, sorted(group.arriving)):
+                    self.remove_node(name)
+                template = self.cluster.templates[group.id]
+                self._undo.set(
+                    self._upcoming, group.id, tuple(self._add_copy(template) for _ in range(group.upcoming))
+                )
+        return [name for names in self._upcoming.values() for name in names if self._has_node(name)]
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(len(self._undo), len(self._binder.tracker.undo), len(self.inter_pod.moves))
+
+    def roll_back(self, checkpoint: Checkpoint) -> None:
+        """Takes back every change since. Later checkpoints become invalid; this one can be used again."""
+        self._undo.roll_back(checkpoint.changes)
+        self._binder.tracker.undo.roll_back(checkpoint.binder)
+        self.inter_pod.roll_back(checkpoint.moves)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Takes back every change made inside the `with` block."""
+        checkpoint = self.checkpoint()
+        try:
+            yield
+        finally:
+            self.roll_back(checkpoint)
+
+    def _fits(self, pod_class: PodClass, cycle_state: CycleState | None, node: str) -> bool:
+        return not self.own_refusals(pod_class, node) and not (
+            cycle_state and any(self.inter_pod.refusals(cycle_state, pod_class.requirements, self.node(node)))
+        )
+
+    def _refusals(self, pod_info: PodInfo, node_info: NodeInfo) -> Iterator[Reason]:
+        yield from self._own_refusals(pod_info.pod_class, node_info, every=True)
+        if cycle_state := self.inter_pod.cycle_state_of(pod_info.pod):
+            yield from self.inter_pod.refusals(cycle_state, pod_info.pod_class.requirements, node_info.node)
+
+    def _own_refusals(self, pod_class: PodClass, node_info: NodeInfo, *, every: bool) -> list[Reason]:
+        """The cheapest first. Devices precede resources, for which every pod on the node must be read."""
+        found, node = [*pod_class.obstacles], node_info.node
+        if every or not found or not any_certain(found):
+            found += pod_class.requirements.refusals(node)
+        if found and not every and any_certain(found):
+            return found
+        if pod_class.restrictions:
+            found += [
+                why
+                for selector, why in pod_class.restrictions
+                if not selector.matches(node_info.name, node.labels)
+            ]
+            if not every and any_certain(found):
+                return found
+        requests, pending = pod_class.on(node_info.allocatable)
+        if not pod_class.pending.obstacles:
+            found += self._binder.try_out(pending, node_info).reasons
+        if found and not every and any_certain(found):
+            return found
+        return found + self._usage(node_info).refusals(
+            node_info.allocatable, requests, pod_class.requirements.ports
+        )
+
+    def _copies_allowed_by_affinity(self, pod_info: PodInfo, node_info: NodeInfo, most: int) -> int:
+        with self.trial():
+            for count in range(most):
+                cycle_state = self.inter_pod.cycle_state_of(pod_info.pod)
+                if cycle_state is None:
+                    break
+                if any(self.inter_pod.refusals(cycle_state, pod_info.pod_class.requirements, node_info.node)):
+                    return count
+                self.inter_pod.moves.append(Move(pod_info.pod, node_info.node, 1))
+        return most
+
+    def _occupy(self, pod_info: PodInfo, node_info: NodeInfo) -> None:
+        pod, requirements = pod_info.pod, pod_info.pod_class.requirements
+        self._undo.set(
+            self._usages,
+            node_info.name,
+            self._usage(node_info).plus(pod, requirements.requests, requirements.ports),
+        )
+        self._undo.set(self._homes, pod.key, node_info.name)
+        self.inter_pod.moves.append(Move(pod, node_info.node, 1))
+
+    def _add_copy(self, template: Template, like: Node | None = None) -> str:
+        name = f"{template.machine.node.name}-new-{len(self._node_infos)}"
+        node = NodeWithSlices(like or template.machine.node).named(name).node
+        node_info = NodeInfo(node, partial(self._catalog.of_new_node, template), template.group_id)
+        self._undo.set(self._node_infos, name, node_info)
+        self._undo.set(self._usages, name, NodeUsage((), {}, ()))
+        self.inter_pod.moves.append(Move(None, node_info.node, 1))
+        # The devices that these were seen to hold are tainted in the template.
+        holders = {decision.source for decision in template.decisions if decision.cause is Cause.DAEMON_SET}
+        for daemon in self._daemons_of(template):
+            if not (daemon.pod.spec.node_name or daemon.pod_class.requirements.refusals(node_info.node)):
+                pod = renamed(daemon.pod, f"{daemon.pod.name}-{name}")
+                if daemon.pod_class.may_need_devices and daemon.pod.key not in holders:
+                    self._binder.book(self.prepare(pod), node_info)
+                self._occupy(daemon._replace(pod=pod), node_info)
+        return name
+
+    def _daemons_of(self, template: Template) -> Iterator[PodInfo]:
+        for daemon in self._daemons:
+            cost = template.daemons.costs.get(daemon.pod.key)
+            yield self.prepare(as_admitted(daemon.pod, cost)) if cost else daemon
+
+    def _has_node(self, name: str) -> bool:
+        return (
+            self._node_infos[name] is not None
+            if name in self._node_infos
+            else name in self.cluster.snapshot.of(Node)
+        )
+
+    def _node_info(self, name: str) -> NodeInfo:
+        node_info = self._node_infos[name] if name in self._node_infos else self._first_node_info(name)
+        if node_info is None:
+            raise KeyError(name)
+        return node_info
+
+    def _first_node_info(self, name: str) -> NodeInfo:
+        node_info = self._first_node_infos.get(name)
+        if node_info is None:
+            node_info = self._first_node_infos[name] = NodeInfo(
+                self.cluster.snapshot.of(Node)[name], self._catalog.of_node
+            )
+        return node_info
+
+    def _usage(self, node_info: NodeInfo) -> NodeUsage:
+        usage = self._usages.get(node_info.name) or self._first_usages.get(node_info.name)
+        if usage is None:
+            usage = self._first_usages[node_info.name] = self._request_cache.usage_of(
+                self._existing_pods.on(node_info.name)
+            )
+        return usage
+
+    @cached_property
+    def _first_names(self) -> list[str]:
+        return sorted(self.cluster.snapshot.of(Node))
+
+    @cached_property
+    def _catalog(self) -> PoolIndex:
+        return PoolIndex(self.cluster.snapshot, self.cluster.rules)
+
+    @cached_property
+    def _daemons(self) -> list[PodInfo]:
+        return [self.prepare(pod) for pod in daemon_pods(self.cluster.snapshot)]
+
+    @cached_property
+    def _binder(self) -> ClaimBinder:
+        """Pods that are on a node without their devices get them now: nominated ones, and those in files."""
+        binder, snapshot = ClaimBinder(self.cluster), self.cluster.snapshot
+        bound = snapshot.pods_by_node if snapshot.server_version is None else {}
+        for name, pods in (*bound.items(), *self._existing_pods.nominated.items()):
+            if name in snapshot.of(Node):
+                binder.settle(pods, self._first_node_info(name))
+        return binder

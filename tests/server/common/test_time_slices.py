@@ -1,0 +1,20 @@
+import asyncio
+
+from taintwise_server.common.time_slices import share_loop
+
+
+async def test_busy_tasks_get_their_turns_in_order_and_one_in_a_round(monkeypatch):
+    monkeypatch.setattr("taintwise_server.common.time_slices._TURN_SECONDS", 0)
+    steps = []
+
+    async def work(name):
+        for _ in range(3):
+            await share_loop()
+            steps.append(name)
+
+    busy = asyncio.gather(*map(work, "abc"))
+    while not busy.done():
+        steps.append(" ")
+        await asyncio.sleep(0)
+
+    assert "".join(steps).split() == list("abcabcabc")
