@@ -134,7 +134,7 @@ class Arrivals:
         for slice_ in self._registry.index.slices_on(node.name):
             driver, pool = slice_.spec.driver, slice_.spec.pool.name
             for device in slice_.spec.devices:
-                taints = (*device.taints, *(rule.spec.taint for rule in rules.naming(driver, pool, device)))
+                taints = (t.taint for t in rules.taints_on(driver, pool, device) if not t.on_every_node)
                 if all(taint.key in tolerated or not taint.blocks for taint in taints):
                     working.add(driver)
                     break

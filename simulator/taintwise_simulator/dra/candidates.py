@@ -8,11 +8,12 @@ from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.dra.allocation_state import AllocationState, Share, share_of
 from taintwise_simulator.dra.node_pools import NodeDevicePools
 from taintwise_simulator.dra.pending_claims import Constraint, ResolvedRequest
-from taintwise_simulator.dra.pools import PoolDevice, SourcedTaint
+from taintwise_simulator.dra.pools import PoolDevice
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.objects.slices import Device, DeviceAttribute
 from taintwise_simulator.objects.taint import untolerated
+from taintwise_simulator.taints.rules import SourcedTaint
 from taintwise_simulator.templates.template import HELD_TAINT
 
 

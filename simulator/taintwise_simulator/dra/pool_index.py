@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 from taintwise_simulator.dra.node_pools import Likenesses, NodeDevicePools, ReachablePool
-from taintwise_simulator.dra.pools import DevicePool, PoolKey, SourcedTaint, TaintLookup
+from taintwise_simulator.dra.pools import DevicePool, PoolKey, TaintLookup
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import Device, ResourceSlice, gather_pools
 from taintwise_simulator.objects.snapshot import Snapshot
-from taintwise_simulator.taints.rules import RuleSet
+from taintwise_simulator.taints.rules import RuleSet, SourcedTaint
 from taintwise_simulator.templates.template import Action, Template
 
 _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS = (1, 35, 0)
@@ -18,6 +18,7 @@ _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS = (1, 35, 0)
 class PoolIndex:
     def __init__(self, snapshot: Snapshot, rules: RuleSet) -> None:
         self._snapshot, self._rules = snapshot, rules
+        self._taints_on = partial(rules.taints_on, with_undecided=True)
         version = snapshot.server_version
         self._use_incomplete = version is not None and version < _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS
         self._pools: dict[PoolKey, DevicePool] = {}
@@ -52,20 +53,8 @@ class PoolIndex:
     def _pool(self, key: PoolKey) -> DevicePool:
         if key not in self._pools:
             (pool,) = gather_pools(self._slices_by_pool[key])
-            self._pools[key] = DevicePool(pool, self._sourced_taints, self._use_incomplete)
+            self._pools[key] = DevicePool(pool, self._taints_on, self._use_incomplete)
         return self._pools[key]
-
-    def _sourced_taints(self, driver: str, pool: str, device: Device) -> tuple[SourcedTaint, ...]:
-        if not (device.taints or self._rules.may_reach(pool, device)):
-            return ()
-        return (
-            *map(SourcedTaint, device.taints),
-            *[
-                SourcedTaint(rule.spec.taint, rule.name)
-                for rule in self._rules.matching(driver, pool, device)
-            ],
-            *_doubts(self._rules, driver, pool, device),
-        )
 
     @cached_property
     def _slices_by_pool(self) -> dict[PoolKey, list[ResourceSlice]]:
@@ -101,13 +90,10 @@ def _template_taints_of(template: Template, rules: RuleSet) -> TaintLookup:
             SourcedTaint(t, sources.get((driver, device.name, t.key, t.value, t.effect), ""))
             for t in device.taints
         ]
-        return (*known, *_doubts(rules, driver, None, device))
+        ruled = rules.taints_on(driver, None, device, with_undecided=True)
+        return (*known, *(each for each in ruled if not each.certain))
 
     return sourced_taints
-
-
-def _doubts(rules: RuleSet, driver: str, pool: str | None, device: Device) -> list[SourcedTaint]:
-    return [SourcedTaint(rule.spec.taint, rule.name, False) for rule in rules.undecided(driver, pool, device)]
 
 
 def _pool_of(slice_: ResourceSlice) -> PoolKey:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.slices import Device, Pool, ResourceSliceSpec
-from taintwise_simulator.objects.taint import Taint
+from taintwise_simulator.taints.rules import SourcedTaint
 
 CounterKey: TypeAlias = tuple[str, str]  # set and name
 
@@ -19,17 +19,8 @@ class PoolKey(NamedTuple):
     is_simulated: bool = False  # the pool of a node that a simulation has added
 
 
-class SourcedTaint(NamedTuple):
-    """A taint, and where it comes from."""
-
-    taint: Taint
-    source: str = ""  # a rule, or the DaemonSet that holds a template's device
-    certain: bool = True  # False for a rule whose selector we cannot evaluate
-
-
-TaintLookup: TypeAlias = Callable[
-    [str, str, Device], tuple[SourcedTaint, ...]
-]  # from driver, pool and device
+# From driver, pool and device.
+TaintLookup: TypeAlias = Callable[[str, str, Device], tuple[SourcedTaint, ...]]
 
 
 class PoolDevice(NamedTuple):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from enum import StrEnum
+from functools import partial
 
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.cluster.node_info import NodeInfo
@@ -11,11 +12,11 @@ from taintwise_simulator.dra.claim_tracker import ClaimTracker
 from taintwise_simulator.dra.node_pools import Likenesses, NodeDevicePools, ReachablePool
 from taintwise_simulator.dra.pending_claims import claims_of, extended_claim_key
 from taintwise_simulator.dra.pool_index import PoolIndex
-from taintwise_simulator.dra.pools import DevicePool, PoolDevice, SourcedTaint
+from taintwise_simulator.dra.pools import DevicePool, PoolDevice
 from taintwise_simulator.objects.claims import ResourceClaim
 from taintwise_simulator.objects.meta import Report
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.objects.slices import Device, DeviceId, Pool, ResourceSlice, gather_pools
+from taintwise_simulator.objects.slices import DeviceId, Pool, ResourceSlice, gather_pools
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.reports.groups import group_by_node
 from taintwise_simulator.scheduling.claim_binder import ClaimBinder
@@ -108,17 +109,7 @@ def map_devices(cluster: Cluster, nodes: Collection[str] | None = None, driver: 
 
 
 def _pool(pool: Pool, rules: RuleSet) -> DevicePool:
-    def sourced_taints(driver: str, pool_name: str, device: Device) -> tuple[SourcedTaint, ...]:
-        return (
-            *map(SourcedTaint, device.taints),
-            *(SourcedTaint(rule.spec.taint, rule.name) for rule in rules.matching(driver, pool_name, device)),
-            *(
-                SourcedTaint(rule.spec.taint, rule.name, False)
-                for rule in rules.undecided(driver, pool_name, device)
-            ),
-        )
-
-    return DevicePool(pool, sourced_taints, use_incomplete=False)
+    return DevicePool(pool, partial(rules.taints_on, with_undecided=True), use_incomplete=False)
 
 
 def _state(pool: DevicePool, tracker: ClaimTracker) -> AllocationState:
@@ -138,7 +129,7 @@ def _entry(
         is_free = pool.is_usable and allocated.has_counters(0, device)
         state = DeviceState.FREE if is_free else DeviceState.UNAVAILABLE
     taints = tuple(
-        AppliedTaint(taint.key, taint.value, taint.effect, rule) for taint, rule, _ in sourced_taints
+        AppliedTaint(taint.key, taint.value, taint.effect, rule) for taint, rule, *_ in sourced_taints
     )
     return DeviceEntry(item.driver, pool.key.name, device.name, state, taints, claims)
 

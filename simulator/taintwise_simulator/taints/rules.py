@@ -22,6 +22,15 @@ class RuleWarning(NamedTuple):
     message: str
 
 
+class SourcedTaint(NamedTuple):
+    """A taint, and where it comes from."""
+
+    taint: Taint
+    source: str = ""  # a rule, or the DaemonSet that holds a template's device; "" for the driver
+    certain: bool = True  # False for a rule whose selector we cannot evaluate
+    on_every_node: bool = False  # its rule names no pool, so it says nothing about this node
+
+
 class RuleSet:
     def __init__(
         self,
@@ -43,50 +52,38 @@ class RuleSet:
                 self._expressions[rule.name] = expressions
         self._wide = _by_device(self._by_pool.get(None, []))
         self._wide_reads_devices = any(rule.name in self._expressions for rule in self._by_pool.get(None, ()))
-        self._wide_taints: dict[tuple[str, str | None], tuple[Taint, ...]] = {}
+        self._wide_taints: dict[tuple[str, str | None], tuple[SourcedTaint, ...]] = {}
 
-    def names_pool(self, pool: str) -> bool:
-        return pool in self._by_pool
+    def taints_on(
+        self, driver: str, pool: str | None, device: Device, *, with_undecided: bool = False
+    ) -> tuple[SourcedTaint, ...]:
+        """The device's own taints, then those of rules. A future node has no pool that a rule could name."""
+        taints = self._from_wide_rules(driver, device)
+        if pool is not None and pool in self._by_pool:
+            taints += self._from_rules(self._by_pool[pool], driver, device)
+        if self._expressions and not with_undecided:
+            taints = tuple([each for each in taints if each.certain])
+        return (*map(SourcedTaint, device.taints), *taints) if device.taints else taints
 
-    def may_reach(self, pool: str | None, device: Device) -> bool:
-        """A quick look, by names alone. If it is false, no rule is `matching` or `undecided`."""
-        return (
-            bool(self._wide[None])
-            or device.name in self._wide
-            or (pool is not None and pool in self._by_pool)
+    def _from_wide_rules(self, driver: str, device: Device) -> tuple[SourcedTaint, ...]:
+        """Most devices get the same ones, which are worked out once."""
+        name = device.name if device.name in self._wide else None
+        taints = self._wide_taints.get((driver, name))
+        if taints is None:
+            taints = self._from_rules(self._wide[name], driver, device)
+            if not self._wide_reads_devices:
+                self._wide_taints[driver, name] = taints
+        return taints
+
+    def _from_rules(
+        self, rules: Iterable[DeviceTaintRule], driver: str, device: Device
+    ) -> tuple[SourcedTaint, ...]:
+        return tuple(
+            SourcedTaint(rule.spec.taint, rule.name, selects is True, rule.pool is None)
+            for rule in rules
+            if (selects := self._selects(rule, driver, device)) is True
+            or (isinstance(selects, CelFailure) and not selects.certain)
         )
-
-    def matching(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
-        """The rules that taint a device. A future node has no pool that a rule could name."""
-        everywhere = self.naming(driver, None, device)
-        if pool is None or pool not in self._by_pool:
-            return everywhere
-        return everywhere + self.naming(driver, pool, device)
-
-    def taints_for(self, driver: str, pool: str, device: Device) -> tuple[Taint, ...]:
-        """Those of the `matching` rules. Most devices get the same ones, which are worked out once."""
-        if self._wide_reads_devices or pool in self._by_pool:
-            return tuple([rule.spec.taint for rule in self.matching(driver, pool, device)])
-        key = (driver, device.name if device.name in self._wide else None)
-        if key not in self._wide_taints:
-            self._wide_taints[key] = tuple([rule.spec.taint for rule in self.naming(driver, None, device)])
-        return self._wide_taints[key]
-
-    def naming(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
-        """Of the rules that taint a device, those that name this pool, or with None those that name none."""
-        rules = self._wide.get(device.name, self._wide[None]) if pool is None else self._by_pool.get(pool)
-        return [rule for rule in rules if self._selects(rule, driver, device) is True] if rules else []
-
-    def undecided(self, driver: str, pool: str | None, device: Device) -> list[DeviceTaintRule]:
-        """The rules that may taint a device, but whose CEL we cannot evaluate. `matching` leaves them out."""
-        if not self._expressions:
-            return []
-        return [
-            rule
-            for name in dict.fromkeys((None, pool))
-            for rule in self._by_pool.get(name, ())
-            if isinstance(result := self._selects(rule, driver, device), CelFailure) and not result.certain
-        ]
 
     @property
     def warnings(self) -> list[RuleWarning]:

@@ -146,13 +146,10 @@ def _taints_by_part(node: Node, inventory: Inventory, rules: RuleSet) -> Iterato
     yield from ((NODE_PART, taint) for taint in node.spec.taints)
     for slice_ in inventory.slices:
         driver, pool = slice_.spec.driver, slice_.spec.pool.name
-        is_named = rules.names_pool(pool)
         for device in slice_.spec.devices:
-            for taint in device.taints:
-                yield driver, taint
-            # A rule that names no pool taints every node alike, so it says nothing about this one.
-            for rule in rules.naming(driver, pool, device) if is_named else ():
-                yield driver, rule.spec.taint
+            for each in rules.taints_on(driver, pool, device):
+                if not each.on_every_node:
+                    yield driver, each.taint
 
 
 def _describe(part: str, taint: Taint, node: Node, policy: NodePolicy) -> str:

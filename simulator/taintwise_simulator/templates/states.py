@@ -68,7 +68,7 @@ def _node_taints(node: Node) -> TaintSet:
 
 def _device_differences(inventory: Inventory, template: Template, rules: RuleSet) -> list[str]:
     def taints_of(slice_: ResourceSlice, device: Device) -> tuple[Taint, ...]:
-        return device.taints + rules.taints_for(slice_.spec.driver, slice_.spec.pool.name, device)
+        return tuple([t.taint for t in rules.taints_on(slice_.spec.driver, slice_.spec.pool.name, device)])
 
     if inventory.incomplete_drivers:
         return [f"a pool of {driver} is incomplete" for driver in sorted(inventory.incomplete_drivers)]

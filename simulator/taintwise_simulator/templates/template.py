@@ -165,7 +165,7 @@ def build_template(
         return taint_class is None
 
     def patch(driver: str, device: Device) -> Device:
-        added = [(rule.spec.taint, Cause.RULE, rule.name) for rule in rules.matching(driver, None, device)]
+        added = [(t.taint, Cause.RULE, t.source) for t in rules.taints_on(driver, None, device) if t.source]
         if (holder := holders.get((driver, device.name))) and holder in daemons.running:
             added.append((HELD_TAINT, Cause.DAEMON_SET, holder))
         for taint, cause, source in added:

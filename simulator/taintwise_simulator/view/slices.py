@@ -24,7 +24,9 @@ def show_slice(body: bytes, slice_: ResourceSlice, rules: RuleSet) -> bytes:
     """`slice_` is `body`, decoded."""
     fields = fields_of(body)
     driver, pool = slice_.spec.driver, slice_.spec.pool.name
-    additions = [rules.taints_for(driver, pool, device) for device in slice_.spec.devices]
+    additions = [
+        [t.taint for t in rules.taints_on(driver, pool, device) if t.source] for device in slice_.spec.devices
+    ]
     if any(additions):
         spec = fields["spec"] = fields_of(fields["spec"])
         devices: list[Fields] = _DEVICES.decode(spec["devices"])

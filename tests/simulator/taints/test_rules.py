@@ -67,7 +67,10 @@ def test_devices_that_share_an_answer_do_not_lend_it_to_others():
     ).rules
 
     def keys(driver, pool):
-        return ["".join(t.key for t in rules.taints_for(driver, pool, d)) for d in SLICE.spec.devices]
+        return [
+            "".join(t.taint.key for t in rules.taints_on(driver, pool, d) if t.source)
+            for d in SLICE.spec.devices
+        ]
 
     assert keys(DRIVER, "n1") == ["a", "ab"]
     assert keys("other.example.com", "n1") == ["", "b"]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from taintwise_server.common.time_slices import share_loop
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.tracked_group import Member, TrackedGroup
-from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.states import NodeState, unfit_as_model
@@ -65,8 +64,9 @@ def _count_devices(inventory: Inventory, rules: RuleSet) -> _NodeDevices:
     counted = _NodeDevices(inventory, rules, Counter(), Counter())
     for spec in (slice_.spec for slice_ in inventory.slices):
         for device in spec.devices:
-            ruled = rules.taints_for(spec.driver, spec.pool.name, device)
-            keys = {t.key for t in (*device.taints, *ruled) if t.effect in (NO_SCHEDULE, NO_EXECUTE)}
+            keys = {
+                t.taint.key for t in rules.taints_on(spec.driver, spec.pool.name, device) if t.taint.blocks
+            }
             counted.devices[spec.driver, bool(keys)] += 1
             for key in keys:
                 counted.taints[key] += 1

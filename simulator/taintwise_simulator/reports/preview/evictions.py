@@ -121,9 +121,7 @@ class Evictor:
         if published is None and self._reads_slices:
             return
         device = published.device if published else Device(id_.device)
-        yield from ((taint, "") for taint in device.taints)
-        rules = self._cluster.rules.matching(id_.driver, id_.pool, device)
-        yield from ((rule.spec.taint, rule.name) for rule in rules if self._heeds(rule))
-
-    def _heeds(self, rule: DeviceTaintRule) -> bool:
-        return self._reads_slices or rule.spec.device_selector is not None
+        for taint, source, *_ in self._cluster.rules.taints_on(id_.driver, id_.pool, device):
+            rule = self._cluster.snapshot.of(DeviceTaintRule).get(source)
+            if rule is None or self._reads_slices or rule.spec.device_selector is not None:
+                yield taint, source

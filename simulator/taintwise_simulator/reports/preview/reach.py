@@ -29,13 +29,14 @@ def published_devices(cluster: Cluster) -> dict[DeviceId, Published]:
 
 def tainted_devices(rules: RuleSet, devices: Mapping[DeviceId, Published]) -> Iterator[TaintedDevice]:
     for id_, (device, node) in devices.items():
-        for rule in rules.matching(id_.driver, id_.pool, device):
-            yield TaintedDevice(rule.name, *id_, node)
+        for taint in rules.taints_on(id_.driver, id_.pool, device):
+            if taint.source:
+                yield TaintedDevice(taint.source, *id_, node)
 
 
 def new_nodes(cluster: Cluster, rules: RuleSet, previewed: Collection[DeviceTaintRule]) -> Iterator[NewNode]:
     for group_id, template in cluster.templates.items():
         devices = list(template.machine.devices())
-        reached = Counter(rule.name for driver, d in devices for rule in rules.matching(driver, None, d))
+        reached = Counter(t.source for driver, d in devices for t in rules.taints_on(driver, None, d))
         if devices:
             yield from (NewNode(rule.name, group_id, len(devices), reached[rule.name]) for rule in previewed)
