@@ -27,44 +27,48 @@ def priority_of(pod: Pod) -> int:
     return pod.spec.priority or 0
 
 
-def kinds_of(simulation: Simulation, pods: Iterable[Pod]) -> list[PodEquivalenceGroup]:
+def equivalence_groups(simulation: Simulation, pods: Iterable[Pod]) -> list[PodEquivalenceGroup]:
     pod_info = [simulation.prepare(pod) for pod in pods]
     users = Counter(claim.key for each in pod_info for claim in each.wanted)
-    kinds: dict[Hashable, PodEquivalenceGroup] = {}
+    pod_groups: dict[Hashable, PodEquivalenceGroup] = {}
     for pod, pod_class, _, wanted in pod_info:
         cycle_state = simulation.inter_pod.cycle_state_of(pod)
         shared = tuple([claim.key for claim in wanted if users[claim.key] > 1])
         key = (pod_class, cycle_state, shared, priority_of(pod))
-        (kinds.get(key) or kinds.setdefault(key, PodEquivalenceGroup(cycle_state is not None))).pods.append(
-            pod
-        )
-    return list(kinds.values())
+        (
+            pod_groups.get(key) or pod_groups.setdefault(key, PodEquivalenceGroup(cycle_state is not None))
+        ).pods.append(pod)
+    return list(pod_groups.values())
 
 
-def measure(simulation: Simulation, kinds: Sequence[PodEquivalenceGroup], group_ids: Iterable[str]) -> None:
+def measure(
+    simulation: Simulation, pod_groups: Sequence[PodEquivalenceGroup], group_ids: Iterable[str]
+) -> None:
     """Fills in `copies`."""
     for group_id in group_ids:
         with simulation.trial():
             node = simulation.add_node(group_id)
-            for kind in kinds:
-                if copies := simulation.count_copies(kind.pods[0], node, with_inter_pod=False):
-                    kind.copies[group_id] = copies
+            for alike in pod_groups:
+                if copies := simulation.count_copies(alike.pods[0], node, with_inter_pod=False):
+                    alike.copies[group_id] = copies
 
 
-Filling: TypeAlias = dict[PodEquivalenceGroup, int]  # how many pods of each kind one node gets
+Filling: TypeAlias = dict[PodEquivalenceGroup, int]  # how many pods of each one node gets
 _SHORTLIST = 4  # groups that are tried out, from each of two rankings
 
 
 class Estimator:
-    """The first kind that still waits leads: each group that suits it is tried with a node full of pods."""
+    """The first pods that still wait lead: each node group that suits them is tried with a full node."""
 
-    def __init__(self, simulation: Simulation, kinds: Sequence[PodEquivalenceGroup], costs: Costs) -> None:
-        self._simulation, self._kinds, self._costs = simulation, kinds, costs
+    def __init__(
+        self, simulation: Simulation, pod_groups: Sequence[PodEquivalenceGroup], costs: Costs
+    ) -> None:
+        self._simulation, self._pod_groups, self._costs = simulation, pod_groups, costs
         self._packer = Packer(simulation, ())
         self.homes: dict[PodEquivalenceGroup, list[str]] = {
-            kind: [] for kind in kinds
-        }  # of the first pods of each kind
-        self._fillings: dict[str, Filling] = {}  # by group, for the leading kind
+            alike: [] for alike in pod_groups
+        }  # the nodes of the first pods of each
+        self._fillings: dict[str, Filling] = {}  # by group, for the leading pods
         self._covers: dict[tuple[PodEquivalenceGroup, int], Cover | None] = {}
 
     @property
@@ -72,90 +76,92 @@ class Estimator:
         return self._packer.nodes
 
     def run(self, on_step: Callable[[], None]) -> None:
-        kinds = self._kinds
-        while kinds:
+        pod_groups = self._pod_groups
+        while pod_groups:
             before = sum(map(len, self.homes.values()))
-            for kind in kinds:
+            for alike in pod_groups:
                 self._fillings.clear()
-                while self._still_waits(kind) and (group_id := self._best_group(kind)) is not None:
-                    self._buy(kind, group_id)
+                while self._still_waits(alike) and (group_id := self._best_group(alike)) is not None:
+                    self._buy(alike, group_id)
                     on_step()
             # Affinity and spread may allow now what they refused before.
             progress = sum(map(len, self.homes.values())) > before
-            kinds = [kind for kind in kinds if progress and kind.has_cycle_state and self._waiting(kind)]
+            pod_groups = [
+                alike for alike in pod_groups if progress and alike.has_cycle_state and self._waiting(alike)
+            ]
 
-    def _waiting(self, kind: PodEquivalenceGroup) -> int:
-        return len(kind.pods) - len(self.homes[kind])
+    def _waiting(self, alike: PodEquivalenceGroup) -> int:
+        return len(alike.pods) - len(self.homes[alike])
 
-    def _still_waits(self, kind: PodEquivalenceGroup) -> bool:
+    def _still_waits(self, alike: PodEquivalenceGroup) -> bool:
         """Uses up the room on the nodes bought so far."""
-        homes = self.homes[kind]
-        while self._waiting(kind) and (node := self._packer.place(kind.pods[len(homes)])):
+        homes = self.homes[alike]
+        while self._waiting(alike) and (node := self._packer.place(alike.pods[len(homes)])):
             homes.append(node)
-        return self._waiting(kind) > 0
+        return self._waiting(alike) > 0
 
-    def _best_group(self, kind: PodEquivalenceGroup) -> str | None:
-        groups = self._open_groups(kind)
-        costs, waiting = self._costs.among(groups), self._waiting(kind)
-        cover = self._cover(kind, costs)
+    def _best_group(self, alike: PodEquivalenceGroup) -> str | None:
+        groups = self._open_groups(alike)
+        costs, waiting = self._costs.among(groups), self._waiting(alike)
+        cover = self._cover(alike, costs)
         if cover is None:
             return None
 
         def outlay(group_id: str, pods: int) -> float:
-            """For all of the kind's pods, if the next node is this group's and takes so many."""
+            """For all of these pods, if the next node is this group's and takes so many."""
             return costs[group_id] + cover.cost(waiting - pods)
 
         def score(group_id: str) -> tuple[float, int]:
-            filling = self._filling(kind, group_id)
-            riders = sum(
-                pods * self._rate(other, costs) for other, pods in filling.items() if other is not kind
+            filling = self._filling(alike, group_id)
+            others_worth = sum(
+                pods * self._rate(other, costs) for other, pods in filling.items() if other is not alike
             )
-            return round(outlay(group_id, filling[kind]) / (waiting * cover.rate + riders), 12), -filling[
-                kind
-            ]
+            return round(
+                outlay(group_id, filling[alike]) / (waiting * cover.rate + others_worth), 12
+            ), -filling[alike]
 
-        by_outlay = sorted(groups, key=lambda group_id: outlay(group_id, kind.copies[group_id]))
-        by_rate = sorted(groups, key=lambda group_id: costs[group_id] / kind.copies[group_id])
+        by_outlay = sorted(groups, key=lambda group_id: outlay(group_id, alike.copies[group_id]))
+        by_rate = sorted(groups, key=lambda group_id: costs[group_id] / alike.copies[group_id])
         return min(
-            [*self._shortlist(kind, by_outlay), *self._shortlist(kind, by_rate)], key=score, default=None
+            [*self._shortlist(alike, by_outlay), *self._shortlist(alike, by_rate)], key=score, default=None
         )
 
-    def _shortlist(self, kind: PodEquivalenceGroup, ranked: Iterable[str]) -> Iterable[str]:
-        return islice((group_id for group_id in ranked if self._filling(kind, group_id)), _SHORTLIST)
+    def _shortlist(self, alike: PodEquivalenceGroup, ranked: Iterable[str]) -> Iterable[str]:
+        return islice((group_id for group_id in ranked if self._filling(alike, group_id)), _SHORTLIST)
 
-    def _open_groups(self, kind: PodEquivalenceGroup) -> list[str]:
-        return [group_id for group_id in kind.copies if self._simulation.headroom(group_id)]
+    def _open_groups(self, alike: PodEquivalenceGroup) -> list[str]:
+        return [group_id for group_id in alike.copies if self._simulation.headroom(group_id)]
 
-    def _cover(self, kind: PodEquivalenceGroup, costs: Mapping[str, float]) -> Cover | None:
-        key = (kind, id(costs))
+    def _cover(self, alike: PodEquivalenceGroup, costs: Mapping[str, float]) -> Cover | None:
+        key = (alike, id(costs))
         if key not in self._covers:
-            copies = {id_: kind.copies[id_] for id_ in self._open_groups(kind) if id_ in costs}
+            copies = {id_: alike.copies[id_] for id_ in self._open_groups(alike) if id_ in costs}
             self._covers[key] = Cover(copies, costs) if copies else None
         return self._covers[key]
 
-    def _rate(self, kind: PodEquivalenceGroup, costs: Mapping[str, float]) -> float:
-        """What a pod would cost at best on a node bought for its own kind."""
-        cover = self._cover(kind, costs)
+    def _rate(self, alike: PodEquivalenceGroup, costs: Mapping[str, float]) -> float:
+        """What a pod would cost at best on a node bought for its like alone."""
+        cover = self._cover(alike, costs)
         return cover.rate if cover else 0.0
 
     def _filling(self, leader: PodEquivalenceGroup, group_id: str) -> Filling:
-        """Empty if the node takes no pod of the leading kind."""
+        """Empty if the node takes none of the leading pods."""
         known = self._fillings.get(group_id)
-        if known is None or any(pods > self._waiting(kind) for kind, pods in known.items()):
-            others = [kind for kind in self._kinds if kind is not leader and group_id in kind.copies]
+        if known is None or any(pods > self._waiting(alike) for alike, pods in known.items()):
+            others = [alike for alike in self._pod_groups if alike is not leader and group_id in alike.copies]
             with self._simulation.trial():
-                wanted = {kind: self._waiting(kind) for kind in (leader, *others)}
+                wanted = {alike: self._waiting(alike) for alike in (leader, *others)}
                 known = self._fillings[group_id] = self._fill(self._simulation.add_node(group_id), wanted)
         return known
 
     def _fill(self, node: str, wanted: Filling) -> Filling:
         filling: Filling = {}
-        for kind, most in wanted.items():
-            start = len(self.homes[kind])
+        for alike, most in wanted.items():
+            start = len(self.homes[alike])
             for index in range(start, start + most):
-                if not self._simulation.place_if_fits(kind.pods[index], node):
+                if not self._simulation.place_if_fits(alike.pods[index], node):
                     break
-                filling[kind] = index - start + 1
+                filling[alike] = index - start + 1
             if not filling:
                 break
         return filling
@@ -169,8 +175,8 @@ class Estimator:
             del self._fillings[group_id]
             return
         self._packer.nodes.append(node)
-        for kind, pods in filling.items():
-            self.homes[kind] += [node] * pods
+        for alike, pods in filling.items():
+            self.homes[alike] += [node] * pods
         if leader.has_cycle_state:
             self._fillings.clear()
         if not self._simulation.headroom(group_id):
@@ -190,9 +196,9 @@ def buy_nodes(
 ) -> Purchase:
     """Leaves the nodes and their pods in the simulation. `on_step` may raise, to end the work."""
     groups = [id_ for id_ in group_ids if id_ in simulation.cluster.templates and simulation.headroom(id_)]
-    kinds = kinds_of(simulation, pods)
-    measure(simulation, kinds, groups if kinds else ())
-    kinds = [kind for kind in kinds if kind.copies]
+    pod_groups = equivalence_groups(simulation, pods)
+    measure(simulation, pod_groups, groups if pod_groups else ())
+    pod_groups = [alike for alike in pod_groups if alike.copies]
     costs, start = Costs(simulation.cluster), simulation.checkpoint()
 
     def attempt(order: Sequence[PodEquivalenceGroup]) -> Estimator:
@@ -201,7 +207,7 @@ def buy_nodes(
         estimator.run(on_step)
         return estimator
 
-    orders = _orders(kinds, costs.among(groups))
+    orders = _orders(pod_groups, costs.among(groups))
     estimator = attempt(orders[0])
     if len(orders) > 1 and _hit_a_limit(estimator, simulation):
         merits = [_merit(estimator, simulation, groups, costs)]
@@ -209,32 +215,34 @@ def buy_nodes(
         if (best := merits.index(max(merits))) < len(orders) - 1:
             estimator = attempt(orders[best])
     homes = {
-        pod.key: node for kind in kinds for pod, node in zip(kind.pods, estimator.homes[kind], strict=False)
+        pod.key: node
+        for alike in pod_groups
+        for pod, node in zip(alike.pods, estimator.homes[alike], strict=False)
     }
     return Purchase(_by_group(estimator, simulation), homes)
 
 
 def _orders(
-    kinds: list[PodEquivalenceGroup], costs: Mapping[str, float]
+    pod_groups: list[PodEquivalenceGroup], costs: Mapping[str, float]
 ) -> list[tuple[PodEquivalenceGroup, ...]]:
     """Pods with the fewest groups to choose from go first, so that others do not use those up.
 
     Large pods first pack best. When size limits leave pods out, priority counts, and small ones first may
     serve more.
     """
-    size = {kind: min(costs[id_] / copies for id_, copies in kind.copies.items()) for kind in kinds}
+    size = {alike: min(costs[id_] / copies for id_, copies in alike.copies.items()) for alike in pod_groups}
     keys: list[Callable[[PodEquivalenceGroup], tuple[float, ...]]] = [
-        lambda kind: (len(kind.copies), -size[kind]),
-        lambda kind: (-kind.priority, len(kind.copies), -size[kind]),
-        lambda kind: (-kind.priority, len(kind.copies), size[kind]),
-        lambda kind: (-kind.priority, size[kind]),
+        lambda alike: (len(alike.copies), -size[alike]),
+        lambda alike: (-alike.priority, len(alike.copies), -size[alike]),
+        lambda alike: (-alike.priority, len(alike.copies), size[alike]),
+        lambda alike: (-alike.priority, size[alike]),
     ]
-    return list(dict.fromkeys(tuple(sorted(kinds, key=key)) for key in keys))
+    return list(dict.fromkeys(tuple(sorted(pod_groups, key=key)) for key in keys))
 
 
 def _hit_a_limit(estimator: Estimator, simulation: Simulation) -> bool:
-    left_out = [kind for kind, homes in estimator.homes.items() if len(homes) < len(kind.pods)]
-    return any(not simulation.headroom(group_id) for kind in left_out for group_id in kind.copies)
+    left_out = [alike for alike, homes in estimator.homes.items() if len(homes) < len(alike.pods)]
+    return any(not simulation.headroom(group_id) for alike in left_out for group_id in alike.copies)
 
 
 def _merit(
@@ -242,8 +250,8 @@ def _merit(
 ) -> tuple[float, ...]:
     """The pods served at each priority, from the highest down, and then the lower cost."""
     served: Counter[int] = Counter()
-    for kind, homes in estimator.homes.items():
-        served[kind.priority] += len(homes)
+    for alike, homes in estimator.homes.items():
+        served[alike.priority] += len(homes)
     cost = sum(costs.among(groups)[id_] * nodes for id_, nodes in _by_group(estimator, simulation).items())
     return (*(served[priority] for priority in sorted(served, reverse=True)), -cost)
 

@@ -11,7 +11,7 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.scale_up.costs import Costs
-from taintwise_simulator.scale_up.estimator import Purchase, buy_nodes, kinds_of, priority_of
+from taintwise_simulator.scale_up.estimator import Purchase, buy_nodes, equivalence_groups, priority_of
 from taintwise_simulator.scale_up.pending import other_scheduler, unbound_pods, why_ignored
 from taintwise_simulator.scheduling.packer import Packer
 from taintwise_simulator.scheduling.simulation import Simulation
@@ -164,9 +164,9 @@ class OptionJudge:
         if not pods:
             return []
         node, reasons = self._simulation.add_node(group_id, like=like), list[Reason]()
-        for kind in kinds_of(self._simulation, pods):
+        for alike in equivalence_groups(self._simulation, pods):
             self._on_step()
-            reasons += self._simulation.judge(kind.pods[0], node).reasons
+            reasons += self._simulation.judge(alike.pods[0], node).reasons
         return reasons
 
 

@@ -13,7 +13,12 @@ from taintwise_simulator.objects.reasons import Fit, Reason, because, judgement_
 from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.storage import PersistentVolume, PersistentVolumeClaim
 from taintwise_simulator.scale_up.allocation_errors import Aborts
-from taintwise_simulator.scale_up.estimator import PodEquivalenceGroup, buy_nodes, kinds_of, priority_of
+from taintwise_simulator.scale_up.estimator import (
+    PodEquivalenceGroup,
+    buy_nodes,
+    equivalence_groups,
+    priority_of,
+)
 from taintwise_simulator.scale_up.pending import (
     is_marked_unschedulable,
     unbound_pods,
@@ -116,7 +121,7 @@ class _Planner:
 
     def run(self, pods: Sequence[Pod]) -> Plan:
         ranked = sorted(pods, key=lambda pod: -priority_of(pod))
-        self._rule_out(kinds_of(self._simulation, ranked))
+        self._rule_out(equivalence_groups(self._simulation, ranked))
         self._use_existing_nodes(self._open(ranked))
         self._use_upcoming_nodes(self._open(ranked))
         for pod in ranked:
@@ -133,18 +138,18 @@ class _Planner:
     def _settle(self, pods: Iterable[Pod], verdict: Verdict, reasons: tuple[Reason, ...]) -> None:
         self._plans |= {pod.key: PodPlan(pod.key, verdict, reasons) for pod in pods}
 
-    def _rule_out(self, kinds: list[PodEquivalenceGroup]) -> None:
+    def _rule_out(self, pod_groups: list[PodEquivalenceGroup]) -> None:
         """Pods that the scheduler will place nowhere, or may not, whatever room there is."""
         aborts = Aborts(self._simulation, self._existing.nodes)
-        for kind in kinds:
-            pod = kind.pods[0]
+        for alike in pod_groups:
+            pod = alike.pods[0]
             pod_class = self._simulation.prepare(pod).pod_class
             if (obstacles := judgement_of(tuple(pod_class.obstacles))).fit is Fit.DOES_NOT_FIT:
-                self._settle(kind.pods, Verdict.CANNOT_FIT, obstacles.reasons)
+                self._settle(alike.pods, Verdict.CANNOT_FIT, obstacles.reasons)
                 continue
             abort = aborts.first(pod_class)
             if abort and self._fits_somewhere(pod):
-                self._settle(kind.pods, Verdict.UNKNOWN, (abort,))
+                self._settle(alike.pods, Verdict.UNKNOWN, (abort,))
 
     def _fits_somewhere(self, pod: Pod) -> bool:
         return self._existing.refusals(pod) is None or bool(ask_groups(self._simulation, [pod])[0].open_to_it)
@@ -183,9 +188,9 @@ class _Planner:
         return ScaleUp(group_id, nodes, pods, None if price is None else round(price * nodes, 9))
 
     def _explain(self, pods: list[Pod]) -> None:
-        kinds = kinds_of(self._simulation, pods)
-        answers = ask_groups(self._simulation, [kind.pods[0] for kind in kinds])
-        for kind, (from_groups, _) in zip(kinds, answers, strict=True):
-            reasons = (*from_groups, *self._refusals[kind.pods[0].key])
+        pod_groups = equivalence_groups(self._simulation, pods)
+        answers = ask_groups(self._simulation, [alike.pods[0] for alike in pod_groups])
+        for alike, (from_groups, _) in zip(pod_groups, answers, strict=True):
+            reasons = (*from_groups, *self._refusals[alike.pods[0].key])
             is_undecided = any(reason.is_undecided for reason in reasons)
-            self._settle(kind.pods, Verdict.UNKNOWN if is_undecided else Verdict.CANNOT_FIT, reasons)
+            self._settle(alike.pods, Verdict.UNKNOWN if is_undecided else Verdict.CANNOT_FIT, reasons)

@@ -15,11 +15,11 @@ from taintwise_simulator.objects.taint import Toleration
 from taintwise_simulator.objects.workloads import JobSet
 from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.topology.gang import Gang, Owner
+from taintwise_simulator.workloads.jobs import JOB_SET_LABEL
 from taintwise_simulator.workloads.pods import pod_of, renamed
 
 _WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 _POD_SET_LABEL = "kueue.x-k8s.io/podset"
-_JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
 
 
 def release_own_pods(simulation: Simulation, gang: Gang) -> None:
@@ -49,7 +49,7 @@ def _belongs_to(pod: Pod, owner: Owner) -> bool:
     if isinstance(owner, Workload):
         return pod.metadata.annotations.get(_WORKLOAD_ANNOTATION) == owner.name
     if isinstance(owner, JobSet):
-        return pod.metadata.labels.get(_JOB_SET_LABEL) == owner.name
+        return pod.metadata.labels.get(JOB_SET_LABEL) == owner.name
     return _is_controlled_by(pod, owner)
 
 

@@ -1,4 +1,4 @@
-"""Seats crews on the nodes of a simulation, one after another, and adds nodes for them if it may."""
+"""Assigns PodSet groups to the nodes of a simulation, one after another, and adds nodes if it may."""
 
 import math
 from collections import Counter
@@ -28,17 +28,17 @@ class TopologyAssigner:
     """`eligible_groups` are the groups whose new nodes count, and from which more may be bought."""
 
     def __init__(
-        self, simulation: Simulation, flavor_topology: FlavorTopology, eligible_groups: Sequence[str] = ()
+        self, simulation: Simulation, topology: FlavorTopology, eligible_groups: Sequence[str] = ()
     ) -> None:
-        self._simulation, self._flavor_topology, self._eligible_groups = (
+        self._simulation, self._topology, self._eligible_groups = (
             simulation,
-            flavor_topology,
+            topology,
             eligible_groups,
         )
         self._nodes = [
             name
             for name in simulation.node_names()
-            if flavor_topology.counts(simulation.node(name))
+            if topology.counts(simulation.node(name))
             and simulation.new_node_group(name) in (None, *eligible_groups)
         ]
         self.assignments: list[DomainAssignment] = []
@@ -50,7 +50,7 @@ class TopologyAssigner:
 
     def _assign(self, pod_set_group: PodSetGroup) -> Failure | None:
         if refusals := tuple(
-            reason for role in pod_set_group.roles for reason in self._flavor_topology.refusals(role.pod)
+            reason for member in pod_set_group.members for reason in self._topology.refusals(member.pod)
         ):
             return Failure(pod_set_group, build_tree((), pod_set_group.request), refusals)
         leaves = [self._leaf(pod_set_group, name) for name in self._nodes]
@@ -70,9 +70,7 @@ class TopologyAssigner:
 
     def _leaf(self, pod_set_group: PodSetGroup, node: str) -> Leaf:
         simulation, worker = self._simulation, pod_set_group.workers.pod
-        leaf = Leaf(
-            self._flavor_topology.path_of(simulation.node(node)), simulation.count_copies(worker, node)
-        )
+        leaf = Leaf(self._topology.path_of(simulation.node(node)), simulation.count_copies(worker, node))
         if pod_set_group.leader is None:
             return leaf
         with simulation.trial():
@@ -84,7 +82,7 @@ class TopologyAssigner:
         """Nodes were counted one by one, so pods on different nodes may yet get in each other's way."""
         node = assignment.path[-1]
         for index in range(assignment.pods):
-            pod = renamed(assignment.role.pod, f"{assignment.role.pod.name}:{node}:{index}")
+            pod = renamed(assignment.member.pod, f"{assignment.member.pod.name}:{node}:{index}")
             if not self._simulation.place_if_fits(pod, node):
                 doubt = because(Code.NOT_MODELLED, detail="a gang whose pods limit each other across nodes")
                 return (

@@ -1,4 +1,4 @@
-"""Turns seats and failures into the parts of a report."""
+"""Turns assignments and failures into the parts of a report."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,37 +22,35 @@ from taintwise_simulator.topology.request import Mode
 from taintwise_simulator.topology.tree import Domain, Path
 
 
-def domains_of(
-    flavor_topology: FlavorTopology, assignments: Sequence[DomainAssignment]
-) -> tuple[DomainCount, ...]:
-    return flavor_topology.assignment((assignment.path, assignment.pods) for assignment in assignments)
+def domains_of(topology: FlavorTopology, assignments: Sequence[DomainAssignment]) -> tuple[DomainCount, ...]:
+    return topology.assignment((assignment.path, assignment.pods) for assignment in assignments)
 
 
 def pod_sets_of(
-    flavor_topology: FlavorTopology,
+    topology: FlavorTopology,
     pod_set_groups: Sequence[PodSetGroup],
     assignments: Sequence[DomainAssignment],
     later: Sequence[DomainAssignment],
 ) -> Iterator[PodSetPlacement]:
-    """`later` are the seats once new nodes have come, cut off above those nodes' made-up names."""
+    """`later` are the assignments once new nodes have come, cut off above their made-up names."""
     for pod_set_group in pod_set_groups:
         request = pod_set_group.request
-        level = "" if request.mode is Mode.UNCONSTRAINED else flavor_topology.levels[request.level]
-        for role in pod_set_group.roles:
-            own = [assignment for assignment in assignments if assignment.role is role]
+        level = "" if request.mode is Mode.UNCONSTRAINED else topology.levels[request.level]
+        for member in pod_set_group.members:
+            own = [assignment for assignment in assignments if assignment.member is member]
             yield PodSetPlacement(
-                role.pod_set,
-                request.count if role is pod_set_group.workers else 1,
+                member.pod_set,
+                request.count if member is pod_set_group.workers else 1,
                 request.mode,
                 level,
                 _common(
                     [
-                        assignment.path[: len(flavor_topology.levels)]
+                        assignment.path[: len(topology.levels)]
                         for assignment in (*assignments, *later)
-                        if assignment.role is role
+                        if assignment.member is member
                     ]
                 ),
-                domains_of(flavor_topology, own),
+                domains_of(topology, own),
                 tuple(NodeCount(assignment.path[-1], assignment.pods) for assignment in own),
             )
 
@@ -62,7 +60,7 @@ def _common(paths: Sequence[Path]) -> Path:
     return tuple(values[0] for values in takewhile(lambda values: len(set(values)) == 1, by_level))
 
 
-def shortfall_of(flavor_topology: FlavorTopology, failure: Failure) -> Shortfall:
+def shortfall_of(topology: FlavorTopology, failure: Failure) -> Shortfall:
     request, name = failure.pod_set_group.request, failure.pod_set_group.workers.pod_set
 
     def holds(domain: Domain) -> int:
@@ -72,7 +70,7 @@ def shortfall_of(flavor_topology: FlavorTopology, failure: Failure) -> Shortfall
     is_required = request.mode is Mode.REQUIRED
     best = max(failure.tree.at_level(request.level if is_required else -1), key=holds, default=failure.tree)
     where = (
-        f"the roomiest {flavor_topology.levels[request.level]}, {'/'.join(best.path)},"
+        f"the roomiest {topology.levels[request.level]}, {'/'.join(best.path)},"
         if best.path
         else "the flavor"
     )
@@ -96,37 +94,35 @@ def scale_ups_of(simulation: Simulation, assigner: TopologyAssigner) -> Iterator
 
 
 def kueue_answer(
-    flavor_topology: FlavorTopology,
+    topology: FlavorTopology,
     ours: Sequence[DomainAssignment],
     theirs: Sequence[DomainAssignment] | None,
 ) -> KueueAnswer:
     def by_pod_set(assignments: Sequence[DomainAssignment]) -> dict[str, tuple[DomainCount, ...]]:
-        names = {assignment.role.pod_set for assignment in assignments}
+        names = {assignment.member.pod_set for assignment in assignments}
         return {
-            name: domains_of(flavor_topology, [s for s in assignments if s.role.pod_set == name])
+            name: domains_of(topology, [each for each in assignments if each.member.pod_set == name])
             for name in names
         }
 
     differs = by_pod_set(ours) != by_pod_set(theirs or ())
-    return KueueAnswer(theirs is not None, domains_of(flavor_topology, theirs or ()), differs)
+    return KueueAnswer(theirs is not None, domains_of(topology, theirs or ()), differs)
 
 
 def warnings_of(
-    simulation: Simulation, gang: Gang, flavor_topology: FlavorTopology, kueue: KueueAnswer
+    simulation: Simulation, gang: Gang, topology: FlavorTopology, kueue: KueueAnswer
 ) -> Iterator[str]:
     cluster = simulation.cluster
     if kueue.differs:
         blind = "claims, device taints, host ports, volumes or pod affinity"
-        if not flavor_topology.ends_in_hostname:
+        if not topology.ends_in_hostname:
             blind = f"node taints, selectors, fragmentation, {blind}"
         answer = "admit this gang" if kueue.fits else "not admit this gang"
         where = ", ".join(f"{'/'.join(d.values)} ({d.count})" for d in kueue.domains[:3])
         more = f" and {len(kueue.domains) - 3} more" if len(kueue.domains) > 3 else ""
         yield f"Kueue itself would {answer}{where and ' on '}{where}{more}: here it does not see {blind}"
     nodes = cluster.snapshot.of(Node).values()
-    if out := sorted(
-        node.name for node in nodes if flavor_topology.has_flavor(node) and not flavor_topology.counts(node)
-    ):
+    if out := sorted(node.name for node in nodes if topology.has_flavor(node) and not topology.counts(node)):
         names = out[0] if len(out) == 1 else f"{out[0]} and {len(out) - 1} more"
         yield f"left out for being unready, cordoned or without a level's label: node {names}"
     for pod_set in gang.pod_sets:

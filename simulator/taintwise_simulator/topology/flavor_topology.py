@@ -99,22 +99,22 @@ def _may_select(pod: Pod, labels: dict[str, str]) -> bool:
     return selector_holds and (not terms or any(term_holds))
 
 
-def sites_for(gang: Gang, snapshot: Snapshot, flavor_name: str | None) -> list[FlavorTopology]:
+def topologies_for(gang: Gang, snapshot: Snapshot, flavor_name: str | None) -> list[FlavorTopology]:
     """The named flavor's, or else by name all that can serve the gang's request."""
     flavors = snapshot.of(ResourceFlavor)
     names = [flavor_name] if flavor_name else sorted(n for n, f in flavors.items() if f.spec.topology_name)
-    sites, faults = [], []
+    topologies, faults = [], []
     for name in names:
         try:
-            flavor_topology = _flavor_topology(snapshot, name)
+            topology = _flavor_topology(snapshot, name)
             for grouped in gang.grouped_pod_sets:
-                flavor_topology.request_of(grouped)
-            sites.append(flavor_topology)
+                topology.request_of(grouped)
+            topologies.append(topology)
         except PlacementError as error:
             faults.append(f"ResourceFlavor {name}: {error}")
-    if not sites:
+    if not topologies:
         raise PlacementError("; ".join(faults) or "there is no ResourceFlavor with a topologyName")
-    return sites
+    return topologies
 
 
 def _flavor_topology(snapshot: Snapshot, flavor_name: str) -> FlavorTopology:
@@ -133,25 +133,25 @@ def _flavor_topology(snapshot: Snapshot, flavor_name: str) -> FlavorTopology:
     return FlavorTopology(flavor, levels)
 
 
-def sort_groups(cluster: Cluster, flavor_topology: FlavorTopology) -> tuple[list[str], list[Reason]]:
-    """Of the groups whose new nodes have the flavor: those that can, and why the others cannot."""
+def eligible_node_groups(cluster: Cluster, topology: FlavorTopology) -> tuple[list[str], list[Reason]]:
+    """Of the groups whose new nodes have the flavor: those with a known domain, and why others have none."""
     able, reasons = [], []
     for group_id, template in sorted(cluster.templates.items()):
-        if flavor_topology.has_flavor(template.machine.node):
-            if doubt := next(_doubts(cluster, flavor_topology, template), None):
+        if topology.has_flavor(template.machine.node):
+            if doubt := next(_doubts(cluster, topology, template), None):
                 reasons.append(doubt.in_group(group_id))
             else:
                 able.append(group_id)
     return able, reasons
 
 
-def _doubts(cluster: Cluster, flavor_topology: FlavorTopology, template: Template) -> Iterator[Reason]:
+def _doubts(cluster: Cluster, topology: FlavorTopology, template: Template) -> Iterator[Reason]:
     model, nodes = template.machine.node, cluster.snapshot.of(Node)
     # A learned template has the labels of one node, which say nothing if the group spans several domains.
     siblings = (
         [nodes[name] for name in cluster.groups[template.group_id].nodes] if template.learned_from else []
     )
-    for level in flavor_topology.levels:
+    for level in topology.levels:
         value = model.labels.get(level)
         if value is None:
             yield Reason(Code.TOPOLOGY_LABEL, f"a new node lacks the label {level}", subject=level)

@@ -10,9 +10,10 @@ from taintwise_simulator.objects.kueue import PodSet, TopologyRequest, Workload
 from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.objects.workloads import Job, JobSet
 from taintwise_simulator.topology.request import PlacementError, topology_request
+from taintwise_simulator.workloads.adapters import pods_of
+from taintwise_simulator.workloads.pod_sets import MOST_PODS
 
 Owner: TypeAlias = Job | JobSet | Workload
-_MOST_PODS = 150_000  # that Kubernetes supports in one cluster
 _MODELS: tuple[type[Owner], ...] = (Job, JobSet, Workload)
 
 
@@ -37,7 +38,7 @@ class Gang:
 
 def find_gang(snapshot: Snapshot, kind: str, name: str, namespace: str | None) -> Gang:
     owner = _find_owner(snapshot, _model_named(kind), name, namespace)
-    pod_sets = _pod_sets(owner)
+    pod_sets = tuple(each.pod_set for each in pods_of(owner).pod_sets)
     try:
         return Gang(owner, pod_sets, tuple(_grouped_pod_sets(pod_sets)))
     except PlacementError as error:
@@ -69,17 +70,6 @@ def _find_owner(snapshot: Snapshot, model: type[Owner], name: str, namespace: st
     return named.popitem()[1]
 
 
-def _pod_sets(owner: Owner) -> tuple[PodSet, ...]:
-    if isinstance(owner, Job):
-        return (PodSet("main", owner.spec.pods_at_once, owner.spec.template),)
-    if isinstance(owner, JobSet):
-        return tuple(
-            PodSet(job.name, job.replicas * job.template.spec.pods_at_once, job.template.spec.template)
-            for job in owner.spec.replicated_jobs
-        )
-    return owner.spec.pod_sets
-
-
 def _grouped_pod_sets(pod_sets: Sequence[PodSet]) -> Iterator[GroupedPodSets]:
     if not pod_sets:
         raise PlacementError("it has no PodSet")
@@ -97,8 +87,8 @@ def _grouped_pod_sets(pod_sets: Sequence[PodSet]) -> Iterator[GroupedPodSets]:
 
 def _alone(pod_set: PodSet) -> GroupedPodSets:
     try:
-        if not 0 <= pod_set.count <= _MOST_PODS:
-            raise PlacementError(f"its count is {pod_set.count}; write 0 to {_MOST_PODS}")
+        if not 0 <= pod_set.count <= MOST_PODS:
+            raise PlacementError(f"its count is {pod_set.count}; write 0 to {MOST_PODS}")
         return GroupedPodSets(topology_request(pod_set), pod_set)
     except PlacementError as error:
         raise PlacementError(f"PodSet {pod_set.name}: {error}") from None

@@ -16,12 +16,12 @@ from taintwise_simulator.topology.tree import Leaf, Path, build_tree
 
 
 def kueue_assignments(
-    simulation: Simulation, flavor_topology: FlavorTopology, pod_set_groups: Sequence[PodSetGroup]
+    simulation: Simulation, topology: FlavorTopology, pod_set_groups: Sequence[PodSetGroup]
 ) -> list[DomainAssignment] | None:
     """None if Kueue would not admit the gang."""
     members: dict[Path, list[Node]] = defaultdict(list)
-    for node in filter(flavor_topology.counts, map(simulation.node, simulation.node_names())):
-        members[flavor_topology.domain_of(node)].append(node)
+    for node in filter(topology.counts, map(simulation.node, simulation.node_names())):
+        members[topology.domain_of(node)].append(node)
     free = {path: total(_free(simulation, node) for node in nodes) for path, nodes in members.items()}
     assignments: list[DomainAssignment] = []
     for pod_set_group in pod_set_groups:
@@ -29,16 +29,16 @@ def kueue_assignments(
         room = {
             p: free[p]
             for p, nodes in members.items()
-            if not flavor_topology.ends_in_hostname or _takes(nodes[0], pod)
+            if not topology.ends_in_hostname or _takes(nodes[0], pod)
         }
         shares = assign(
             build_tree(_leaves(room, pod_set_group), pod_set_group.request), pod_set_group.request
         )
-        if shares is None or any(any(flavor_topology.refusals(role.pod)) for role in pod_set_group.roles):
+        if shares is None or any(any(topology.refusals(member.pod)) for member in pod_set_group.members):
             return None
         for assignment in pod_set_group.assignments(shares):
             free[assignment.path] = _minus(
-                free[assignment.path], effective_requests(assignment.role.pod), assignment.pods
+                free[assignment.path], effective_requests(assignment.member.pod), assignment.pods
             )
             assignments.append(assignment)
     return assignments

@@ -11,7 +11,7 @@ from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.topology import describe
 from taintwise_simulator.topology.admitted import release_own_pods, reserve_for_others
 from taintwise_simulator.topology.assigner import TopologyAssigner
-from taintwise_simulator.topology.flavor_topology import FlavorTopology, sites_for, sort_groups
+from taintwise_simulator.topology.flavor_topology import FlavorTopology, eligible_node_groups, topologies_for
 from taintwise_simulator.topology.gang import Gang, find_gang
 from taintwise_simulator.topology.kueue_view import kueue_assignments
 from taintwise_simulator.topology.pod_set_group import DomainAssignment, PodSetGroup, pod_set_groups_of
@@ -23,13 +23,13 @@ def place(
 ) -> Placement:
     """Without a flavor: the first by name that fits, or else the closest. Raises PlacementError."""
     gang = find_gang(cluster.snapshot, kind, name, namespace)
-    sites = sites_for(gang, cluster.snapshot, flavor)
+    topologies = topologies_for(gang, cluster.snapshot, flavor)
     simulation = Simulation(cluster, with_expendable=True)
     release_own_pods(simulation, gang)
     reserve_for_others(simulation, gang)
     answers = []
-    for flavor_topology in sites:
-        answers.append(_place_at(simulation, gang, flavor_topology))
+    for topology in topologies:
+        answers.append(_place_at(simulation, gang, topology))
         if answers[-1].fits:
             return answers[-1]
     return min(answers, key=_distance_from_fitting)
@@ -48,48 +48,46 @@ class _Remedy(NamedTuple):
     refusals: Sequence[Reason] = ()  # of the groups, if there is no remedy
 
 
-def _place_at(simulation: Simulation, gang: Gang, flavor_topology: FlavorTopology) -> Placement:
-    pod_set_groups = pod_set_groups_of(gang, flavor_topology)
+def _place_at(simulation: Simulation, gang: Gang, topology: FlavorTopology) -> Placement:
+    pod_set_groups = pod_set_groups_of(gang, topology)
     with simulation.trial():
-        assigner = TopologyAssigner(simulation, flavor_topology)
+        assigner = TopologyAssigner(simulation, topology)
         failure = assigner.assign_all(pod_set_groups)
     assignments = () if failure else assigner.assignments
     reasons = failure.reasons if failure else ()
     # Where it may fit already, a purchase would be a guess.
     is_certain = failure is not None and not any(reason.is_undecided for reason in reasons)
-    remedy = _remedy(simulation, flavor_topology, pod_set_groups) if is_certain else _Remedy()
+    remedy = _remedy(simulation, topology, pod_set_groups) if is_certain else _Remedy()
     kueue = describe.kueue_answer(
-        flavor_topology, assignments, kueue_assignments(simulation, flavor_topology, pod_set_groups)
+        topology, assignments, kueue_assignments(simulation, topology, pod_set_groups)
     )
     return Placement(
         kind=gang.kind,
         gang=gang.owner.key,
-        flavor=flavor_topology.flavor.name,
-        topology=flavor_topology.flavor.spec.topology_name or "",
-        levels=flavor_topology.shown(flavor_topology.levels),
+        flavor=topology.flavor.name,
+        topology=topology.flavor.spec.topology_name or "",
+        levels=topology.shown(topology.levels),
         fits=failure is None,
-        domains=describe.domains_of(flavor_topology, assignments),
-        pod_sets=tuple(
-            describe.pod_sets_of(flavor_topology, pod_set_groups, assignments, remedy.assignments)
-        ),
-        shortfall=failure and describe.shortfall_of(flavor_topology, failure),
+        domains=describe.domains_of(topology, assignments),
+        pod_sets=tuple(describe.pod_sets_of(topology, pod_set_groups, assignments, remedy.assignments)),
+        shortfall=failure and describe.shortfall_of(topology, failure),
         reasons=tuple(dict.fromkeys((*reasons, *remedy.refusals))),
         scale_ups=remedy.scale_ups,
         awaited_nodes=remedy.awaited_nodes,
         kueue=kueue,
-        warnings=tuple(describe.warnings_of(simulation, gang, flavor_topology, kueue)),
+        warnings=tuple(describe.warnings_of(simulation, gang, topology, kueue)),
     )
 
 
 def _remedy(
-    simulation: Simulation, flavor_topology: FlavorTopology, pod_set_groups: Sequence[PodSetGroup]
+    simulation: Simulation, topology: FlavorTopology, pod_set_groups: Sequence[PodSetGroup]
 ) -> _Remedy:
-    eligible_groups, doubts = sort_groups(simulation.cluster, flavor_topology)
+    eligible_groups, doubts = eligible_node_groups(simulation.cluster, topology)
     if not eligible_groups:
         return _Remedy(refusals=doubts)
     with simulation.trial():
         ordered = set(simulation.add_upcoming_nodes())
-        assigner = TopologyAssigner(simulation, flavor_topology, eligible_groups)
+        assigner = TopologyAssigner(simulation, topology, eligible_groups)
         if failure := assigner.assign_all(pod_set_groups):
             return _Remedy(refusals=(*doubts, *assigner.group_refusals, *failure.reasons))
     new = ordered | assigner.bought.keys()
@@ -97,7 +95,7 @@ def _remedy(
         tuple(describe.scale_ups_of(simulation, assigner)),
         len(ordered & {assignment.path[-1] for assignment in assigner.assignments}),
         [
-            s._replace(path=tuple(takewhile(lambda value: value not in new, s.path)))
-            for s in assigner.assignments
+            each._replace(path=tuple(takewhile(lambda value: value not in new, each.path)))
+            for each in assigner.assignments
         ],
     )

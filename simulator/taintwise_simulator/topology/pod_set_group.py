@@ -1,4 +1,4 @@
-"""A team as it stands before one site: its request, and a stand-in for the pods of each PodSet."""
+"""PodSets that are placed together in one flavor: their request, and a sample pod of each."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class PodSetPod(NamedTuple):
 
 
 class DomainAssignment(NamedTuple):
-    role: PodSetPod
+    member: PodSetPod
     path: Path
     pods: int
 
@@ -32,7 +32,7 @@ class PodSetGroup(NamedTuple):
     leader: PodSetPod | None
 
     @property
-    def roles(self) -> tuple[PodSetPod, ...]:
+    def members(self) -> tuple[PodSetPod, ...]:
         return (self.leader, self.workers) if self.leader else (self.workers,)
 
     def assignments(self, shares: Sequence[Share]) -> Iterator[DomainAssignment]:
@@ -46,19 +46,17 @@ class PodSetGroup(NamedTuple):
         )
 
 
-def pod_set_groups_of(gang: Gang, flavor_topology: FlavorTopology) -> list[PodSetGroup]:
-    def role(pod_set: PodSet) -> PodSetPod:
+def pod_set_groups_of(gang: Gang, topology: FlavorTopology) -> list[PodSetGroup]:
+    def member(pod_set: PodSet) -> PodSetPod:
         # The colon keeps the name apart from that of any real pod.
-        pod = flavor_topology.admitted(
-            pod_of(pod_set.template, gang.owner, f"{gang.owner.name}:{pod_set.name}")
-        )
+        pod = topology.admitted(pod_of(pod_set.template, gang.owner, f"{gang.owner.name}:{pod_set.name}"))
         return PodSetPod(pod_set.name, replace(pod, spec=replace(pod.spec, topology_spread_constraints=())))
 
     return [
         PodSetGroup(
-            flavor_topology.request_of(grouped),
-            role(grouped.workers),
-            role(grouped.leader) if grouped.leader else None,
+            topology.request_of(grouped),
+            member(grouped.workers),
+            member(grouped.leader) if grouped.leader else None,
         )
         for grouped in gang.grouped_pod_sets
     ]

@@ -1,0 +1,27 @@
+"""Deployments, ReplicaSets, ReplicationControllers and StatefulSets."""
+
+from msgspec.structs import replace
+
+from taintwise_simulator.objects.kueue import PodSet
+from taintwise_simulator.objects.pod import PodTemplate
+from taintwise_simulator.objects.storage import EphemeralSource, Volume
+from taintwise_simulator.objects.workloads import Replicated, StatefulSet, StatefulSetSpec
+from taintwise_simulator.workloads.pod_sets import MAIN, ControllerPodSet, WorkloadPods
+
+
+def replicated_pods(workload: Replicated) -> WorkloadPods:
+    pod_set = PodSet(MAIN, workload.spec.replicas, workload.spec.template)
+    return WorkloadPods((ControllerPodSet(pod_set, workload.name),))
+
+
+def stateful_set_pods(stateful_set: StatefulSet) -> WorkloadPods:
+    pod_set = PodSet(MAIN, stateful_set.spec.replicas, _with_own_volumes(stateful_set.spec))
+    return WorkloadPods((ControllerPodSet(pod_set, stateful_set.name),))
+
+
+def _with_own_volumes(spec: StatefulSetSpec) -> PodTemplate:
+    """Like an ephemeral volume, each is a claim that is made for the pod and is not bound yet."""
+    own = (Volume(claim.name, ephemeral=EphemeralSource()) for claim in spec.volume_claim_templates)
+    return replace(
+        spec.template, spec=replace(spec.template.spec, volumes=(*spec.template.spec.volumes, *own))
+    )
