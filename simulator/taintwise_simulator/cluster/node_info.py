@@ -5,10 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from taintwise_simulator.dra.node_pools import NodeDevicePools
-from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.objects.reasons import Reason, because, spell
 from taintwise_simulator.objects.requests import (
     Amounts,
     Port,
@@ -56,20 +54,6 @@ class NodeUsage(NamedTuple):
             ports.remove(port)
         return NodeUsage(tuple(other for other in self.pods if other is not pod), used, tuple(ports))
 
-    def refusals(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> list[Reason]:
-        reasons = []
-        for name, amount in requests.items():
-            free = allocatable.get(name, 0) - self.used.get(name, 0)
-            if amount > free:
-                needed, available = spell(amount), spell(max(free, 0))
-                reasons.append(
-                    because(Code.INSUFFICIENT_RESOURCE, resource=name, needed=needed, available=available)
-                )
-        for port in ports:
-            if any(port.clashes_with(taken) for taken in self.ports):
-                reasons.append(because(Code.HOST_PORT, subject=f"{port.number}/{port.protocol}"))
-        return reasons
-
     def copies(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> int:
         """How many times these requests fit, given that they fit once."""
         room = (
@@ -79,18 +63,18 @@ class NodeUsage(NamedTuple):
 
 
 class RequestCache:
-    """Weighs pods that are made of the very same parts, as siblings from an API server are, only once."""
+    """Computes requests once per shared pod spec, which siblings from an API server have."""
 
     def __init__(self) -> None:
         # Each entry keeps its pod, and so the ids in its key, alive.
-        self._weighed: dict[Hashable, tuple[Amounts, tuple[Port, ...], Pod]] = {}
+        self._known: dict[Hashable, tuple[Amounts, tuple[Port, ...], Pod]] = {}
 
     def usage_of(self, pods: tuple[Pod, ...]) -> NodeUsage:
-        weights = list(map(self._weigh, pods))
-        ports = tuple([port for _, own, _ in weights for port in own])
-        return NodeUsage(pods, total([requests for requests, _, _ in weights]), ports)
+        entries = list(map(self._requests_of, pods))
+        ports = tuple([port for _, own, _ in entries for port in own])
+        return NodeUsage(pods, total([requests for requests, _, _ in entries]), ports)
 
-    def _weigh(self, pod: Pod) -> tuple[Amounts, tuple[Port, ...], Pod]:
+    def _requests_of(self, pod: Pod) -> tuple[Amounts, tuple[Port, ...], Pod]:
         spec, status = pod.spec, pod.status
         key = (
             id(spec.containers),
@@ -101,9 +85,9 @@ class RequestCache:
             id(status.container_statuses),
             id(status.init_container_statuses),
         )
-        weight = self._weighed.get(key)
-        if weight is None:
-            weight = effective_requests(pod), host_ports(pod), pod
+        entry = self._known.get(key)
+        if entry is None:
+            entry = effective_requests(pod), host_ports(pod), pod
             if not is_resizing(pod):  # or else its conditions count too
-                self._weighed[key] = weight
-        return weight
+                self._known[key] = entry
+        return entry

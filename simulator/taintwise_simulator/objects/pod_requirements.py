@@ -15,7 +15,7 @@ _CORDON = (Taint("node.kubernetes.io/unschedulable", effect=NO_SCHEDULE),)
 
 
 class NodeRestriction(NamedTuple):
-    """A volume or an allocated claim that ties a pod to some nodes."""
+    """A volume or an allocated claim that keeps a pod to some nodes."""
 
     selector: NodeSelector
     refusal: Reason
@@ -33,6 +33,7 @@ class PodRequirements:
         self._affinity = (
             spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
         )
+        self.selects_nodes = bool(self._labels or self._affinity)
         self._taint_refusals: dict[tuple[Taint, ...], list[Reason]] = {}
 
     def selects(self, node: Node) -> bool:
@@ -46,27 +47,33 @@ class PodRequirements:
 
     def refusals(self, node: Node) -> list[Reason]:
         """From the node's cordon, labels and taints."""
-        reasons = []
-        if node.spec.unschedulable and untolerated(_CORDON, self._tolerations):
-            reasons.append(because(Code.CORDONED))
-        if (self._labels or self._affinity) and (refusal := self._label_refusal(node)):
-            reasons.append(refusal)
-        if taints := node.spec.taints:
-            known = self._taint_refusals.get(taints)
-            if known is None:
-                known = list(map(self._taint_refusal, untolerated(taints, self._tolerations)))
-                self._taint_refusals[taints] = known
-            reasons += known
-        return reasons
+        return self.cordon_refusals(node) + self.label_refusals(node) + self.taint_refusals(node)
 
-    def _label_refusal(self, node: Node) -> Reason | None:
+    def cordon_refusals(self, node: Node) -> list[Reason]:
+        return (
+            [because(Code.CORDONED)]
+            if node.spec.unschedulable and untolerated(_CORDON, self._tolerations)
+            else []
+        )
+
+    def label_refusals(self, node: Node) -> list[Reason]:
         labels = node.metadata.labels
         for key, value in self._labels.items():
             if labels.get(key) != value:
-                return because(Code.NODE_SELECTOR, subject=f"{key}={value}")
+                return [because(Code.NODE_SELECTOR, subject=f"{key}={value}")]
         if self._affinity and not self._affinity.matches(node.name, labels):
-            return because(Code.NODE_AFFINITY)
-        return None
+            return [because(Code.NODE_AFFINITY)]
+        return []
+
+    def taint_refusals(self, node: Node) -> list[Reason]:
+        """The list is shared: do not change it."""
+        taints = node.spec.taints
+        known = self._taint_refusals.get(taints)
+        if known is None:
+            known = self._taint_refusals[taints] = list(
+                map(self._taint_refusal, untolerated(taints, self._tolerations))
+            )
+        return known
 
     def _taint_refusal(self, taint: Taint) -> Reason:
         if any(t.operator in ("Gt", "Lt") and t.key == taint.key for t in self._tolerations):

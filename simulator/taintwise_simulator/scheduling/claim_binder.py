@@ -33,9 +33,8 @@ class ClaimBinder:
         self.tracker = ClaimTracker(cluster.snapshot.of(ResourceClaim))
         # Files have no version, and an autoscaler has its cluster's.
         self._allocator = Allocator(cluster.snapshot.server_version or cluster.settings.autoscaler_release)
-        self._latest: dict[
-            str, tuple[PodInfo, list[NodeRestriction | Reason]]
-        ] = {}  # by pod, with its claims' ties
+        # By pod, with the conditions that its claims set.
+        self._latest: dict[str, tuple[PodInfo, list[NodeRestriction | Reason]]] = {}
 
     def prepare(self, pod: Pod, as_copy: bool = False) -> PodInfo:
         """A copy gets claims of its own, where the pod has those."""
@@ -49,7 +48,7 @@ class ClaimBinder:
             self._latest[pod.key] = latest, conditions
         return latest
 
-    def try_out(self, pending: PendingClaims, node_info: NodeInfo) -> Outcome:
+    def try_allocating(self, pending: PendingClaims, node_info: NodeInfo) -> Outcome:
         if not pending.requests:
             return _NOTHING_TO_ALLOCATE
         return self._allocator.allocate(
@@ -60,7 +59,7 @@ class ClaimBinder:
         """Allocates the pod's claims if that can be done, and reserves them for it."""
         pod, pod_class, claims, wanted = pod_info
         _, pending = pod_class.on(node_info.allocatable)
-        outcome = self.try_out(pending, node_info)
+        outcome = self.try_allocating(pending, node_info)
         keys = [claim.key for claim in wanted] + [extended_claim_key(pod)] * (
             len(pending.claims) - len(wanted)
         )
@@ -105,10 +104,8 @@ class ClaimBinder:
 
     def _lacks_extended_claim(self, pod: Pod) -> bool:
         backing, containers = self.pod_classes.backing, (*pod.spec.init_containers, *pod.spec.containers)
-        resolved_requests = any(
-            name in backing for container in containers for name in container.resources.requests
-        )
-        return resolved_requests and not self.tracker.allocation(extended_claim_key(pod))
+        is_backed = any(name in backing for container in containers for name in container.resources.requests)
+        return is_backed and not self.tracker.allocation(extended_claim_key(pod))
 
     def _sort_claims(
         self, pod: Pod, claims: tuple[PodClaim, ...], as_copy: bool

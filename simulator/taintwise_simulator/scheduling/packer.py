@@ -7,7 +7,7 @@ from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Fit, Reason, judgement_of
 from taintwise_simulator.scheduling.claim_binder import PodInfo
-from taintwise_simulator.scheduling.filters.inter_pod import CycleState
+from taintwise_simulator.scheduling.filters.inter_pod_state import CycleState
 from taintwise_simulator.scheduling.pod_class import PodClass
 from taintwise_simulator.scheduling.simulation import Simulation
 
@@ -23,9 +23,9 @@ class RefusalSummary:
         self._answers: dict[tuple[Reason, ...], tuple[str, int]] = {}
 
     def copy(self) -> "RefusalSummary":
-        tally = RefusalSummary()
-        tally._answers.update(self._answers)
-        return tally
+        copied = RefusalSummary()
+        copied._answers.update(self._answers)
+        return copied
 
     def add(self, reasons: Iterable[Reason], node: str, nodes: int = 1) -> None:
         answer = tuple(reasons)
@@ -84,13 +84,13 @@ class Packer:
 
     def place_all(self, pods: Sequence[Pod]) -> dict[str, str]:
         """In order, and again for pods that others have since made room for. Returns nodes by pod key."""
-        homes: dict[str, str] = {}
+        placements: dict[str, str] = {}
         while pods:
             placed = {pod.key: node for pod in pods if (node := self.place(pod))}
-            homes |= placed
+            placements |= placed
             left = [pod for pod in pods if pod.key not in placed] if placed else []
             pods = [pod for pod in left if pod.spec.affinity or pod.spec.topology_spread_constraints]
-        return homes
+        return placements
 
     def refusals(self, pod: Pod) -> tuple[Reason, ...] | None:
         """Each kind of refusal once, with the number of nodes that gave it. None if the pod fits a node."""
@@ -99,18 +99,20 @@ class Packer:
 
     def _queue(self, pod_info: PodInfo) -> "_Queue":
         key = (pod_info.pod_class, self._simulation.inter_pod.cycle_state_of(pod_info.pod))
-        return self._queues.get(key) or self._queues.setdefault(key, _Queue(self._simulation, *key))
+        return self._queues.get(key) or self._queues.setdefault(
+            key, _Queue(self._simulation, pod_info, key[1])
+        )
 
 
 class _Queue:
     """The nodes that alike pods may still fit, in lanes of nodes that share their topology domains."""
 
-    def __init__(self, simulation: Simulation, pod_class: PodClass, cycle_state: CycleState | None) -> None:
-        self._simulation, self._pod_class, self._cycle_state = simulation, pod_class, cycle_state
+    def __init__(self, simulation: Simulation, pod_info: PodInfo, cycle_state: CycleState | None) -> None:
+        self._simulation, self._pod_info, self._cycle_state = simulation, pod_info, cycle_state
         self._lanes: dict[Hashable, deque[str]] = {}
         self._turns: deque[Hashable] = deque()
         self._known_nodes = 0
-        self._tally = RefusalSummary()
+        self._refused = RefusalSummary()
         self._stuck_at: int | None = None  # the number of moves when no lane took the pod
         self._summary: tuple[Reason, ...] | None = None
 
@@ -133,10 +135,10 @@ class _Queue:
 
     def summary(self) -> tuple[Reason, ...]:
         if self._summary is None:
-            tally = self._tally.copy()
+            refused = self._refused.copy()
             for lane in self._lanes.values():
-                tally.add(self._neighbour_refusals(lane[0]), lane[0], len(lane))
-            self._summary = tally.summary()
+                refused.add(self._inter_pod_refusals(lane[0]), lane[0], len(lane))
+            self._summary = refused.summary()
         return self._summary
 
     def _take_in(self, nodes: list[str]) -> None:
@@ -149,9 +151,9 @@ class _Queue:
         keys = self._cycle_state.topology_keys
         for node in map(self._simulation.node, fresh):
             # First, so that other pods are not blamed for a node that the pod could never use.
-            judgement = judgement_of(tuple(self._pod_class.requirements.refusals(node)))
+            judgement = judgement_of(tuple(self._pod_info.pod_class.requirements.refusals(node)))
             if judgement.fit is Fit.DOES_NOT_FIT:
-                self._tally.add(judgement.reasons, node.name)
+                self._refused.add(judgement.reasons, node.name)
             else:
                 self._lane(tuple(map(node.labels.get, keys))).append(node.name)
 
@@ -162,23 +164,16 @@ class _Queue:
         return self._lanes[domains]
 
     def _first_fit(self, lane: deque[str]) -> str | None:
-        refusals = self._neighbour_refusals(lane[0])
+        refusals = self._inter_pod_refusals(lane[0])
         if refusals and refusals[0].code in _LASTING:
-            self._tally.add(refusals, lane[0], len(lane))
+            self._refused.add(refusals, lane[0], len(lane))
             lane.clear()
         while lane and not refusals:
-            reasons = self._simulation.own_refusals(self._pod_class, lane[0])
+            reasons = self._simulation.own_refusals(self._pod_info, lane[0])
             if not reasons:
                 return lane[0]
-            self._tally.add(reasons, lane.popleft())
+            self._refused.add(reasons, lane.popleft())
         return None
 
-    def _neighbour_refusals(self, name: str) -> list[Reason]:
-        if self._cycle_state is None:
-            return []
-        simulation = self._simulation
-        return list(
-            simulation.inter_pod.refusals(
-                self._cycle_state, self._pod_class.requirements, simulation.node(name)
-            )
-        )
+    def _inter_pod_refusals(self, name: str) -> list[Reason]:
+        return self._simulation.inter_pod_refusals(self._pod_info, self._cycle_state, name)

@@ -29,15 +29,17 @@ class PodClass:
         self,
         requirements: PodRequirements,
         conditions: Sequence[NodeRestriction | Reason],
+        volumes: Sequence[NodeRestriction | Reason],
         pending: PendingClaims,
         pod_classes: "PodClasses",
     ) -> None:
         self.requirements, self.pending = requirements, pending
         # A cycle would keep the whole snapshot alive until the next full garbage collection.
         self._pod_classes: PodClasses = weakref.proxy(pod_classes)
-        self.restrictions = [condition for condition in conditions if isinstance(condition, NodeRestriction)]
+        self.claim_restrictions = [each for each in conditions if isinstance(each, NodeRestriction)]
+        self.volume_restrictions = [each for each in volumes if isinstance(each, NodeRestriction)]
         self.obstacles = [
-            *(condition for condition in conditions if isinstance(condition, Reason)),
+            *(each for each in (*conditions, *volumes) if isinstance(each, Reason)),
             *pending.obstacles,
         ]
         self._backed = pod_classes.backed_counts(requirements)
@@ -59,6 +61,10 @@ class PodClass:
     @property
     def may_need_devices(self) -> bool:
         return bool(self.pending.requests or self._backed)
+
+    @property
+    def can_allocate(self) -> bool:
+        return self.may_need_devices and not self.pending.obstacles
 
 
 class PodClasses:
@@ -87,10 +93,10 @@ class PodClasses:
             shape, PodRequirements(pod)
         )
         pending = self.pending_of([(claim.name, claim.devices) for claim in wanted])
-        all_conditions = (*conditions, *volume_conditions(pod, self._snapshot))
-        key = (requirements, pending, all_conditions)
+        volumes = tuple(volume_conditions(pod, self._snapshot))
+        key = (requirements, pending, tuple(conditions), volumes)
         return self._pod_classes.get(key) or self._pod_classes.setdefault(
-            key, PodClass(requirements, all_conditions, pending, self)
+            key, PodClass(requirements, conditions, volumes, pending, self)
         )
 
     def has_plugin(self, allocatable: Amounts, resource: str) -> bool:

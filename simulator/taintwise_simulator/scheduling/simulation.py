@@ -5,22 +5,26 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from taintwise_simulator.cel import selector
 from taintwise_simulator.cel.failure import CelFailure
-from taintwise_simulator.cel.selector import Reads
 from taintwise_simulator.cluster.cluster import Cluster
-from taintwise_simulator.cluster.node_info import NodeInfo, NodeUsage, RequestCache
+from taintwise_simulator.cluster.node_info import NodeInfo, NodeUsage
 from taintwise_simulator.dra.allocator import Outcome
 from taintwise_simulator.dra.pending_claims import PendingClaims
 from taintwise_simulator.dra.pool_index import PoolIndex
 from taintwise_simulator.dra.undo import UndoLog
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.objects.reasons import Judgement, Reason, any_certain, judgement_of
+from taintwise_simulator.objects.reasons import Judgement, Reason, judgement_of
 from taintwise_simulator.objects.requests import Amounts
 from taintwise_simulator.scheduling.claim_binder import ClaimBinder, PodInfo
 from taintwise_simulator.scheduling.existing_pods import ExistingPods
-from taintwise_simulator.scheduling.filters.inter_pod import CycleState, InterPodFilters
+from taintwise_simulator.scheduling.filters.inter_pod_state import CycleState, InterPodState
+from taintwise_simulator.scheduling.filters.registry import INTER_POD, Reads, Stages, run_filters, stages_for
+from taintwise_simulator.scheduling.filters.resources import node_ports, node_resources_fit
+from taintwise_simulator.scheduling.filters.state import FilterState
 from taintwise_simulator.scheduling.filters.topology_counter import Move
+from taintwise_simulator.scheduling.node_usages import NodeUsages
 from taintwise_simulator.scheduling.pod_class import PodClass
 from taintwise_simulator.templates.daemons import as_admitted
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
@@ -30,7 +34,7 @@ from taintwise_simulator.workloads.pods import daemon_pods, renamed
 
 class Checkpoint(NamedTuple):
     changes: int
-    binder: int
+    claims: int
     moves: int
 
 
@@ -38,7 +42,7 @@ class Simulation:
     """Creating one costs nothing: each part is built when it is first needed. It is for one thread.
 
     Nodes go by name, and an unknown name raises KeyError. Pods go by `namespace/name`, so give each pod that
-    you make up a name of its own (see `stand_ins`). A pod's `nodeName` does not limit where it may be put.
+    you make up a name of its own (see `renamed`). A pod's `nodeName` does not limit where it may be put.
 
     At the start each node holds its bound pods and those nominated for it. As in the autoscaler, expendable
     pods take no room unless `with_expendable`; their devices stay taken either way.
@@ -47,15 +51,14 @@ class Simulation:
     def __init__(self, cluster: Cluster, *, with_expendable: bool = False) -> None:
         self.cluster = cluster
         self._existing_pods = ExistingPods(cluster, with_expendable)
-        self.inter_pod = InterPodFilters(cluster.snapshot, self._existing_pods)
+        self.inter_pod = InterPodState(cluster.snapshot, self._existing_pods)
         self._undo = UndoLog()
         self._first_node_infos: dict[str, NodeInfo] = {}
-        self._first_usages: dict[str, NodeUsage] = {}
-        self._request_cache = RequestCache()
+        self._usages = NodeUsages(self._existing_pods, self._undo)
+        self._stages: dict[PodClass, Stages] = {}
         # What has changed. None stands for a removed node, or for a pod on no node.
         self._node_infos: dict[str, NodeInfo | None] = {}
-        self._usages: dict[str, NodeUsage] = {}
-        self._homes: dict[str, str | None] = {}
+        self._placements: dict[str, str | None] = {}
         self._added: dict[str, int] = {}
         self._upcoming: dict[str, tuple[str, ...]] = {}
 
@@ -75,11 +78,11 @@ class Simulation:
 
     def pods_on(self, name: str) -> tuple[Pod, ...]:
         """Those that take room."""
-        return self._usage(self._node_info(name)).pods
+        return self._usages.of(self._node_info(name)).pods
 
     def requested_on(self, name: str) -> Amounts:
         """By those pods together."""
-        return self._usage(self._node_info(name)).used
+        return self._usages.of(self._node_info(name)).used
 
     def headroom(self, group_id: str) -> int:
         """How many more nodes `add_node` may add before the group passes its maximum size."""
@@ -90,13 +93,13 @@ class Simulation:
 
     def judge(self, pod: Pod, node: str) -> Judgement:
         """FITS, DOES_NOT_FIT with every refusal, or UNKNOWN with the causes. Remove a placed pod first."""
-        return judgement_of(tuple(self._refusals(self.prepare(pod), self._node_info(node))))
+        return self._judge(self.prepare(pod), node)
 
     def find_node(self, pod: Pod, among: Iterable[str] | None = None) -> str | None:
-        """The first node that the pod certainly fits. For many pods, `planning.packer` is much faster."""
-        pod_class, cycle_state = self.prepare(pod).pod_class, self.inter_pod.cycle_state_of(pod)
+        """The first node that the pod certainly fits. For many pods, `Packer` is much faster."""
+        pod_info, cycle_state = self.prepare(pod), self.inter_pod.cycle_state_of(pod)
         names = self.node_names() if among is None else among
-        return next((name for name in names if self._fits(pod_class, cycle_state, name)), None)
+        return next((name for name in names if self._fits(pod_info, cycle_state, name)), None)
 
     def count_copies(
         self, pod: Pod, node: str, *, limit: int | None = None, with_inter_pod: bool = True
@@ -108,9 +111,9 @@ class Simulation:
         """
         node_info, pod_info = self._node_info(node), self._binder.prepare(pod, as_copy=True)
         pod_class = pod_info.pod_class
-        if self.own_refusals(pod_class, node):
+        if self.own_refusals(pod_info, node):
             return 0
-        most = self._usage(node_info).copies(
+        most = self._usages.of(node_info).copies(
             node_info.allocatable, pod_class.on(node_info.allocatable)[0], pod_class.requirements.ports
         )
         most = self._binder.copies(pod_info, node_info, most if limit is None else min(most, limit))
@@ -120,31 +123,42 @@ class Simulation:
         """For callers that judge many pods: pods with the same `pod_class` get the same `own_refusals`."""
         return self._binder.prepare(pod)
 
-    def own_refusals(self, pod_class: PodClass, node: str) -> list[Reason]:
-        """Leaves out `inter_pod`, and stops at the first check that certainly refuses."""
-        return self._own_refusals(pod_class, self._node_info(node), every=False)
+    def own_refusals(self, pod_info: PodInfo, node: str, every: bool = False) -> list[Reason]:
+        """Of all but the inter-pod filters. Without `every`, it stops at the first certain refusal."""
+        pod_class = pod_info.pod_class
+        stages = self._stages.get(pod_class) or self._stages.setdefault(
+            pod_class, stages_for(pod_class, Reads.NODE | Reads.USAGE)
+        )
+        return run_filters(stages, self._state, pod_info, self._node_info(node), every)
+
+    def inter_pod_refusals(
+        self, pod_info: PodInfo, cycle_state: CycleState | None, node: str
+    ) -> list[Reason]:
+        if cycle_state is None:
+            return []
+        state = FilterState(*self._state[:-1], cycle_state)
+        return run_filters(INTER_POD, state, pod_info, self._node_info(node))
 
     def fits_but_for_devices(self, pod_class: PodClass, node: str) -> bool:
-        node_info, requirements = self._node_info(node), pod_class.requirements
-        requests, _ = pod_class.on(node_info.allocatable)
+        node_info, pod_info = self._node_info(node), PodInfo(Pod(), pod_class, (), ())
         return not (
-            requirements.refusals(node_info.node)
-            or self._usage(node_info).refusals(node_info.allocatable, requests, requirements.ports)
+            pod_class.requirements.refusals(node_info.node)
+            or run_filters(((node_resources_fit, node_ports),), self._state, pod_info, node_info)
         )
 
     def try_devices(self, pending: PendingClaims, node: str) -> Outcome:
-        return self._binder.try_out(pending, self._node_info(node))
+        return self._binder.try_allocating(pending, self._node_info(node))
 
     def selector_fails(self, pending: PendingClaims, node: str) -> bool:
-        """Whether one of the order's selectors is neither true nor false for a device of the node."""
+        """Whether one of the claims' selectors is neither true nor false for a device of the node."""
         node_pools = self._node_info(node).node_pools
         return any(
             CelFailure in map(type, node_pools.verdicts(resolved.selectors, pending.reads))
             for resolved in pending.resolved_requests
         )
 
-    def device_likeness(self, node: str, reads: Reads) -> Hashable:
-        """Equal for nodes on which `try_devices` answers alike, for orders that read these attributes."""
+    def device_likeness(self, node: str, reads: selector.Reads) -> Hashable:
+        """Equal for nodes on which `try_devices` answers alike, for claims that read these attributes."""
         node_pools = self._node_info(node).node_pools
         return node_pools.likeness(reads), self._binder.tracker.uses(node_pools)
 
@@ -152,8 +166,8 @@ class Simulation:
 
     def place(self, pod: Pod, node: str) -> Judgement:
         """Judges the pod, and puts it on the node only if it fits."""
-        pod_info, node_info = self.prepare(pod), self._node_info(node)
-        judgement = judgement_of(tuple(self._refusals(pod_info, node_info)))
+        pod_info = self.prepare(pod)
+        judgement = self._judge(pod_info, node)
         if judgement.fits:
             self.put(pod_info, node)
         return judgement
@@ -161,7 +175,7 @@ class Simulation:
     def place_if_fits(self, pod: Pod, node: str) -> bool:
         """Like `place`, and faster where the reasons are of no interest."""
         pod_info = self.prepare(pod)
-        if fits := self._fits(pod_info.pod_class, self.inter_pod.cycle_state_of(pod), node):
+        if fits := self._fits(pod_info, self.inter_pod.cycle_state_of(pod), node):
             self.put(pod_info, node)
         return fits
 
@@ -173,21 +187,21 @@ class Simulation:
 
     def remove_pod(self, pod: Pod) -> None:
         """Frees its room, and each claim that no other pod uses, to be allocated afresh when it is placed."""
-        name = self._homes.get(pod.key, pod.spec.node_name or pod.status.nominated_node_name)
+        name = self._placements.get(pod.key, pod.spec.node_name or pod.status.nominated_node_name)
         self._binder.release(pod)
-        self._undo.set(self._homes, pod.key, None)
+        self._undo.set(self._placements, pod.key, None)
         if name and self._has_node(name):
             node_info = self._node_info(name)
-            usage = self._usage(node_info)
+            usage = self._usages.of(node_info)
             for present in [other for other in usage.pods if other.name == pod.name and other.key == pod.key]:
-                self._undo.set(self._usages, name, usage.minus(present))
+                self._usages.set(node_info, usage.minus(present))
                 self.inter_pod.moves.append(Move(present, node_info.node, -1))
 
     def remove_node(self, name: str) -> tuple[Pod, ...]:
         """Removes its pods as well, and returns those that took room."""
         node_info, pods = self._node_info(name), self.pods_on(name)
         for pod in (*pods, *self.cluster.snapshot.pods_by_node.get(name, ())):
-            if self._homes.get(pod.key, name) == name:
+            if self._placements.get(pod.key, name) == name:
                 self.remove_pod(pod)
         self._undo.set(self._node_infos, name, None)
         self.inter_pod.moves.append(Move(None, node_info.node, -1))
@@ -223,7 +237,7 @@ class Simulation:
     def roll_back(self, checkpoint: Checkpoint) -> None:
         """Takes back every change since. Later checkpoints become invalid; this one can be used again."""
         self._undo.roll_back(checkpoint.changes)
-        self._binder.tracker.undo.roll_back(checkpoint.binder)
+        self._binder.tracker.undo.roll_back(checkpoint.claims)
         self.inter_pod.roll_back(checkpoint.moves)
 
     @contextmanager
@@ -235,39 +249,13 @@ class Simulation:
         finally:
             self.roll_back(checkpoint)
 
-    def _fits(self, pod_class: PodClass, cycle_state: CycleState | None, node: str) -> bool:
-        return not self.own_refusals(pod_class, node) and not (
-            cycle_state and any(self.inter_pod.refusals(cycle_state, pod_class.requirements, self.node(node)))
-        )
+    def _fits(self, pod_info: PodInfo, cycle_state: CycleState | None, node: str) -> bool:
+        return not (self.own_refusals(pod_info, node) or self.inter_pod_refusals(pod_info, cycle_state, node))
 
-    def _refusals(self, pod_info: PodInfo, node_info: NodeInfo) -> Iterator[Reason]:
-        yield from self._own_refusals(pod_info.pod_class, node_info, every=True)
-        if cycle_state := self.inter_pod.cycle_state_of(pod_info.pod):
-            yield from self.inter_pod.refusals(cycle_state, pod_info.pod_class.requirements, node_info.node)
-
-    def _own_refusals(self, pod_class: PodClass, node_info: NodeInfo, *, every: bool) -> list[Reason]:
-        """The cheapest first. Devices precede resources, for which every pod on the node must be read."""
-        found, node = [*pod_class.obstacles], node_info.node
-        if every or not found or not any_certain(found):
-            found += pod_class.requirements.refusals(node)
-        if found and not every and any_certain(found):
-            return found
-        if pod_class.restrictions:
-            found += [
-                why
-                for selector, why in pod_class.restrictions
-                if not selector.matches(node_info.name, node.labels)
-            ]
-            if not every and any_certain(found):
-                return found
-        requests, pending = pod_class.on(node_info.allocatable)
-        if not pod_class.pending.obstacles:
-            found += self._binder.try_out(pending, node_info).reasons
-        if found and not every and any_certain(found):
-            return found
-        return found + self._usage(node_info).refusals(
-            node_info.allocatable, requests, pod_class.requirements.ports
-        )
+    def _judge(self, pod_info: PodInfo, node: str) -> Judgement:
+        own = self.own_refusals(pod_info, node, every=True)
+        cycle_state = self.inter_pod.cycle_state_of(pod_info.pod)
+        return judgement_of((*own, *self.inter_pod_refusals(pod_info, cycle_state, node)))
 
     def _copies_allowed_by_affinity(self, pod_info: PodInfo, node_info: NodeInfo, most: int) -> int:
         with self.trial():
@@ -275,27 +263,25 @@ class Simulation:
                 cycle_state = self.inter_pod.cycle_state_of(pod_info.pod)
                 if cycle_state is None:
                     break
-                if any(self.inter_pod.refusals(cycle_state, pod_info.pod_class.requirements, node_info.node)):
+                if self.inter_pod_refusals(pod_info, cycle_state, node_info.name):
                     return count
                 self.inter_pod.moves.append(Move(pod_info.pod, node_info.node, 1))
         return most
 
     def _occupy(self, pod_info: PodInfo, node_info: NodeInfo) -> None:
         pod, requirements = pod_info.pod, pod_info.pod_class.requirements
-        self._undo.set(
-            self._usages,
-            node_info.name,
-            self._usage(node_info).plus(pod, requirements.requests, requirements.ports),
+        self._usages.set(
+            node_info, self._usages.of(node_info).plus(pod, requirements.requests, requirements.ports)
         )
-        self._undo.set(self._homes, pod.key, node_info.name)
+        self._undo.set(self._placements, pod.key, node_info.name)
         self.inter_pod.moves.append(Move(pod, node_info.node, 1))
 
     def _add_copy(self, template: Template, like: Node | None = None) -> str:
         name = f"{template.machine.node.name}-new-{len(self._node_infos)}"
         node = NodeWithSlices(like or template.machine.node).named(name).node
-        node_info = NodeInfo(node, partial(self._catalog.of_new_node, template), template.group_id)
+        node_info = NodeInfo(node, partial(self._pool_index.of_new_node, template), template.group_id)
         self._undo.set(self._node_infos, name, node_info)
-        self._undo.set(self._usages, name, NodeUsage((), {}, ()))
+        self._usages.set(node_info, NodeUsage((), {}, ()))
         self.inter_pod.moves.append(Move(None, node_info.node, 1))
         # The devices that these were seen to hold are tainted in the template.
         holders = {decision.source for decision in template.decisions if decision.cause is Cause.DAEMON_SET}
@@ -329,24 +315,20 @@ class Simulation:
         node_info = self._first_node_infos.get(name)
         if node_info is None:
             node_info = self._first_node_infos[name] = NodeInfo(
-                self.cluster.snapshot.of(Node)[name], self._catalog.of_node
+                self.cluster.snapshot.of(Node)[name], self._pool_index.of_node
             )
         return node_info
 
-    def _usage(self, node_info: NodeInfo) -> NodeUsage:
-        usage = self._usages.get(node_info.name) or self._first_usages.get(node_info.name)
-        if usage is None:
-            usage = self._first_usages[node_info.name] = self._request_cache.usage_of(
-                self._existing_pods.on(node_info.name)
-            )
-        return usage
+    @cached_property
+    def _state(self) -> FilterState:
+        return FilterState(self._usages.of, self._binder, self.inter_pod)
 
     @cached_property
     def _first_names(self) -> list[str]:
         return sorted(self.cluster.snapshot.of(Node))
 
     @cached_property
-    def _catalog(self) -> PoolIndex:
+    def _pool_index(self) -> PoolIndex:
         return PoolIndex(self.cluster.snapshot, self.cluster.rules)
 
     @cached_property

@@ -62,16 +62,16 @@ class DomainCounter(TopologyCounter):
                 return
         value = node.labels.get(self._key)
         if value is not None and self._includes(node):
-            self._tally(value, -1)
+            self._count_domain(value, -1)
             (self.pods if pod else self._nodes)[value] += sign
             self.total += sign if pod else 0
-            self._tally(value, 1)
+            self._count_domain(value, 1)
 
     def fewest(self, min_domains: int) -> int:
         """Pods in the emptiest domain. Missing domains count as empty."""
         return min(self._domains_with) if self._domains_with.total() >= min_domains else 0
 
-    def _tally(self, value: str, sign: int) -> None:
+    def _count_domain(self, value: str, sign: int) -> None:
         if self._nodes[value]:
             _add(self._domains_with, self.pods[value], sign)
 

@@ -13,7 +13,7 @@ from taintwise_simulator.objects.storage import PersistentVolume, PersistentVolu
 
 
 def volume_conditions(pod: Pod, snapshot: Snapshot) -> Iterator[NodeRestriction | Reason]:
-    """The pins of bound volumes, and the reasons of the others."""
+    """The node affinity of bound volumes, and why the others cannot be used."""
     for volume in pod.spec.volumes:
         if volume.persistent_volume_claim or volume.ephemeral:
             source = volume.persistent_volume_claim
