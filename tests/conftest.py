@@ -1,10 +1,34 @@
+import os
+import sys
+
 import pytest
 
+from tests.support import forked
 from tests.support.control_plane import ControlPlane
+from tests.support.programs import ROOT
+from tests.support.shared_plane import SharedPlane
+
+# Without cached bytecode, each worker and each process that a test starts compiles the project again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+forked.enable(ROOT)
+
+
+@pytest.fixture(scope="session")
+def shared_plane(tmp_path_factory):
+    with SharedPlane(lambda: tmp_path_factory.mktemp("control-plane")) as shared:
+        yield shared
 
 
 @pytest.fixture(scope="module")
-def control_plane(tmp_path_factory):
-    """One for each test file, whose tests share its objects."""
-    with ControlPlane(tmp_path_factory.mktemp("control-plane")) as plane:
-        yield plane
+def control_plane(request, shared_plane, tmp_path_factory):
+    """Each file finds it empty, and its tests share its objects.
+
+    A file that sets API_SERVER_FLAGS gets one of its own, with those flags.
+    """
+    if flags := getattr(request.module, "API_SERVER_FLAGS", None):
+        with ControlPlane(tmp_path_factory.mktemp("control-plane"), flags=flags) as plane:
+            yield plane
+    else:
+        yield shared_plane.take()
+        shared_plane.give_back()

@@ -7,11 +7,12 @@ from tests.support import manifests as m
 from tests.support.programs import eventually
 from tests.support.relay import Relay
 
+# With its cache, an API server would not notice a compaction for minutes.
+API_SERVER_FLAGS = ["--watch-cache=false"]
+
 
 @pytest.fixture(scope="module")
 def relay(control_plane):
-    # With its cache, an API server would not notice a compaction for minutes.
-    control_plane.restart_api_server("--watch-cache=false")
     with Relay(control_plane.port) as relay:
         yield relay
 

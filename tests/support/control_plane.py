@@ -4,6 +4,7 @@ import json
 import secrets
 import subprocess
 
+import urllib3
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -35,7 +36,7 @@ def _runtime_config():
 class ControlPlane:
     """Starts etcd and the API server. The scheduler and the controllers start when a test asks for them."""
 
-    def __init__(self, directory, runtime_config=None):
+    def __init__(self, directory, runtime_config=None, flags=()):
         self.directory = directory
         self.port, self.etcd_port = free_port(), free_port()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -44,6 +45,7 @@ class ControlPlane:
         self.token = secrets.token_hex(16)
         self.processes = {}
         self._runtime_config = runtime_config or _runtime_config()
+        self._flags = flags
 
     def __enter__(self):
         try:
@@ -164,6 +166,7 @@ class ControlPlane:
             "--service-account-issuer=https://127.0.0.1",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             *(f"--runtime-config={self._runtime_config}", _feature_gates()),
+            *self._flags,
         )
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
         self.processes["kube-apiserver"].wait_until(self.ca_file.exists, "the API server's certificate")
@@ -172,5 +175,5 @@ class ControlPlane:
     def _is_ready(self):
         try:
             return self.api.send("GET", "/readyz") == b"ok" and self.api.get("Namespace", "default")
-        except (ApiError, OSError):
+        except (ApiError, urllib3.exceptions.HTTPError):
             return False

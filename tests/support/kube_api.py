@@ -2,9 +2,8 @@
 
 import json
 import os
-import ssl
-import urllib.error
-import urllib.request
+
+import urllib3
 
 from tests.support.programs import kubernetes_release
 
@@ -49,20 +48,16 @@ def path_of(kind, name="", namespace="default", api_version=None):
 class KubeApi:
     def __init__(self, url, ca_file, token):
         self.url, self.token = url, token
-        context = ssl.create_default_context(cafile=str(ca_file))
-        self._opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
-        )
+        # It keeps connections open: a handshake costs several times what a request does.
+        self._pool = urllib3.PoolManager(ca_certs=str(ca_file), maxsize=16, retries=False, timeout=60)
 
     def send(self, method, path, body=None, content_type="application/json", accept="application/json"):
         """Bytes in, bytes out."""
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type, "Accept": accept}
-        request = urllib.request.Request(self.url + path, body, headers, method=method)
-        try:
-            with self._opener.open(request, timeout=60) as response:
-                return response.read()
-        except urllib.error.HTTPError as error:
-            raise ApiError(error.code, error.read()) from None
+        response = self._pool.request(method, self.url + path, body=body, headers=headers)
+        if response.status >= 300:
+            raise ApiError(response.status, response.data)
+        return response.data
 
     def request(self, method, path, body=None):
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"

@@ -8,10 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
+
+from tests.support import forked
 
 ROOT = Path(__file__).resolve().parents[2]
 TAINTWISE = str(Path(sys.executable).with_name("taintwise"))
@@ -67,7 +70,7 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def eventually(check, what, timeout=60, interval=0.1):
+def eventually(check, what, timeout=60, interval=0.05):
     """Returns the first true result of `check`."""
     deadline = time.monotonic() + timeout
     while not (result := check()):
@@ -76,28 +79,36 @@ def eventually(check, what, timeout=60, interval=0.1):
     return result
 
 
-def taintwise(*args, stdin=None, env=None):
-    """Runs one `taintwise` command to its end."""
-    return subprocess.run(
-        [TAINTWISE, *map(str, args)],
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=120,
-        env={**os.environ, **(env or {})},
-    )
+def taintwise(*args, stdin=None):
+    """Runs one `taintwise` command to its end, in a process of its own."""
+    command = [TAINTWISE, *map(str, args)]
+    if not forked.enabled:
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+    with tempfile.TemporaryDirectory() as directory:
+        given, out, err = (Path(directory, name) for name in ("in", "out", "err"))
+        given.write_text(stdin or "")
+        status = forked.Forked(command, given, out, err).wait(120)
+        return subprocess.CompletedProcess(command, status, out.read_text(), err.read_text())
 
 
 class Process:
-    """A long-running program that logs to a file, and can be stopped and started again."""
+    """A long-running program that logs to a file, and can be stopped and started again.
 
-    def __init__(self, command, log_path, env=None, cwd=None):
+    `taintwise` is forked. With `fresh` or `env` it gets a new interpreter, as it does for users.
+    """
+
+    def __init__(self, command, log_path, env=None, cwd=None, fresh=False):
         self.command = [str(word) for word in command]
         self.log_path = Path(log_path)
         self._options = {"env": {**os.environ, **(env or {})}, "cwd": cwd}
+        self._forks = forked.enabled and self.command[0] == TAINTWISE and not (fresh or env)
         self._popen = None
 
     def start(self):
+        if self._forks:
+            streams = os.devnull, self.log_path, self.log_path
+            self._popen = forked.Forked(self.command, *streams, cwd=self._options["cwd"])
+            return self
         with self.log_path.open("ab") as log:
             self._popen = subprocess.Popen(
                 self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._options

@@ -53,7 +53,7 @@ class Provider:
 class Server(Provider):
     """`config` is the configuration, and `objects` a cluster for the embedded source."""
 
-    def __init__(self, directory, *flags, config=None, objects=None, env=None, command=TAINTWISE):
+    def __init__(self, directory, *flags, config=None, objects=None, command=TAINTWISE, **options):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.config_path = directory / f"config-{self.port}.json"
@@ -66,7 +66,9 @@ class Server(Provider):
             cluster.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
             flags += ["-f", cluster]
         log = directory / f"taintwise-{self.port}.log"
-        self.process = Process([command, "serve", "--listen", self.address, *flags], log, env, cwd=directory)
+        self.process = Process(
+            [command, "serve", "--listen", self.address, *flags], log, cwd=directory, **options
+        )
         super().__init__(self.address)
 
     def __enter__(self):

@@ -25,7 +25,9 @@ def relay(control_plane):
 @pytest.fixture
 def server(control_plane, relay, tmp_path):
     kubeconfig = control_plane.write_kubeconfig("relayed", {"token": control_plane.token}, relay.url)
-    server = ObservedServer(tmp_path, "--kubeconfig", kubeconfig, "--stale-after=2s", config=CONFIG)
+    server = ObservedServer(
+        tmp_path, "--kubeconfig", kubeconfig, "--stale-after=2s", config=CONFIG, fresh=True
+    )
     yield server
     server.__exit__()
 

@@ -44,7 +44,8 @@ def test_json_is_one_line_that_holds_the_text_unchanged():
 )
 def test_every_line_that_the_server_writes_is_json(tmp_path, level, orders):
     flags = ["--log-format=json", f"--log-level={level}"]
-    with SecuredServer(tmp_path, *flags, config={"nodeGroups": [group()]}, objects=[]) as server:
+    # gRPC's core must load after the flags are read, as it does for users.
+    with SecuredServer(tmp_path, *flags, config={"nodeGroups": [group()]}, objects=[], fresh=True) as server:
         server.call("NodeGroupIncreaseSize", id="gpu", delta=2)
         server.refusal("NodeGroupTargetSize", id=FORGED)
         assert is_listening(server.port)  # a failed handshake, which gRPC's core would report in its own way

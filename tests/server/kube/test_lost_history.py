@@ -6,10 +6,7 @@ import pytest
 
 from tests.support.live import CONFIG_MAPS, Recorder, api_client, config_map, reflecting, until
 
-
-@pytest.fixture(scope="module", autouse=True)
-def no_watch_cache(control_plane):
-    control_plane.restart_api_server("--watch-cache=false")
+API_SERVER_FLAGS = ["--watch-cache=false"]
 
 
 @pytest.fixture(autouse=True)

@@ -3,10 +3,8 @@
 TAINTWISE_SCHEDULER_CASES sets the number of cases, and `-s` prints the tallies.
 """
 
-import http.client
 import os
 import re
-import ssl
 from collections import Counter
 
 import pytest
@@ -17,31 +15,12 @@ from taintwise_simulator.scheduling.simulation import Simulation
 from tests.simulator.scheduling.generator import NAMESPACES, World
 from tests.support.control_plane import ControlPlane
 from tests.support.engine import cluster_of
-from tests.support.kube_api import ApiError, KubeApi
 from tests.support.programs import eventually, kubernetes_release
 
 CASES = int(os.environ.get("TAINTWISE_SCHEDULER_CASES", "80"))
 BATCH = 200  # cases in one control plane
 KINDS = ("Namespace", "Node", "Pod", "DeviceClass", "ResourceSlice", "ResourceClaim", "DeviceTaintRule")
 ADMIN_LABEL = {"resource.kubernetes.io/admin-access": "true"}
-
-
-class KeptAliveApi(KubeApi):
-    """A handshake for each of thousands of objects would take most of the time."""
-
-    def __init__(self, plane):
-        context = ssl.create_default_context(cafile=str(plane.ca_file))
-        self._connection = http.client.HTTPSConnection("127.0.0.1", plane.port, context=context, timeout=60)
-        self.token = plane.token
-
-    def send(self, method, path, body=None, content_type="application/json"):
-        self._connection.request(
-            method, path, body, {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
-        )
-        response = self._connection.getresponse()
-        if response.status >= 300:
-            raise ApiError(response.status, response.read())
-        return response.read()
 
 
 def create_cases(api, seeds):
@@ -87,13 +66,13 @@ def agrees(planned, node, cluster, simulation):
 def test_the_engine_agrees_with_the_scheduler(tmp_path, first):
     seeds = range(first, min(first + BATCH, CASES))
     with ControlPlane(tmp_path) as plane:
-        api = KeptAliveApi(plane)
+        api = plane.api
         create_cases(api, seeds)
         cluster = read_cluster(api)
         plans = {pod.pod: pod for pod in plan(cluster).pods}
         plane.start_scheduler()
         nodes = eventually(
-            lambda: scheduled_nodes(plane.api, plans), "every pod to be tried", 600, interval=2
+            lambda: scheduled_nodes(plane.api, plans), "every pod to be tried", 600, interval=0.5
         )
 
     simulation = Simulation(cluster)

@@ -41,7 +41,7 @@ def test_the_server_refuses_the_densest_requests_within_500_mib(tmp_path):
         of_text(filled('[{"a":[', '{"":{"":{"":{}}}},', "0]}]")),
         field(WHAT_IF, field(1, b"") * (SIZE // 2)),
     ]
-    with Server(tmp_path, objects=[]) as server:
+    with Server(tmp_path, objects=[], fresh=True) as server:
         plan = server.channel.unary_unary("/taintwise.v1.Engine/Plan")
         for request in requests:
             with pytest.raises(grpc.RpcError) as refused:
