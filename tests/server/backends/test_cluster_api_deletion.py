@@ -49,6 +49,12 @@ async def die_at(runtime, ending, change, *, sent):
         await change
 
 
+async def doubt_ends(runtime):
+    """A write that may still land blocks the group until its time is over."""
+    runtime.clock.skip(minutes=5)
+    await until(lambda: not runtime.group_faults, "its time to run out")
+
+
 def outcome(capi):
     capi.reconcile()
     return capi.replicas(), capi.machines(), capi.marked()
@@ -63,6 +69,9 @@ async def test_a_deletion_repeated_after_a_kill_lowers_the_count_once(capi, run,
     async with run() as runtime:
         await die_at(runtime, ending, delete(runtime, "c"), sent=sent)
     async with run() as runtime:
+        if (ending, sent) != ("/scale", True):
+            assert "no known outcome" in await refusal(delete(runtime, "c"))
+            await doubt_ends(runtime)
         await delete(runtime, "c")
         await delete(runtime, "c")
     assert outcome(capi) == (2, ["a", "b"], [])
@@ -74,6 +83,7 @@ async def test_a_mark_left_by_a_kill_does_not_draw_the_next_deletion(capi, run):
         await die_at(runtime, "/scale", delete(runtime, "a"), sent=False)
     async with run() as runtime:
         assert states(runtime, GPU) == ["RUNNING"] * 3
+        await doubt_ends(runtime)
         await delete(runtime, "c")
     assert outcome(capi) == (2, ["a", "b"], [])
 
@@ -127,11 +137,10 @@ async def test_an_unanswered_write_and_its_repetition_take_effect_once(capi, run
         intercept(runtime, "/scale", lose)
         assert "may or may not" in await refusal(change())
         assert capi.marked() == ([] if order else ["b"])
-        if order:
-            assert runtime.scaler.group(GPU).target_size == 3
-            assert "no known outcome" in await refusal(change())
-            runtime.clock.skip(minutes=2)
-            await until(lambda: runtime.scaler.group(GPU).target_size == 2, "its time to run out")
+        assert runtime.scaler.group(GPU).target_size == (3 if order else 2)
+        assert "no known outcome" in await refusal(change())
+        await doubt_ends(runtime)
+        assert runtime.scaler.group(GPU).target_size == 2
         await change()
         with pytest.raises(ClusterError, match="409"):
             await delayed[0]()
@@ -271,6 +280,17 @@ async def test_a_machine_that_only_seems_unregistered_is_kept(capi, api, run, pr
     async with run() as runtime:
         assert runtime.registry.membership.group_of(*ref(runtime, "n"), {}) is None
         assert why in await refusal(runtime.scaler.delete(GPU, [unregistered(provider_id)]))
+    assert (capi.replicas(), capi.marked()) == (1, [])
+
+
+async def test_a_machine_with_no_provider_id_yet_stays_while_the_node_of_its_name_is_busy(capi, api, run):
+    capi.machine(capi.machine_set(capi.scalable(replicas=1), replicas=1), "m", booted=False)
+    api.create(manifests.node("m", providerID="test://zone-a/i-1"))
+    occupy(api, "m")
+    async with run() as runtime:
+        [pending] = runtime.scaler.group(GPU).instances
+        assert "may be Node m" in await refusal(runtime.scaler.delete(GPU, [unregistered(pending.id)]))
+        assert "may be Node m" in await refusal(runtime.scaler.decrease_target(GPU, -1))
     assert (capi.replicas(), capi.marked()) == (1, [])
 
 

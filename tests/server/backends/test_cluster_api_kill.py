@@ -12,7 +12,7 @@ def test_an_order_and_a_deletion_each_happen_once(control_plane, capi, tmp_path)
     config = {"backend": {"kind": "cluster-api"}}
     with Server(tmp_path, "--kubeconfig", control_plane.kubeconfig, config=config) as server:
         unanswered = server.stub.NodeGroupDeleteNodes.future(pb.NodeGroupDeleteNodesRequest(**deletion))
-        eventually(capi.marked, "the mark", interval=0)
+        eventually(lambda: capi.replicas() < 3, "the deletion", interval=0)
         server.restart().call("NodeGroupDeleteNodes", **deletion)
         capi.reconcile()
         assert (capi.replicas(), capi.machines()) == (2, ["a", "c"])

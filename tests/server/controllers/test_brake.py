@@ -7,10 +7,11 @@ import pytest
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_simulator.objects.node import Node
+from tests.server.groups.providers import polled
 from tests.support import manifests
 from tests.support.infrastructure import boot
 from tests.support.live import until
-from tests.support.runtimes import config_of, refusal, reviewed, running
+from tests.support.runtimes import config_of, refusal, reviewed, running, unregistered
 
 SLICES = manifests.group()["resourceSlices"]
 
@@ -42,6 +43,7 @@ async def shown(runtime, upstream):
 
 async def fail(runtime, upstream, instances, error_class=99):
     for instance in instances:
+        instance.status.errorInfo.errorCode = "Failed"
         instance.status.errorInfo.errorMessage = "no image"
         instance.status.errorInfo.instanceErrorClass = error_class
     await shown(runtime, upstream)
@@ -98,10 +100,10 @@ async def test_machines_that_never_register_count_once_they_have_had_their_chanc
     upstream, run, minutes, withdrawn, pause
 ):
     async with run() as runtime:
-        await order(runtime, upstream, 3)
+        ordered = await order(runtime, upstream, 3)
         runtime.clock.skip(minutes=minutes)
         if withdrawn:
-            await runtime.scaler.decrease_target("gpu", -3)
+            await runtime.scaler.delete("gpu", [unregistered(i.id) for i in ordered])
         await shown(runtime, upstream)
         assert pause_left(runtime) == pause
 
@@ -113,6 +115,18 @@ async def test_a_placeholder_that_turns_into_a_machine_is_no_failure(upstream, r
         upstream.instances["gpu"] = [pb.Instance(id=f"test://zone-a/real-{index}") for index in range(3)]
         await shown(runtime, upstream)
         assert pause_left(runtime) is None
+
+
+async def test_an_empty_error_is_no_failure(upstream, run):
+    """The autoscaler's example provider sends one with every healthy instance."""
+    async with run() as runtime:
+        await runtime.scaler.increase("gpu", 3)
+        for instance in upstream.instances["gpu"]:
+            instance.status.errorInfo.SetInParent()
+        await polled(upstream)
+        await runtime.review()
+        assert [instance.error for instance in runtime.scaler.group("gpu").instances] == [None] * 3
+        assert (pause_left(runtime), runtime.cluster().groups["gpu"].upcoming) == (None, 3)
 
 
 async def test_machines_that_could_not_be_had_do_not_count(upstream, run):

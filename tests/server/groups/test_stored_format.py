@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from taintwise_server.config.validation import declared_machine
 from taintwise_server.groups.state.config_map_store import UnusableStateError, from_config_map, to_config_map
-from taintwise_server.groups.state.record import BrakeState, GroupRecord, Resize
+from taintwise_server.groups.state.record import BrakeState, GroupRecord, Outcome, Resize
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.anonymise import anonymise
 from taintwise_simulator.templates.base_template import BaseTemplate, HeldDevice
@@ -73,6 +74,15 @@ def test_we_still_write_everything_that_the_sample_holds():
     state, stored_state = (json.loads(each["data"].pop("state.json")) for each in (ours, sample))
     assert ours == sample
     assert state.items() >= stored_state.items()
+
+
+def test_every_open_resize_is_stored_with_its_outcome_and_its_machines():
+    resizes = tuple(
+        Resize(f"r{size}", size, size - 1, THEN, outcome, (f"cloud://{size}",))
+        for size, outcome in enumerate(Outcome, start=1)
+    )
+    record = replace(RECORD, resizes=resizes)
+    assert from_config_map(to_config_map("a/b", record)) == ("a/b", record)
 
 
 def large_record(nodes):
