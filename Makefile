@@ -10,7 +10,7 @@ demo: $(VENV)/installed
 	@$(BIN)/python examples/demo.py
 
 test: lint tools
-	$(BIN)/pytest -n 3 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

@@ -32,3 +32,9 @@ def control_plane(request, shared_plane, tmp_path_factory):
     else:
         yield shared_plane.take()
         shared_plane.give_back()
+
+
+def pytest_collection_modifyitems(items):
+    """The files with a control plane go first, so that no worker is left alone with one at the end."""
+    slow = {item.path for item in items if "shared_plane" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
