@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.cluster_api import ClusterApi
+from tests.support.relay import Relay
 from tests.support.upstream import Upstream
 
 
@@ -28,3 +29,13 @@ def capi(installed_cluster_api, api):
 def upstream(api):
     with Upstream(api, groups=("gpu", "other")) as provider:
         yield provider
+
+
+@pytest.fixture
+def relay(control_plane):
+    """In front of the API server. Its `kubeconfig` goes through it."""
+    with Relay(control_plane.port) as relay:
+        relay.kubeconfig = control_plane.write_kubeconfig(
+            "relayed", {"token": control_plane.token}, relay.url
+        )
+        yield relay

@@ -1,7 +1,6 @@
 """`taintwise preview` against the real device-taint eviction controller."""
 
 import json
-import time
 
 import pytest
 
@@ -35,9 +34,9 @@ def names(api):
     return {each["metadata"]["name"] for each in api.list("Pod")}
 
 
-def run_by_hand(api, name, device, tolerations):
+def run_by_hand(api, name, device, tolerations, on="a"):
     """Not every scheduler copies tolerations into the allocation, so these get theirs from us."""
-    user, _ = holding(pod(name, nodeName="a"), device)
+    user, _ = holding(pod(name, nodeName=on), device)
     _, claim = holding(api.create(user), device, tolerations=tolerations)
     api.create(claim)
     api.patch("ResourceClaim", name, {"status": claim["status"]}, "status")
@@ -72,6 +71,14 @@ def api(control_plane):
     return api
 
 
+def wait_for_the_controller(api, name):
+    """It sees rules in order. Once a later one has evicted its pod, any eviction that we missed shows."""
+    api.create(node(name), resource_slice(name, gpus(1)))
+    run_by_hand(api, name, "gpu-0", [], on=name)
+    api.create(rule(name, "example.com/sentinel", "NoExecute", pool=name))
+    eventually(lambda: name not in names(api), "the sentinel's eviction")
+
+
 def preview_then_apply(plane, tmp_path, manifest):
     """The previewed delay of each pod, and the pods that are gone when the short delays have passed."""
     path = tmp_path / "rule.json"
@@ -84,7 +91,7 @@ def preview_then_apply(plane, tmp_path, manifest):
     before, soon = names(plane.api), {name for name, seconds in delays.items() if seconds < 60}
     plane.api.create(manifest)
     eventually(lambda: not soon & names(plane.api), "the previewed evictions")
-    time.sleep(1)  # for an eviction that was not previewed
+    wait_for_the_controller(plane.api, f"after-{manifest['metadata']['name']}")
     return delays, before - names(plane.api)
 
 

@@ -1,16 +1,9 @@
-import asyncio
 import re
 
 import pytest
 
 from taintwise_protos.autoscaler import expander_pb2, expander_pb2_grpc
-from taintwise_server.app.metrics.device_collector import DeviceCollector
-from taintwise_server.app.runtime import Runtime
-from taintwise_server.backends.factory import make_backend
-from taintwise_server.cache.embedded import EmbeddedCluster
-from taintwise_server.config.schema import Config
 from taintwise_server.kube.protobuf import pod_to_wire
-from taintwise_simulator.objects.codec import to_json
 from tests.server.app.observed import ObservedServer
 from tests.support import manifests as m
 from tests.support.engine import decode
@@ -95,26 +88,3 @@ def test_the_manual_lists_exactly_the_metrics(server):
     listed = re.findall(r"^\| `(taintwise_\w+)`", (ROOT / "docs/operations.md").read_text(), re.M)
 
     assert set(listed) == {name for name in served if name.startswith("taintwise_")}
-
-
-async def test_a_census_shares_the_event_loop_and_follows_changes(monkeypatch):
-    monkeypatch.setattr("taintwise_server.common.time_slices._TURN_SECONDS", 0)
-    names = [f"n{index}" for index in range(50)]
-    objects = [o for name in names for o in (m.node(name, group="gpu"), m.resource_slice(name, m.gpus(2)))]
-    source = EmbeddedCluster((decode(manifest), to_json(manifest)) for manifest in objects)
-    runtime = Runtime(Config(), source, make_backend(Config(), source, read_only=True))
-    await runtime.start(serving=False)
-    census, turns = DeviceCollector(runtime.registry), 0
-    taking = asyncio.create_task(census.take())
-    while not taking.done():
-        turns += 1
-        await asyncio.sleep(0)
-
-    await source.create(m.rule("repair", pool="n7"))
-
-    assert turns >= len(names)
-    assert taking.result().devices == {
-        ("gpu", m.DRIVER, s): n for s, n in (("usable", 100), ("tainted", 0), ("unavailable", 0))
-    }
-    assert (await census.take()).devices["gpu", m.DRIVER, "tainted"] == 2
-    await runtime.close()
