@@ -19,9 +19,8 @@ class CostBudget:
         self._total = 0
         self.refused: dict[str, CelFailure] = {}  # no more is spent on these, not even an estimate
 
-    def spend(self, expression: str, cost: int, before: int = 0) -> bool:
-        """`before` is the cost of earlier attempts on the same device."""
-        if before + cost <= _ORDINARY_COST:
+    def spend(self, expression: str, cost: int) -> bool:
+        if cost <= _ORDINARY_COST:
             return True
         if self._spent[expression] + cost > _FOR_ONE_SELECTOR or self._total + cost > _FOR_ALL_SELECTORS:
             return False

@@ -9,7 +9,17 @@ from collections.abc import Collection, Mapping
 
 from taintwise_simulator.cel.bounds import ELEMENT_COST, SCALAR, Bound, Measured, either
 from taintwise_simulator.cel.function_costs import RULES, Estimate, any_function
-from taintwise_simulator.cel.syntax import INDEX, MAP, Call, Comprehension, Constant, Expr, Name, walk
+from taintwise_simulator.cel.syntax import (
+    INDEX,
+    MAP,
+    MAP_INSERT,
+    Call,
+    Comprehension,
+    Constant,
+    Expr,
+    Name,
+    walk,
+)
 
 _ESTIMATING_COST = 200  # for each node of the tree
 _CALLBACK_COST = 500
@@ -17,6 +27,8 @@ _CALLBACK_COST_PER_WEIGHT = 2
 # They only look up and compare, and build nothing.
 _PLAIN_FUNCTIONS = frozenset((INDEX, "_&&_", "_||_", "!_", "_==_", "_!=_", "@in", "startsWith", "endsWith"))
 _MOST_TYPE_NODES = 30_000
+ADMISSION_LIMIT = 1_000_000
+_LEAST_TURN_COST = 1
 
 
 class UnsafeArgumentError(Exception):
@@ -53,7 +65,8 @@ class CostEstimator:
         arguments = [bound for _, bound in estimates]
         cost, result = RULES.get(call.function, any_function)(*arguments)
         if call.function in self._callbacks:
-            if any(argument.item and argument.item.holds_optional for argument in arguments):
+            nested = arguments if call.function == MAP_INSERT else [argument.item for argument in arguments]
+            if any(each and each.holds_optional for each in nested):
                 raise UnsafeArgumentError(call.function)
             cost += _CALLBACK_COST + _CALLBACK_COST_PER_WEIGHT * sum(each.weight for each in arguments)
         return 1 + cost + sum(spent for spent, _ in estimates), result
@@ -72,6 +85,17 @@ class CostEstimator:
             cost += turns * (ELEMENT_COST + self._visit(loop.condition, inner)[0] + step_cost + copying)
         result_cost, result = self._visit(loop.result, {**scope, loop.accumulator: final})
         return cost + result_cost, result
+
+
+def least_admission_cost(expr: Expr) -> int:
+    """The API server's estimate is no lower. This counts only the turns of loops over literal lists."""
+    if isinstance(expr, Call):
+        return max(map(least_admission_cost, expr.arguments), default=0)
+    if not isinstance(expr, Comprehension):
+        return 0
+    turns = expr.over.bound.length if isinstance(expr.over, Constant) and expr.over.bound.is_list else 0
+    outside = max(map(least_admission_cost, (expr.over, expr.result)))
+    return outside + turns * (_LEAST_TURN_COST + least_admission_cost(expr.step))
 
 
 def _loop_variables(loop: Comprehension, over: Bound) -> dict[str, Bound]:

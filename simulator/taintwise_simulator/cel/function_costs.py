@@ -22,7 +22,7 @@ from taintwise_simulator.cel.bounds import (
     either,
     list_of,
 )
-from taintwise_simulator.cel.syntax import INDEX, LIST, MAP
+from taintwise_simulator.cel.syntax import INDEX, LIST, MAP, MAP_INSERT
 
 Estimate: TypeAlias = tuple[int, Bound]
 Rule: TypeAlias = Callable[..., Estimate]
@@ -149,11 +149,47 @@ def _range(count: Bound) -> Estimate:
 def _matches(text: Bound, pattern: Bound) -> Estimate:
     """The library compiles the pattern at every call."""
     known = _texts(pattern)
-    compiling = _COSTLIEST_PATTERN if known is None else max(map(_pattern_cost, known), default=0)
+    compiling = _COSTLIEST_PATTERN if known is None else max(map(pattern_cost, known), default=0)
     return compiling + text.weight * (1 + compiling // (16 * _INSTRUCTION_COST)), SCALAR
 
 
-def _pattern_cost(pattern: str) -> int:
+def _find_all(text: Bound, pattern: Bound, *_: Bound) -> Estimate:
+    """Each search may read on to the end of the text."""
+    cost, pieces = _split(text)
+    compiling = _matches(NOTHING, pattern)[0]
+    return cost + compiling + (_matches(text, pattern)[0] - compiling) * pieces.length, pieces
+
+
+def _index_of(within: Bound, part: Bound = NOTHING, *_: Bound) -> Estimate:
+    cost, result = _search(within, part)
+    # On a list it becomes a loop, which copies its results at each step.
+    return cost + (within.length**2 * ELEMENT_COST // 2 if within.is_list else 0), result
+
+
+def _insert(_: Bound, *entry: Bound) -> Estimate:
+    """What one step of a loop adds to its map."""
+    return _map(*entry) if len(entry) == 2 else (entry[0].weight, entry[0].changed())
+
+
+def _unwrap(items: Bound) -> Estimate:
+    return items.length * ELEMENT_COST, list_of(items.length, _content(items.item or NOTHING)[1])
+
+
+def _parsed(text: Bound, *_: Bound) -> Estimate:
+    return text.length * PARSED_TEXT_FACTOR, Bound((text.length + 16) * PARSED_TEXT_FACTOR)
+
+
+def _part_of_parsed(value: Bound) -> Bound:
+    """Escaping can make it three times as long as the text that was parsed."""
+    return Bound(3 * value.length // PARSED_TEXT_FACTOR + 1)
+
+
+def _query(url: Bound) -> Estimate:
+    text = _part_of_parsed(url)
+    return url.length, Bound(text.length, key=text, item=list_of(text.length, text))
+
+
+def pattern_cost(pattern: str) -> int:
     repeats = [(bool(group), max(int(count), 1)) for group, count in _REPEAT.findall(pattern)]
     of_atoms = [count for is_group, count in repeats if not is_group]
     once = _INSTRUCTION_COST * (24 + len(pattern) + 12 * sum(of_atoms))
@@ -181,17 +217,27 @@ _RULES: dict[str, Any] = {
     "_/_ _%_ -_": lambda a, *_: (0, Bound(magnitude=a.magnitude)),
     "size": lambda value: (value.length // BYTES_PER_UNIT, Bound(magnitude=value.length)),
     "string": lambda value: (value.weight + 8, Bound(max(value.length, 32))),
-    "int uint double bool duration timestamp sum isSorted quantity isQuantity isSemver": _scalar,
+    "int uint double bool duration timestamp sum quantity isQuantity isSemver": _scalar,
     "sign add sub isInteger asInteger asApproximateFloat major minor patch": _scalar,
     "compareTo isGreaterThan isLessThan": _scalar,
-    "semver": lambda text, *_: (text.length, Bound((text.length + 16) * PARSED_TEXT_FACTOR)),
+    "semver ip cidr url isIP isCIDR isURL ip.isCanonical": _parsed,
+    "containsIP containsCIDR": lambda cidr, other: (cidr.weight + _parsed(other)[0], SCALAR),
+    "getScheme getHost getHostname getPort getEscapedPath": lambda url: (url.weight, _part_of_parsed(url)),
+    "getQuery": _query,
+    "format.named": lambda name: (name.weight, _optional(_parsed(name)[1])),
+    "validate": lambda _, text: (_parsed(text)[0], _optional(list_of(1, Bound(64)))),
+    "unwrapOpt optional.unwrap": _unwrap,
+    MAP_INSERT: _insert,
     "bytes charAt lowerAscii upperAscii substring trim reverse slice": _no_larger,
-    "min max": lambda items: (items.weight, items.item or NOTHING),
+    "min max": lambda items: (_sort(items)[0], items.item or NOTHING),
+    "isSorted": lambda items: (_sort(items)[0], SCALAR),
+    "includes": lambda within, value: (_member(value, within)[0] + within.weight, SCALAR),
     "@in": _member,
     "sets.contains sets.intersects sets.equivalent": _pairwise,
     "distinct": lambda items: (_pairwise(items, items)[0], items.changed()),
     "sort @sortByAssociatedKeys": _sort,
-    "contains indexOf lastIndexOf": _search,
+    "contains": _search,
+    "indexOf lastIndexOf": _index_of,
     "replace": _replace,
     "split": _split,
     "join": _join,
@@ -199,5 +245,7 @@ _RULES: dict[str, Any] = {
     "flatten": _flatten,
     "lists.range": _range,
     "matches": _matches,
+    "find": lambda text, pattern: (_find_all(text, pattern)[0], Bound(text.length)),
+    "findAll": _find_all,
 }
 RULES: dict[str, Rule] = {name: rule for names, rule in _RULES.items() for name in names.split()}

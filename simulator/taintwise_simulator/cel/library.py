@@ -1,54 +1,76 @@
-"""The only module that touches the CEL library. Importing it is slow, so others do that on first use."""
+"""Compiles and runs expressions. Importing the CEL library is slow, so others import this on first use.
 
+The library parses and evaluates. In between, checker.py checks the types and rewriting.py fills the gaps.
+"""
+
+import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+from google.protobuf import any_pb2
+from google.protobuf.message import DecodeError
 
-from taintwise_simulator.cel import scalars
 from taintwise_simulator.cel.budget import COST_LIMIT
-from taintwise_simulator.cel.cost import CostEstimator, UnsafeArgumentError
+from taintwise_simulator.cel.checker import Checker, InvalidError, Operation, UnsupportedError
+from taintwise_simulator.cel.cost import (
+    ADMISSION_LIMIT,
+    CostEstimator,
+    UnsafeArgumentError,
+    least_admission_cost,
+)
+from taintwise_simulator.cel.declarations import OVERLOADS, parse_signature
 from taintwise_simulator.cel.failure import TOO_COSTLY, CelFailure, over_cost_limit
-from taintwise_simulator.cel.function_costs import RULES
-from taintwise_simulator.cel.syntax import read_tree
+from taintwise_simulator.cel.function_costs import pattern_cost
+from taintwise_simulator.cel.functions import FUNCTIONS, INTERNAL_FUNCTIONS
+from taintwise_simulator.cel.messages import POOL, SCALAR, Parsed
+from taintwise_simulator.cel.rewriting import rewrite
+from taintwise_simulator.cel.syntax import MAP_INSERT, read_tree
+from taintwise_simulator.cel.types import BOOL, DYN, Type
 
-_TYPES = {
+_EXTENSIONS = """extensions: [{name: strings, version: 2}, {name: bindings}, {name: optional}, {name: lists},
+  {name: sets}, {name: two-var-comprehensions}]"""
+_PLAIN_TYPES = {
     "bool": cel.Type.BOOL,
     "int": cel.Type.INT,
     "double": cel.Type.DOUBLE,
     "string": cel.Type.STRING,
     "dyn": cel.Type.DYN,
     "list": cel.Type.List(cel.Type.DYN),
-    "scalar": cel.Type(scalars.SCALAR),
-    "domains": cel.Type.Map(cel.Type.STRING, cel.Type.Map(cel.Type.STRING, cel.Type.DYN)),
+    "map": cel.Type.Map(cel.Type.DYN, cel.Type.DYN),
 }
-_LIST_FUNCTIONS: dict[str, Callable[..., object]] = {
-    ".isSorted list -> bool": lambda items: items == sorted(items),
-    ".sum list -> dyn": sum,
-    ".min list -> dyn": min,
-    ".max list -> dyn": max,
-    "sets.contains list list -> bool": lambda a, b: all(item in a for item in b),
-    "sets.intersects list list -> bool": lambda a, b: any(item in a for item in b),
-    "sets.equivalent list list -> bool": lambda a, b: all(i in a for i in b) and all(i in b for i in a),
-}
-_FUNCTIONS = scalars.FUNCTIONS | _LIST_FUNCTIONS
-_CALLBACKS = frozenset(signature.split()[0].lstrip(".") for signature in _FUNCTIONS)
-_KNOWN_FUNCTIONS = _CALLBACKS.union(RULES)
-# Kubernetes has these for lists too. Our library has them for strings, and lets nobody add to them.
-_PARTIAL_FUNCTIONS = ("indexOf", "lastIndexOf")
+_CALLBACKS = frozenset(
+    (
+        *(parse_signature(signature)[0] for signature in FUNCTIONS),
+        "sum",
+        "validate",
+        "format.named",
+        MAP_INSERT,
+    )
+)
+_PATTERN_FUNCTIONS = ("matches", "find", "findAll")
+_CONVERSIONS = ("bool", "int", "uint", "double", "duration", "timestamp")
+_PARSER_LIMIT = re.compile(r"recursion|exceed|limit", re.IGNORECASE)
+_TOO_DEEP = CelFailure("it is nested too deeply", certain=False)
 
 
 class Program:
     """A compiled boolean expression."""
 
-    def __init__(self, compiled: Any, estimator: CostEstimator) -> None:
+    def __init__(self, compiled: Any, estimator: CostEstimator, operations: Sequence[Operation]) -> None:
         self._compiled, self._estimator = compiled, estimator
+        self.functions = frozenset(operation.function for operation in operations)
+        # Without its type, a map of domains cannot be told from others, for which a missing key is an error.
+        self._loses_domains = any(
+            operation.function in ("dyn", "_?_:_", "_+_", "or", "orValue", "flatten")
+            and any(map(_holds_domains, operation.types))
+            for operation in operations
+        )
 
     def cost(self, variables: Mapping[str, object]) -> int | CelFailure:
-        """The most that `run` can cost. Never run what this gives a failure for. Names have no dots here."""
+        """The most that `run` can cost. Never run what this gives a failure for."""
         try:
             cost = self._estimator.estimate(variables)
         except UnsafeArgumentError as error:
@@ -67,52 +89,88 @@ class Program:
         if result.type() == cel.Type.BOOL:
             return bool(result.value())
         if result.type() == cel.Type.ERROR:
-            message = _tidy(result.value())
-            return CelFailure(message, certain=not any(name in message for name in _PARTIAL_FUNCTIONS))
+            return CelFailure(_tidy(result.value()), certain=not self._loses_domains)
         return CelFailure(f"the result is of type {result.type().name().lower()}, not bool", certain=True)
 
 
-def compile_program(expression: str, variables: Mapping[str, str]) -> Program | CelFailure:
-    """`variables` gives the name of each one's type."""
-    environment = _environment(tuple(variables.items()))
+def compile_program(expression: str, variable: str, type_: str) -> Program | CelFailure:
+    """`type_` is `device` for a selector, or `dyn`. A failure is certain if Kubernetes refuses it too."""
+    environment = _environment(variable)
     try:
-        parsed = environment.compile(expression, disable_check=True)
-        estimator = CostEstimator(read_tree(parsed.serialize(), _KNOWN_FUNCTIONS), _CALLBACKS)
+        envelope = any_pb2.Any.FromString(environment.compile(expression, disable_check=True).serialize())
+    except (RuntimeError, TypeError) as error:
+        message = _tidy(str(error))
+        is_limit = "Syntax error" not in message and _PARSER_LIMIT.search(message)
+        return CelFailure(message, certain=not is_limit)
+    try:
+        parsed = Parsed.FromString(envelope.value)
+        tree = read_tree(parsed.expr, OVERLOADS)
+        estimator = CostEstimator(tree, _CALLBACKS)
         if not estimator.can_be_checked:
             return over_cost_limit("checking its types")
-        compiled = environment.compile(expression)
-    except (RuntimeError, TypeError) as error:
-        return CelFailure(_tidy(str(error)), certain=False)
-    if compiled.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
-        found = compiled.return_type().name().lower()
-        return CelFailure(f"the result is of type {found}, not bool", certain=False)
-    return Program(compiled, estimator)
+        checker = Checker(mixed_literals=type_ != "device")
+        result, operations = checker.check(parsed.expr, {variable: Type(type_)})
+        if result not in (BOOL, DYN):
+            raise InvalidError(f"the result is of type {result}, not bool")
+        if type_ == "device":
+            _check_literals(operations)
+            if least_admission_cost(tree) > ADMISSION_LIMIT:
+                raise InvalidError("its loops exceed the API server's cost limit")
+        rewrite(operations, _parse)
+        envelope.value = Parsed(expr=parsed.expr).SerializeToString()
+        return Program(environment.deserialize(envelope.SerializeToString()), estimator, operations)
+    except (InvalidError, UnsupportedError) as error:
+        return CelFailure(str(error), certain=isinstance(error, InvalidError))
+    except (DecodeError, RuntimeError):
+        return _TOO_DEEP
+
+
+def _check_literals(operations: Sequence[Operation]) -> None:
+    """Kubernetes compiles patterns and converts texts in advance, where they are literals."""
+    spent = 0
+    for _, function, operands, _, _ in operations:
+        is_pattern = function in _PATTERN_FUNCTIONS
+        if (is_pattern or function in _CONVERSIONS) and operands[is_pattern].constant.HasField("string"):
+            text = operands[is_pattern].constant.string
+            spent += pattern_cost(text) if is_pattern else 0
+            trial = _trial("''.matches(text)" if is_pattern else f"{function}(text)")
+            if spent <= COST_LIMIT and (result := trial.eval(data={"text": text})).type() == cel.Type.ERROR:
+                raise InvalidError(f"{function} cannot take {text!r}: {_tidy(result.value())}")
 
 
 @cache
-def _environment(variables: tuple[tuple[str, str], ...]) -> Any:
+def _trial(expression: str) -> Any:
+    return _environment("text").compile(expression, disable_check=True)
+
+
+def _parse(expression: str) -> Any:
+    return Parsed.FromString(_serialized(expression)).expr
+
+
+def _serialized(expression: str) -> bytes:
+    parsed = _environment("text").compile(expression, disable_check=True)
+    return any_pb2.Any.FromString(parsed.serialize()).value
+
+
+def _holds_domains(type_: Type) -> bool:
+    return any(part.has_default or part.name == "device" for part in type_.walk())
+
+
+@cache
+def _environment(variable: str) -> Any:
+    overloads: dict[str, dict[str, Any]] = defaultdict(dict)
+    for signature, function in (FUNCTIONS | INTERNAL_FUNCTIONS).items():
+        name, (is_member, parameters, result) = parse_signature(signature)
+        *types, returned = [_PLAIN_TYPES.get(each.name) or cel.Type(SCALAR) for each in (*parameters, result)]
+        # Overloads that differ only in the kind of a scalar are one function to the library.
+        key = f"{name} {is_member} {[each.name() for each in types]}"
+        overloads[name][key] = cel.Overload(key, returned, types, is_member=is_member, impl=function)
     return cel.NewEnv(
-        descriptor_pool=scalars.POOL,
-        variables={name: _TYPES[type_] for name, type_ in variables},
-        extensions=[
-            ext_strings.ExtStrings(2),
-            ext_bindings.ExtBindings(),
-            ext_optional.ExtOptional(),
-            ext_lists.ExtLists(),
-        ],
-        functions=_declare(_FUNCTIONS),
+        descriptor_pool=POOL,
+        config=cel.NewEnvConfigFromYaml(_EXTENSIONS),
+        variables={variable: cel.Type.DYN},
+        functions=[cel.FunctionDecl(name, list(members.values())) for name, members in overloads.items()],
     )
-
-
-def _declare(functions: Mapping[str, Callable[..., object]]) -> list[Any]:
-    overloads = defaultdict(list)
-    for signature, function in functions.items():
-        name, *parameters, _, result = signature.split()
-        types = [_TYPES[parameter] for parameter in parameters]
-        overloads[name.lstrip(".")].append(
-            cel.Overload(signature, _TYPES[result], types, is_member=name.startswith("."), impl=function)
-        )
-    return [cel.FunctionDecl(name, members) for name, members in overloads.items()]
 
 
 def _tidy(message: str) -> str:

@@ -10,7 +10,7 @@ class Predicate:
         from taintwise_simulator.cel.library import compile_program
 
         self._variable = variable
-        self._program = compile_program(expression, {variable: "dyn"})
+        self._program = compile_program(expression, variable, "dyn")
 
     @property
     def compile_error(self) -> str | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure, over_cost_limit
+from taintwise_simulator.cel.semver import parse_semver
 from taintwise_simulator.objects.claims import DeviceSelector
 from taintwise_simulator.objects.slices import Device, DeviceAttribute
 
@@ -17,17 +18,10 @@ T = TypeVar("T")
 # The names, without their domains, of attributes and capacities. None stands for all.
 Reads: TypeAlias = frozenset[str] | None
 
-_FIELDS = {
-    "device.driver": "string",
-    "device.attributes": "domains",
-    "device.capacity": "domains",
-    "device.allowMultipleAllocations": "bool",
-}
 _PLAIN_ACCESS = re.compile(
     r"""\bdevice\.(?:driver\b|allowMultipleAllocations\b|(?:attributes|capacity)\[(["'])[\w.-]*\1\]"""
     r"""(?:\.\??(\w+)\b(?!\s*\()|\[\??(["'])(\w+)\3\]))"""
 )
-_MISSING_KEY = re.compile(r'Key not found in map : "(.*)"')
 _REMEMBERED = 50_000
 _LONGEST_MESSAGE = 500  # it can quote a value that the expression has built
 _OVER_BUDGET = over_cost_limit("evaluating this and other costly selectors on every device")
@@ -40,6 +34,8 @@ class Selector:
         self._results: dict[Hashable, bool | CelFailure] = {}
 
     def matches(self, driver: str, device: Device, budget: CostBudget | None = None) -> bool | CelFailure:
+        if problem := malformed_attribute(device):
+            return CelFailure(problem, certain=True)
         attributes, capacity = readable(device.attributes, self.reads), readable(device.capacity, self.reads)
         amounts = tuple((name, amount.value.text) for name, amount in capacity)
         key = (driver, device.allow_multiple_allocations, attributes, amounts)
@@ -59,44 +55,54 @@ class Selector:
     def compile_error(self) -> str | None:
         return self._program.message if isinstance(self._program, CelFailure) else None
 
-    @cached_property
-    def _takes_whole_device(self) -> bool:
-        return re.search(r"\(\s*\w+\s*,\s*device\s*,", self.expression) is not None
+    @property
+    def is_invalid(self) -> bool:
+        """Whether Kubernetes cannot compile it either."""
+        return isinstance(self._program, CelFailure) and self._program.certain
+
+    def calls(self, function: str) -> bool:
+        return not isinstance(self._program, CelFailure) and function in self._program.functions
 
     @cached_property
     def _program(self) -> "Program | CelFailure":
         from taintwise_simulator.cel.library import compile_program
 
-        # Typed fields catch a misspelt one, but only a map can be passed to `cel.bind`.
-        return compile_program(self.expression, {"device": "dyn"} if self._takes_whole_device else _FIELDS)
+        program = compile_program(self.expression, "device", "device")
+        return _shortened(program) if isinstance(program, CelFailure) else program
 
     def _evaluate(self, driver: str, device: Device, budget: CostBudget) -> bool | CelFailure:
         if isinstance(self._program, CelFailure):
             return self._program
-        try:
-            fields = _fields_of(driver, device, self.reads)
-        except ValueError as error:
-            return CelFailure(str(error), certain=True)
-        dotted = {f"device.{name}": value for name, value in fields.items()}
-        added: set[str] = set()
-        spent = 0
-        while True:
-            cost = self._program.cost({"device": fields})
-            if isinstance(cost, CelFailure):
-                return budget.refuse(self.expression, cost)
-            if not budget.spend(self.expression, cost, spent):
-                return budget.refuse(self.expression, _OVER_BUDGET)
-            spent += cost
-            result = self._program.run({"device": fields} if self._takes_whole_device else dotted)
-            if not isinstance(result, CelFailure):
-                return result
-            missing = _MISSING_KEY.fullmatch(result.message)
-            if missing is None or missing[1] in added:
-                return result._replace(message=result.message[:_LONGEST_MESSAGE])
-            # In Kubernetes an unknown domain is an empty map. A key that is missing twice was no domain.
-            added.add(missing[1])
-            fields["attributes"].setdefault(missing[1], {})
-            fields["capacity"].setdefault(missing[1], {})
+        variables = {"device": _fields_of(driver, device, self.reads)}
+        cost = self._program.cost(variables)
+        if isinstance(cost, CelFailure):
+            return budget.refuse(self.expression, cost)
+        if not budget.spend(self.expression, cost):
+            return budget.refuse(self.expression, _OVER_BUDGET)
+        result = self._program.run(variables)
+        return _shortened(result) if isinstance(result, CelFailure) else result
+
+
+def _shortened(failure: CelFailure) -> CelFailure:
+    return failure._replace(message=failure.message[:_LONGEST_MESSAGE])
+
+
+def malformed_attribute(device: Device) -> str | None:
+    """Kubernetes converts every attribute before it runs a selector, so a bad one fails them all."""
+    for name, attribute in device.attributes.items():
+        if not attribute.string and (problem := _problem_of(attribute)):
+            return f"attribute {name} {problem}"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _problem_of(attribute: DeviceAttribute) -> str | None:
+    try:
+        for text in attribute.versions if attribute.version is None else (attribute.version,):
+            parse_semver(text)
+    except ValueError as error:
+        return f"is invalid: {error}"
+    return "has no value" if attribute == DeviceAttribute() else None
 
 
 @lru_cache(maxsize=4096)

@@ -1,12 +1,10 @@
-"""The syntax tree of a parsed expression, which the CEL library gives only as a serialized ParsedExpr."""
+"""A syntax tree reduced to what decides its cost."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from google.protobuf import any_pb2, empty_pb2
-from google.protobuf.unknown_fields import UnknownFieldSet
-
 from taintwise_simulator.cel.bounds import Measured
+from taintwise_simulator.cel.messages import dotted_name, kind_of, operands_of
 
 
 class Constant(NamedTuple):
@@ -40,11 +38,7 @@ class Comprehension(NamedTuple):
 
 Expr: TypeAlias = Constant | Name | Call | Comprehension
 INDEX, LIST, MAP = "_[_]", "[]", "{}"
-
-
-def read_tree(serialized: bytes, functions: frozenset[str]) -> Expr:
-    """`functions` names those with a namespace, such as `sets.contains`, which parse as member calls."""
-    return _expr(_Message(any_pb2.Any.FromString(serialized).value).child(2), functions)
+MAP_INSERT = "cel.@mapInsert"  # the step of transformMap and transformMapEntry
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
@@ -57,62 +51,47 @@ def walk(expr: Expr) -> Iterator[Expr]:
             pending += expr[2:]
 
 
-class _Message:
-    """A message's fields by number, as in cel/expr/syntax.proto."""
+def resolve(call: Any, functions: Collection[str]) -> tuple[str, list[Any], bool]:
+    """The function, its operands, and whether the first is a receiver.
 
-    def __init__(self, data: bytes) -> None:
-        self.fields: dict[int, list[Any]] = {}
-        for field in UnknownFieldSet(empty_pb2.Empty.FromString(data)):  # type: ignore[attr-defined]
-            self.fields.setdefault(field.field_number, []).append(field.data)
-
-    def children(self, number: int) -> list["_Message"]:
-        return [_Message(data) for data in self.fields.get(number, ())]
-
-    def child(self, number: int) -> "_Message":
-        return _Message(self.fields[number][0])
-
-    def text(self, number: int) -> str:
-        return str(self.fields.get(number, [b""])[0], "utf-8")
+    A function with a namespace, such as `sets.contains`, parses as a member call.
+    """
+    is_member = call.HasField("receiver")
+    if is_member and (name := f"{dotted_name(call.receiver)}.{call.function}".lstrip(".")) in functions:
+        return name, list(call.arguments), False
+    return call.function.lstrip("."), operands_of(call), is_member
 
 
-def _expr(message: _Message, functions: frozenset[str]) -> Expr:
-    def parts(parent: _Message, *numbers: int) -> tuple[Expr, ...]:
-        return tuple([_expr(part, functions) for number in numbers for part in parent.children(number)])
+def read_tree(expr: Any, functions: Collection[str]) -> Expr:
+    def read(*parts: Any) -> tuple[Expr, ...]:
+        return tuple([read_tree(part, functions) for part in parts])
 
-    kind = max(message.fields)  # beside the id, which is 2
-    body = message.child(kind)
+    kind, body = kind_of(expr)
     match kind:
-        case 3:
-            return _constant(_value(body))
-        case 4:
-            return Name(body.text(1))
-        case 5:
-            return Call(INDEX, (*parts(body, 1), _constant(body.text(2))))
-        case 6:
-            receiver, function = parts(body, 1), body.text(2).lstrip(".")
-            namespace = receiver[0].name.lstrip(".") if receiver and isinstance(receiver[0], Name) else ""
-            if f"{namespace}.{function}" in functions:
-                receiver, function = (), f"{namespace}.{function}"
-            return Call(function, receiver + parts(body, 3))
-        case 7:
-            items = parts(body, 1)
+        case "constant":
+            return _constant(kind_of(body)[1])
+        case "name":
+            return Name(body.text)
+        case "select":
+            return Call(INDEX, (*read(body.operand), _constant(body.field)))
+        case "call":
+            function, operands, _ = resolve(body, functions)
+            return Call(function, read(*operands))
+        case "list":
+            items = read(*body.items)
             values = [item.bound.samples[0] for item in items if isinstance(item, Constant)]
             return _constant(values) if values and len(values) == len(items) else Call(LIST, items)
-        case 8:
-            pairs = [(parts(entry, 3) or (_constant(None),)) + parts(entry, 4) for entry in body.children(2)]
+        case "struct":
+            pairs = [
+                (*(read(entry.key) if entry.HasField("key") else [_constant(None)]), *read(entry.value))
+                for entry in body.entries
+            ]
             # A message such as google.protobuf.StringValue{value: x} stands for what it wraps.
-            return Call(body.text(1) or MAP, tuple(part for pair in pairs for part in pair))
-    variables = tuple(filter(None, (body.text(1), body.text(8))))
-    return Comprehension(variables, body.text(3), *parts(body, 2, 4, 5, 6, 7))
+            return Call(body.message or MAP, tuple(part for pair in pairs for part in pair))
+    variables = tuple(filter(None, (body.variable, body.second_variable)))
+    parts = read(body.over, body.initial, body.condition, body.step, body.result)
+    return Comprehension(variables, body.accumulator, *parts)
 
 
 def _constant(value: object) -> Constant:
     return Constant(Measured([value]))
-
-
-def _value(body: _Message) -> object:
-    """None for the kinds of constant whose value says nothing about cost."""
-    [(kind, [value])] = body.fields.items()
-    if kind in (3, 4):
-        return min(value, 2**64 - value) if kind == 3 else value  # the magnitude
-    return value.decode() if kind == 6 else value if kind == 7 else None

@@ -59,7 +59,11 @@ TOO_COSTLY = {
     "computed patterns": r"lists.range(100).all(i, !'a'.matches('\\pL{' + string(i) + '}'))",
     "types that double": "[1]" + ".map(x, {x: x})" * 24 + ".size() > 0",
     "iterations": "lists.range(200).all(a, lists.range(200).all(b, true))",
-    "absent domains": "lists.range(5000).all(i, device.attributes[string(i)].size() == 0)",
+    "searches for a pattern": repeated(2, "'aaaaaaaaaa'", "$.replace('', $)", "$.findAll('a*b|a') == []"),
+    "positions in a list": "lists.range(9000).lastIndexOf(1) == 1",
+    "maps built in a loop": "lists.range(900).transformMap(i, v, lists.range(90000)).size() > 0",
+    "escaped paths": repeated(20, "'/ '", "url($ + $).getEscapedPath()", "$ == ''"),
+    "queries": "lists.range(9000).all(i, url('/?' + lists.range(99).map(n, 'a').join('&')).getQuery() != {})",
     "an error that is absorbed": f"{GROWN} == '' || true",
 }
 
@@ -165,13 +169,13 @@ def test_a_predicate_costs_what_it_reads():
 )
 def test_optionals_in_a_list_never_reach_a_function_of_ours(items):
     """The library would crash the process."""
-    failure = Selector(f"sets.contains({items}, {items})").matches("d", device())
+    failure = Selector(f"dyn({items}).sum() == 1").matches("d", device())
 
     assert ("optional values" in failure.message, failure.certain) == (True, False)
 
 
 def test_an_unwrapped_optional_does():
-    assert Selector(f"sets.contains([{OWN}.?uuid.orValue('')], ['a'])").matches("d", device()) is True
+    assert Selector(f"[{OWN}.?n.orValue(1)].sum() == 0").matches("d", device()) is True
 
 
 def test_one_costly_selector_gets_further_with_each_budget_and_leaves_room_for_another():

@@ -57,9 +57,12 @@ def result(outcome):
         ("!isSemver('v1.2') && semver('v01.2', true) == semver('1.2.0')", True),
         (f"{OWN}.fw.isGreaterThan(quantity('1'))", FAILS),
         ("[1, 2].sum() == 3 && [1, 2].isSorted() && [2, 1].min() == 1 && sets.contains([1, 2], [2])", True),
-        (f"{MEMORY} > quantity('1')", UNKNOWN),
-        ("device.drivr == 'd'", UNKNOWN),
-        ("", UNKNOWN),
+        (f"{OWN}.fw == '1.10.0'", FAILS),
+        (f"{OWN}.fw != '1.10.0' && '1.10.0' != {OWN}.fw", True),
+        ("has(device.attributes.other) && device.capacity[?'other'].hasValue()", True),
+        ("device.attributes['other'].size() == 0 && !('other' in device.attributes)", True),
+        ("{'a': device.attributes['d']}['other'].size() == 0", FAILS),
+        ("dyn(device).attributes['other'].size() == 0", UNKNOWN),
         ("lists.range(1000).all(a, lists.range(1000).all(b, true))", UNKNOWN),
     ],
 )
@@ -75,7 +78,7 @@ def test_expressions(expression, expected):
         f"{OWN}['uu' + 'id'] == 'a'",
         f"{OWN} . uuid == 'a'",
         "device.attributes.d.uuid == 'a'",
-        f"{OWN}.exists(name, {OWN}[name] == 'a')",
+        f"{OWN}.exists(name, 'a' == {OWN}[name])",
         f"[{OWN}].all(own, own.uuid == 'a')",
     ],
 )
@@ -83,6 +86,14 @@ def test_a_remembered_result_is_not_given_to_a_device_that_differs(expression):
     selector = Selector(expression)
 
     assert [selector.matches("d", device(uuid)) for uuid in "aba"] == [True, False, True]
+
+
+@pytest.mark.parametrize("bad", [{}, {"version": "580.65"}, {"versions": ["1.0.0", "x"]}])
+def test_a_malformed_attribute_fails_even_a_selector_that_does_not_read_it(bad):
+    selector = Selector("device.driver == 'd'")
+
+    assert selector.matches("d", device()) is True
+    assert result(selector.matches("d", convert({"name": "g", "attributes": {"a": bad}}, Device))) == FAILS
 
 
 def test_threads_may_share_a_selector():
@@ -99,6 +110,13 @@ def test_a_predicate_reports_its_errors_as_data():
     assert "size" in compile_predicate("pod.size > 1", "pod").evaluate({}).message
     assert "Syntax error" in compile_predicate("pod.", "pod").compile_error
     assert "not bool" in compile_predicate("1 + 1", "pod").compile_error
+
+
+def test_a_predicate_may_mix_types_in_a_list():
+    assert (
+        compile_predicate("pod.size in [2, 'two', pod.other]", "pod").evaluate({"size": 2, "other": 1})
+        is True
+    )
 
 
 def test_the_library_is_not_loaded_until_an_expression_needs_it():

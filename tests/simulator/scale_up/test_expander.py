@@ -90,7 +90,9 @@ def test_an_extended_resource_is_judged_on_the_devices_behind_it(rules, best):
 def test_what_is_unknown_is_kept(pods, group):
     options = [option("dear", 1, pods), option("cheap", 1, gpu_pods(8))]
 
-    assert review(options, claim("odd", request("gpu", "isURL('x')")), groups=[CHEAP, group])[0] == [
+    assert review(
+        options, claim("odd", request("gpu", "google.protobuf.BoolValue{value: true}")), groups=[CHEAP, group]
+    )[0] == [
         "dear",
         "cheap",
     ]

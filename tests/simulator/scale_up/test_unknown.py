@@ -5,7 +5,9 @@ from tests.simulator.scale_up.plans import bought, codes, gpu_pods, offer, plann
 from tests.simulator.scheduling.cases import claim, pod_claiming, request
 from tests.support.manifests import DRIVER, gpus, node, resource_slice, rule
 
-ODD_RULE = rule("odd", pool="n", selectors=[{"cel": {"expression": "isURL('x')"}}])
+ODD_RULE = rule(
+    "odd", pool="n", selectors=[{"cel": {"expression": "google.protobuf.BoolValue{value: true}"}}]
+)
 NEEDS_MODEL = [
     claim("c", request("gpu", f"device.attributes['{DRIVER}'].model == 'a100'")),
     pod_claiming("p", "c"),
