@@ -11,10 +11,14 @@ from taintwise_simulator.dra.allocation_state import (
 )
 from taintwise_simulator.dra.candidates import Candidates
 from taintwise_simulator.dra.node_pools import NodeDevicePools
-from taintwise_simulator.dra.pending_claims import MAX_RESULTS, PendingClaims, too_many
+from taintwise_simulator.dra.pending_claims import MAX_RESULTS, PendingClaims, ResolvedRequest, too_many
 from taintwise_simulator.dra.search import Choice, Search, Stopped
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.reasons import Reason, because
+
+_INCLUDES_SINCE = (1, 36)
+_MODES = ("", "ExactCount", "All")
+_LAST_RELEASE_WITH_KNOWN_MODES = (1, 36)
 
 
 class Pick(NamedTuple):
@@ -37,6 +41,7 @@ class Allocator:
     def __init__(self, release: tuple[int, ...]) -> None:
         """`release` is that of Kubernetes."""
         self._fractional_steps = release >= FRACTIONAL_STEPS_SINCE
+        self._release = release[:2]
         self._outcomes: dict[Hashable, Outcome] = {}
 
     def allocate(
@@ -45,8 +50,32 @@ class Allocator:
         key = (pending, node_pools.likeness(pending.reads), uses)
         outcome = self._outcomes.get(key)
         if outcome is None:
-            outcome = self._outcomes[key] = allocate(pending, node_pools, uses, self._fractional_steps)
+            outcome = self._refusal(pending) or allocate(pending, node_pools, uses, self._fractional_steps)
+            self._outcomes[key] = outcome
         return outcome
+
+    def _refusal(self, pending: PendingClaims) -> Outcome | None:
+        """For what this release of Kubernetes does not have."""
+        reasons = [reason for request in pending.resolved_requests for reason in self._unsupported(request)]
+        return Outcome(reasons=(*pending.obstacles, *reasons)) if reasons else None
+
+    def _unsupported(self, request: ResolvedRequest) -> Iterator[Reason]:
+        if self._release < _INCLUDES_SINCE and any(each.calls("includes") for each in request.selectors):
+            yield request.invalid_selector("'includes' needs Kubernetes 1.36")
+        if (mode := request.written.allocation_mode) in _MODES:
+            return
+        if self._release > _LAST_RELEASE_WITH_KNOWN_MODES:
+            yield because(Code.NOT_MODELLED, detail=f"allocationMode {mode}", request=request.name)
+        else:
+            detail = f"has allocationMode {mode}, and Kubernetes knows only ExactCount and All"
+            subject = f"request {request.name}"
+            yield because(
+                Code.UNUSABLE_CLAIM,
+                subject=subject,
+                detail=detail,
+                claim=request.claim_name,
+                request=request.name,
+            )
 
 
 def allocate(

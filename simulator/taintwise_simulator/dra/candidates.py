@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.dra.allocation_state import AllocationState, Share, share_of
@@ -16,13 +17,16 @@ from taintwise_simulator.objects.taint import untolerated
 from taintwise_simulator.taints.rules import SourcedTaint
 from taintwise_simulator.templates.template import HELD_TAINT
 
+# Of one attribute, each with its type. A single value is a set of one, and an absent attribute is empty.
+Values: TypeAlias = frozenset[tuple[str, object]]
+
 
 class Candidate(NamedTuple):
     position: int  # in the supply's items
     pool: int
     device: Device
     share: Share = ()
-    values: tuple[DeviceAttribute | None, ...] = ()  # for each of the request's constraints
+    values: tuple[Values, ...] = ()  # for each of the request's constraints
     trap: Reason | None = None  # ends the search if it gets to this device
 
 
@@ -111,10 +115,8 @@ class Candidates:
         elif held:
             self._losses[_IN_USE] += 1
         elif sourced_taints or resolved.constraints:
-            values = tuple(_value_of(constraint, item) for constraint in resolved.constraints)
-            self.candidates.append(
-                candidate._replace(values=values, trap=self._doubt(sourced_taints, values))
-            )
+            values = tuple(_values_of(constraint, item) for constraint in resolved.constraints)
+            self.candidates.append(candidate._replace(values=values, trap=self._doubt(sourced_taints)))
         else:
             self.candidates.append(candidate)
 
@@ -122,15 +124,11 @@ class Candidates:
         code = Code.SELECTOR_FAILED if failure.certain else Code.SELECTOR_UNSUPPORTED
         return self._reason(code, subject=device.name, detail=failure.message)
 
-    def _doubt(
-        self, sourced_taints: list[SourcedTaint], values: tuple[DeviceAttribute | None, ...]
-    ) -> Reason | None:
+    def _doubt(self, sourced_taints: list[SourcedTaint]) -> Reason | None:
         if sourced_taints:
             return self._reason(
                 Code.RULE_UNSUPPORTED, taint=str(sourced_taints[0].taint), rule=sourced_taints[0].source
             )
-        if any(value and (value.ints or value.bools or value.strings or value.versions) for value in values):
-            return self._reason(Code.NOT_MODELLED, detail="constraints on attributes that are lists")
         return None
 
     def _reason(self, code: Code, **fields: object) -> Reason:
@@ -150,7 +148,21 @@ def _taint_loss(sourced: SourcedTaint) -> _Loss:
     return _Loss(Code.DEVICE_TAINT, taint=str(sourced.taint), rule=sourced.source)
 
 
-def _value_of(constraint: Constraint, item: PoolDevice) -> DeviceAttribute | None:
+def _values_of(constraint: Constraint, item: PoolDevice) -> Values:
     attributes = item.device.attributes
     domain, _, name = constraint.attribute.rpartition("/")
-    return attributes.get(constraint.attribute) or (attributes.get(name) if domain == item.driver else None)
+    found = attributes.get(constraint.attribute) or (attributes.get(name) if domain == item.driver else None)
+    return _as_set(found) if found else frozenset()
+
+
+@lru_cache(maxsize=4096)
+def _as_set(attribute: DeviceAttribute) -> Values:
+    by_type = {
+        "int": (attribute.int_value, *attribute.ints),
+        "bool": (attribute.bool_value, *attribute.bools),
+        "string": (attribute.string, *attribute.strings),
+        "version": (attribute.version, *attribute.versions),
+    }
+    return frozenset(
+        (type_, value) for type_, values in by_type.items() for value in values if value is not None
+    )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure
-from taintwise_simulator.cel.selector import Reads, Selector, all_match
+from taintwise_simulator.cel.selector import Reads, Selector, all_match, malformed_attribute
 from taintwise_simulator.dra.pools import DevicePool, PoolDevice, PoolKey
 from taintwise_simulator.objects.slices import ResourceSliceSpec
 
@@ -77,7 +77,11 @@ class Likenesses:
         names = tuple(sorted(set[str]().union(*[device.attributes for device in devices])))
         amounts = [amount.value.milli for device in devices[:1] for amount in device.capacity.values()]
         candidates = self._layouts[spec.driver, names, *amounts, *[device.name for device in devices]]
-        parts = (spec.shared_counters, list(map(_FIXED_PARTS, devices)))
+        parts = (
+            spec.shared_counters,
+            list(map(_FIXED_PARTS, devices)),
+            list(map(malformed_attribute, devices)),
+        )
         for known, number in candidates:
             if known == parts:
                 return number

@@ -125,6 +125,10 @@ class ResolvedRequest:
         """The least number of devices. The API server reads 0 as 1."""
         return 1 if self.wants_all else max(self.written.count, 1)
 
+    def invalid_selector(self, problem: str) -> Reason:
+        message = f"Kubernetes cannot compile a selector of request {self.name}: {problem}"
+        return Reason(Code.SELECTOR_FAILED, message, claim=self.claim_name, request=self.name, detail=problem)
+
 
 class PendingClaims:
     """Compared by identity, so make one for all pods that ask alike."""
@@ -150,14 +154,15 @@ class PendingClaims:
         if not all(self.requests):
             yield because(Code.NOT_MODELLED, detail="a request with neither exactly nor firstAvailable")
         for resolved in self.resolved_requests:
-            class_name, mode = resolved.written.device_class_name, resolved.written.allocation_mode
+            class_name = resolved.written.device_class_name
             if class_name not in classes:
                 subject = f"DeviceClass {class_name}"
                 yield because(
                     Code.MISSING_OBJECT, subject=subject, claim=resolved.claim_name, request=resolved.name
                 )
-            if mode not in ("", "ExactCount", "All"):
-                yield because(Code.NOT_MODELLED, detail=f"allocationMode {mode}", request=resolved.name)
+            for selector in resolved.selectors:
+                if selector.compile_error and selector.is_invalid:
+                    yield resolved.invalid_selector(selector.compile_error)
         for number, (name, _) in enumerate(self.claims):
             own = [
                 resolved_requests

@@ -21,7 +21,7 @@ class PoolIndex:
         self._taints_on = partial(rules.taints_on, with_undecided=True)
         version = snapshot.server_version
         self._use_incomplete = version is not None and version < _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS
-        self._pools: dict[PoolKey, DevicePool] = {}
+        self._pools: dict[tuple[PoolKey, int], DevicePool] = {}
         self._template_sources: dict[str, list[ReachablePool]] = {}
         self._likenesses = Likenesses()
 
@@ -42,19 +42,25 @@ class PoolIndex:
 
     def _published(self, node: Node, local: Iterable[ResourceSlice]) -> list[ReachablePool]:
         roaming = [s for s in self._snapshot.slices_by_node.get(None, ()) if _may_reach(s, node)]
-        # A slice of an outdated generation brings its pool to no node.
-        keys = {
-            key
-            for slice_ in (*local, *roaming)
-            if slice_.spec.pool.generation == self._generations[key := _pool_of(slice_)]
-        }
-        return _sources(map(self._pool, keys), node)
+        generations: dict[PoolKey, list[int]] = defaultdict(list)
+        for slice_ in (*local, *roaming):
+            generations[_pool_of(slice_)].append(slice_.spec.pool.generation)
+        pools = []
+        for key, seen in generations.items():
+            pool = self._pool(key, newest := max(seen))
+            # The scheduler looks for a newer generation elsewhere only if the node lacks some of the slices.
+            is_whole = seen.count(newest) == pool.specs[0].pool.resource_slice_count
+            if is_whole or self._use_incomplete or newest == self._generations[key]:
+                pools.append(pool)
+        return _sources(pools, node)
 
-    def _pool(self, key: PoolKey) -> DevicePool:
-        if key not in self._pools:
-            (pool,) = gather_pools(self._slices_by_pool[key])
-            self._pools[key] = DevicePool(pool, self._taints_on, self._use_incomplete)
-        return self._pools[key]
+    def _pool(self, key: PoolKey, generation: int) -> DevicePool:
+        if (key, generation) not in self._pools:
+            (pool,) = gather_pools(
+                s for s in self._slices_by_pool[key] if s.spec.pool.generation == generation
+            )
+            self._pools[key, generation] = DevicePool(pool, self._taints_on, self._use_incomplete)
+        return self._pools[key, generation]
 
     @cached_property
     def _slices_by_pool(self) -> dict[PoolKey, list[ResourceSlice]]:

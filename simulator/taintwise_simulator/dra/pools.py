@@ -99,7 +99,9 @@ class DevicePool:
         if len(defined) < len(sets):
             return "lists a counter set twice"
         uses = [use for device in self._devices for use in device.consumes_counters]
-        if not all(use.counters.keys() <= defined.get(use.counter_set, frozenset()) for use in uses):
+        if any(use.counter_set not in defined for use in uses):
+            return "uses a counter set that it does not define"
+        if not all(use.counters.keys() <= defined[use.counter_set] for use in uses):
             return "uses a counter that it does not define"
         return ""
 

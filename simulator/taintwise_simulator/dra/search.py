@@ -10,12 +10,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from taintwise_simulator.dra.allocation_state import AllocationState
-from taintwise_simulator.dra.candidates import Candidate, Candidates
+from taintwise_simulator.dra.candidates import Candidate, Candidates, Values
 from taintwise_simulator.dra.pending_claims import MAX_RESULTS, Constraint, ResolvedRequest
 from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.reasons import Reason, because
-from taintwise_simulator.objects.slices import DeviceAttribute
 
 BUDGET = 50_000  # looks at a device
 
@@ -41,7 +40,7 @@ class Search:
         self._requests, self._state, self._constrained = requests, state, constrained
         self._chosen: list[Choice] = []
         self._takers: defaultdict[int, list[int]] = defaultdict(list)  # by position, the claims that took it
-        self._values: defaultdict[Constraint, list[DeviceAttribute | None]] = defaultdict(list)
+        self._values: defaultdict[Constraint, list[Values]] = defaultdict(list)
         self._sizes: Counter[int] = Counter()
         self._steps = 0
 
@@ -128,9 +127,11 @@ class Search:
 
     def _broken_constraint(self, resolved: ResolvedRequest, candidate: Candidate) -> Constraint | None:
         if self._constrained and not candidate.trap:
-            for constraint, value in zip(resolved.constraints, candidate.values, strict=True):
+            for constraint, values in zip(resolved.constraints, candidate.values, strict=True):
                 seen = self._values[constraint]
-                if value is None or (seen and (value in seen) == constraint.distinct):
+                # Distinct devices share no value two by two. Matching ones all share at least one.
+                clashes = constraint.distinct and not all(map(values.isdisjoint, seen))
+                if clashes or not (values if constraint.distinct else values.intersection(*seen)):
                     return constraint
         return None
 

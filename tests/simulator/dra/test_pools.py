@@ -33,6 +33,13 @@ def mig(devices, own_slice):
     return slices
 
 
+def moving_pool(slice_count):
+    """Its next generation is on another node."""
+    newer = resource_slice("n", gpus(1), name="newer", generation=2)
+    newer["spec"]["nodeName"] = "elsewhere"
+    return [resource_slice("n", gpus(1), generation=1, slice_count=slice_count), newer]
+
+
 def shareable(**policy):
     memory = {"value": "80Gi"} | ({"requestPolicy": policy} if policy else {})
     return [{"name": "gpu-0", "allowMultipleAllocations": True, "capacity": {"memory": memory}}]
@@ -46,6 +53,15 @@ def shareable(**policy):
         ([HALF_PUBLISHED], {}, (1, 34, 3), "FITS"),
         ([resource_slice("n", gpus(1) * 2)], {}, None, ["TOO_FEW_DEVICES", "UNUSABLE_POOL"]),
         ([resource_slice("n", [partition("a", "1")])], {}, None, ["TOO_FEW_DEVICES", "UNUSABLE_POOL"]),
+        (
+            [resource_slice("n", [{"name": "a", "consumesCounters": [{"counterSet": "card"}]}])],
+            {},
+            None,
+            ["TOO_FEW_DEVICES", "UNUSABLE_POOL"],
+        ),
+        (moving_pool(slice_count=1), {}, (1, 36, 2), "FITS"),
+        (moving_pool(slice_count=2), {}, (1, 36, 2), ["TOO_FEW_DEVICES"]),
+        (moving_pool(slice_count=2), {}, (1, 34, 3), "FITS"),
         (
             [resource_slice("n", gpus(1)), resource_slice("n", [], driver="nic.example.com", slice_count=2)],
             {"allocationMode": "All"},
@@ -73,6 +89,16 @@ def test_partitions_share_their_counters(own_slice):
     assert outcome(judged_claim(None, request(), others=[*slices, allocated("o", "whole")])) == [
         "SHARED_COUNTERS"
     ]
+
+
+def test_a_node_is_not_judged_by_one_that_differs_only_in_an_attribute_without_a_value():
+    slices = [
+        resource_slice(name, [{"name": "gpu-0", "attributes": {"model": value}}])
+        for name, value in (("n", {"string": "a100"}), ("m", {}))
+    ]
+    simulation = simulate(node("n"), node("m"), device_class(), claim_template(), *slices)
+
+    assert [simulation.count_copies(decode(pod("p", claim="one-gpu")), name) for name in "nm"] == [1, 0]
 
 
 def test_a_tainted_partition_charges_no_counter():

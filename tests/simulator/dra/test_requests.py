@@ -26,7 +26,7 @@ SICK = taint("sick")
 ALL = {"allocationMode": "All"}
 ECC = f"device.attributes['{DRIVER}'].ecc"
 WITH_ECC = {"name": "good", "attributes": {"ecc": {"bool": True}}}
-UNSUPPORTED = "url('https://example.com').getHost() == 'example.com'"
+UNSUPPORTED = "google.protobuf.BoolValue{value: true}"
 
 
 def first_available(*alternatives):
@@ -54,6 +54,8 @@ def with_numa(*values):
         (gpus(1, taints=[SICK]), request(adminAccess=True), ["DEVICE_TAINT"]),
         ([*gpus(1, taints=[SICK]), WITH_ECC], request("gpu", ECC), ["SELECTOR_FAILED"]),
         ([WITH_ECC, *gpus(1)], request("gpu", ECC), "FITS"),
+        ([], request("gpu", "device.driver = 'd'"), ["SELECTOR_FAILED"]),
+        (gpus(2), first_available(alternative("a"), alternative("b", "device.drivr")), ["SELECTOR_FAILED"]),
         ([WITH_ECC, *gpus(1)], request("gpu", ECC, **ALL), ["SELECTOR_FAILED"]),
         (gpus(2), first_available(alternative("a", count=4), alternative("b", count=2)), "FITS"),
         (gpus(40), first_available(alternative("a", **ALL), alternative("b")), "FITS"),
@@ -104,6 +106,45 @@ def test_constraints(kind, values, expected):
     constraints = [{kind: f"{DRIVER}/numa"}]
 
     assert outcome(judged_claim(with_numa(*values), request(count=3), constraints=constraints)) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "expected"),
+    [
+        ("matchAttribute", [{"ints": [0, 1]}, {"ints": [1, 2]}, {"int": 1}], "FITS"),
+        ("matchAttribute", [{"ints": [0, 1]}, {"ints": [1, 2]}, {"ints": [2, 0]}], ["DEVICE_CONSTRAINT"]),
+        ("matchAttribute", [{"ints": [1]}, {"ints": [1]}, {"bools": [True]}], ["DEVICE_CONSTRAINT"]),
+        ("distinctAttribute", [{"strings": ["a", "b"]}, {"strings": ["c"]}, {"string": "d"}], "FITS"),
+        ("distinctAttribute", [{"ints": [0, 1]}, {"ints": [1, 2]}, {"int": 3}], ["DEVICE_CONSTRAINT"]),
+        ("distinctAttribute", [{"ints": [0, 1]}, {"int": 0}, {"int": 1}, {"int": 2}], "FITS"),
+    ],
+)
+def test_constraints_on_lists(kind, values, expected):
+    devices = [{"name": f"gpu-{i}", "attributes": {"numa": value}} for i, value in enumerate(values)]
+
+    assert (
+        outcome(judged_claim(devices, request(count=3), constraints=[{kind: f"{DRIVER}/numa"}])) == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "version", "expected"),
+    [
+        (request("gpu", f"{ECC}.includes(true)"), (1, 35, 4), ["SELECTOR_FAILED"]),
+        (request("gpu", f"{ECC}.includes(true)"), (1, 36, 0), "FITS"),
+        (request(allocationMode="Some"), (1, 36, 2), ["UNUSABLE_CLAIM"]),
+        (request(allocationMode="Some"), (1, 38, 0), ["NOT_MODELLED"]),
+    ],
+)
+def test_what_a_request_may_use_depends_on_the_release(asked, version, expected):
+    assert outcome(judged_claim([WITH_ECC], asked, server_version=version)) == expected
+
+
+def test_a_selector_that_kubernetes_cannot_compile_names_its_request():
+    [reason] = judged_claim(gpus(1), request("big", "device.atributes.size() > 0")).reasons
+
+    assert reason.request == "big"
+    assert reason.message.endswith("request big: undefined field 'atributes'; did you mean 'attributes'?")
 
 
 def test_alike_devices_do_not_exhaust_the_search():
