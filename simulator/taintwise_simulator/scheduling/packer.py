@@ -168,12 +168,7 @@ class _Queue:
         if refusals and refusals[0].code in _LASTING:
             self._refused.add(refusals, lane[0], len(lane))
             lane.clear()
-        while lane and not refusals:
-            reasons = self._simulation.own_refusals(self._pod_info, lane[0])
-            if not reasons:
-                return lane[0]
-            self._refused.add(reasons, lane.popleft())
-        return None
+        return None if refusals else self._simulation.first_fit(self._pod_info, lane, self._refused.add)
 
     def _inter_pod_refusals(self, name: str) -> list[Reason]:
         return self._simulation.inter_pod_refusals(self._pod_info, self._cycle_state, name)

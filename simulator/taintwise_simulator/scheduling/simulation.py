@@ -1,6 +1,7 @@
 """A trial over a cluster: place pods, remove them, add and remove nodes, and take it all back."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -125,11 +126,21 @@ class Simulation:
 
     def own_refusals(self, pod_info: PodInfo, node: str, every: bool = False) -> list[Reason]:
         """Of all but the inter-pod filters. Without `every`, it stops at the first certain refusal."""
-        pod_class = pod_info.pod_class
-        stages = self._stages.get(pod_class) or self._stages.setdefault(
-            pod_class, stages_for(pod_class, Reads.NODE | Reads.USAGE)
+        return run_filters(
+            self._stages_of(pod_info.pod_class), self._state, pod_info, self._node_info(node), every
         )
-        return run_filters(stages, self._state, pod_info, self._node_info(node), every)
+
+    def first_fit(
+        self, pod_info: PodInfo, nodes: deque[str], on_refusal: Callable[[list[Reason], str], None]
+    ) -> str | None:
+        """Drops nodes from the front until one has no `own_refusals`. Plans spend most of their time here."""
+        stages, state, node_info_of = self._stages_of(pod_info.pod_class), self._state, self._node_info
+        while nodes:
+            reasons = run_filters(stages, state, pod_info, node_info_of(nodes[0]))
+            if not reasons:
+                return nodes[0]
+            on_refusal(reasons, nodes.popleft())
+        return None
 
     def inter_pod_refusals(
         self, pod_info: PodInfo, cycle_state: CycleState | None, node: str
@@ -249,6 +260,11 @@ class Simulation:
         finally:
             self.roll_back(checkpoint)
 
+    def _stages_of(self, pod_class: PodClass) -> Stages:
+        return self._stages.get(pod_class) or self._stages.setdefault(
+            pod_class, stages_for(pod_class, Reads.NODE | Reads.USAGE)
+        )
+
     def _fits(self, pod_info: PodInfo, cycle_state: CycleState | None, node: str) -> bool:
         return not (self.own_refusals(pod_info, node) or self.inter_pod_refusals(pod_info, cycle_state, node))
 
@@ -306,7 +322,9 @@ class Simulation:
         )
 
     def _node_info(self, name: str) -> NodeInfo:
-        node_info = self._node_infos[name] if name in self._node_infos else self._first_node_info(name)
+        if name not in self._node_infos:
+            return self._first_node_infos.get(name) or self._first_node_info(name)
+        node_info = self._node_infos[name]
         if node_info is None:
             raise KeyError(name)
         return node_info

@@ -12,7 +12,8 @@ def pre_filter(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> li
 
 
 def node_unschedulable(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
-    return pod_info.pod_class.requirements.cordon_refusals(node_info.node)
+    node = node_info.node
+    return pod_info.pod_class.requirements.cordon_refusals(node) if node.spec.unschedulable else []
 
 
 def node_affinity(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
@@ -20,7 +21,8 @@ def node_affinity(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) ->
 
 
 def taint_toleration(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
-    return pod_info.pod_class.requirements.taint_refusals(node_info.node)
+    node = node_info.node
+    return pod_info.pod_class.requirements.taint_refusals(node) if node.spec.taints else []
 
 
 def allocated_claims(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
