@@ -61,10 +61,14 @@ class Estimator:
     """The first pods that still wait lead: each node group that suits them is tried with a full node."""
 
     def __init__(
-        self, simulation: Simulation, pod_groups: Sequence[PodEquivalenceGroup], costs: Costs
+        self,
+        simulation: Simulation,
+        pod_groups: Sequence[PodEquivalenceGroup],
+        costs: Costs,
+        existing: Sequence[str],
     ) -> None:
         self._simulation, self._pod_groups, self._costs = simulation, pod_groups, costs
-        self._packer = Packer(simulation, ())
+        self._packer, self._existing = Packer(simulation, ()), Packer(simulation, existing)
         self.homes: dict[PodEquivalenceGroup, list[str]] = {
             alike: [] for alike in pod_groups
         }  # the nodes of the first pods of each
@@ -94,9 +98,13 @@ class Estimator:
         return len(alike.pods) - len(self.homes[alike])
 
     def _still_waits(self, alike: PodEquivalenceGroup) -> bool:
-        """Uses up the room on the nodes bought so far."""
+        """Uses up the room on the nodes bought so far, and on those that spread or affinity now allows."""
         homes = self.homes[alike]
-        while self._waiting(alike) and (node := self._packer.place(alike.pods[len(homes)])):
+        while self._waiting(alike):
+            pod = alike.pods[len(homes)]
+            reopened = self._existing.place(pod) if alike.has_cycle_state and self.nodes else None
+            if not (node := reopened or self._packer.place(pod)):
+                break
             homes.append(node)
         return self._waiting(alike) > 0
 
@@ -185,7 +193,7 @@ class Estimator:
 
 class Purchase(NamedTuple):
     nodes: Counter[str]  # by group
-    homes: dict[str, str]  # new nodes by pod key
+    homes: dict[str, str]  # nodes by pod key
 
 
 def buy_nodes(
@@ -193,8 +201,12 @@ def buy_nodes(
     pods: Iterable[Pod],
     group_ids: Iterable[str],
     on_step: Callable[[], None] = lambda: None,
+    existing: Sequence[str] = (),
 ) -> Purchase:
-    """Leaves the nodes and their pods in the simulation. `on_step` may raise, to end the work."""
+    """Leaves the nodes and their pods in the simulation. `on_step` may raise, to end the work.
+
+    `existing` nodes have refused the pods, and may take some once others run on new nodes.
+    """
     groups = [id_ for id_ in group_ids if id_ in simulation.cluster.templates and simulation.headroom(id_)]
     pod_groups = equivalence_groups(simulation, pods)
     measure(simulation, pod_groups, groups if pod_groups else ())
@@ -203,7 +215,7 @@ def buy_nodes(
 
     def attempt(order: Sequence[PodEquivalenceGroup]) -> Estimator:
         simulation.roll_back(start)
-        estimator = Estimator(simulation, order, costs)
+        estimator = Estimator(simulation, order, costs, existing)
         estimator.run(on_step)
         return estimator
 

@@ -106,6 +106,10 @@ def plan_pods(simulation: Simulation, pods: Sequence[Pod]) -> Plan:
     return _Planner(simulation).run(pods) if pods else Plan((), ())
 
 
+def _has_terms(pod: Pod) -> bool:
+    return bool(pod.spec.affinity or pod.spec.topology_spread_constraints)
+
+
 class _Planner:
     """Each step takes the pods that have no verdict yet, and gives some of them one."""
 
@@ -169,19 +173,40 @@ class _Planner:
         packer = Packer(
             simulation, (name for name in simulation.node_names() if simulation.new_node_group(name))
         )
-        for key, node in packer.place_all(pods).items():
-            group_id = simulation.new_node_group(node) or ""
-            reasons = (because(Code.UPCOMING_NODE).in_group(group_id),)
-            self._plans[key] = PodPlan(key, Verdict.NEEDS_NODES, reasons, node_group=group_id)
+        while placed := packer.place_all(pods):
+            # With those pods in their zones, spread and affinity may allow existing nodes again.
+            placed |= self._existing.place_all([p for p in pods if p.key not in placed and _has_terms(p)])
+            for key, (group_id, node) in self._awaited_groups(placed).items():
+                reasons = (because(Code.UPCOMING_NODE).in_group(group_id),)
+                self._plans[key] = PodPlan(key, Verdict.NEEDS_NODES, reasons, node, group_id)
+            pods = [pod for pod in self._open(pods) if _has_terms(pod)]
 
     def _buy(self, pods: list[Pod]) -> tuple[ScaleUp, ...]:
-        purchase = buy_nodes(self._simulation, pods, sorted(self._cluster.groups))
+        simulation = self._simulation
+        ordered = [name for name in simulation.node_names() if simulation.new_node_group(name)]
+        purchase = buy_nodes(
+            simulation, pods, sorted(self._cluster.groups), existing=[*self._existing.nodes, *ordered]
+        )
+        left = [pod for pod in pods if purchase.homes and pod.key not in purchase.homes and _has_terms(pod)]
         served: Counter[str] = Counter()
-        for key, node in purchase.homes.items():
-            group_id = self._simulation.new_node_group(node) or ""
+        for key, (group_id, node) in self._awaited_groups(
+            purchase.homes | self._existing.place_all(left)
+        ).items():
             served[group_id] += 1
-            self._plans[key] = PodPlan(key, Verdict.NEEDS_NODES, self._refusals[key], node_group=group_id)
+            self._plans[key] = PodPlan(key, Verdict.NEEDS_NODES, self._refusals[key], node, group_id)
         return tuple(self._scale_up(id_, nodes, served[id_]) for id_, nodes in sorted(purchase.nodes.items()))
+
+    def _awaited_groups(self, placed: dict[str, str]) -> dict[str, tuple[str, str]]:
+        """By pod, the group that it waits for, and its node if that exists.
+
+        A pod on an existing node waits for the new node of the pod that was placed before it.
+        """
+        groups = {key: self._simulation.new_node_group(node) for key, node in placed.items()}
+        latest, awaited = next(filter(None, groups.values()), ""), {}
+        for key, group_id in groups.items():
+            latest = group_id or latest
+            awaited[key] = latest, "" if group_id else placed[key]
+        return awaited
 
     def _scale_up(self, group_id: str, nodes: int, pods: int) -> ScaleUp:
         price = self._cluster.groups[group_id].hourly_price
