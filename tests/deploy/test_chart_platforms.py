@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from taintwise_server.app.autoscaler_dir.directory import AutoscalerDirectory, Offered
+from taintwise_server.backends.backend import Backend
 from taintwise_server.common.errors import InputError
 from taintwise_server.common.listeners import Address
 from taintwise_server.config.loader import ConfigSource
@@ -74,7 +75,9 @@ def test_nor_does_a_folders_name_add_a_line(tmp_path):
     certificate = SimpleNamespace(pair=SimpleNamespace(certificate=Path("tls.crt")))
 
     with pytest.raises(InputError, match="invisible"):
-        AutoscalerDirectory(tmp_path / "a\nb").write(Config(), here, Offered(here, certificate), None, None)
+        AutoscalerDirectory(tmp_path / "a\nb").write(
+            Config(), Backend.longest_write, here, Offered(here, certificate), None, None
+        )
 
 
 @pytest.mark.parametrize(("key", "text"), [*((key, "a\n--b") for key in LISTS), ("startup", "$(HOME)")])

@@ -38,8 +38,7 @@ class OneGroup:
         self.now, self.store = NOW, Store()
         self.put(*present)
         self.config = convert({"taints": taints or {}, **settings}, Config)
-        self.registry = NodeGroupRegistry(self.store, self, self.config.taints, lambda: self.now)
-        self.registry.configure(self.config)
+        self.registry = NodeGroupRegistry(self.store, self, self.config, lambda: self.now)
         if memory:
             self.registry.remembered["gpu"] = memory
         self.declare(entry or {"id": "gpu"}, target)

@@ -10,10 +10,9 @@ from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.common.clock import system_clock
 from taintwise_server.common.errors import Refused
-from taintwise_server.config.schema import Config
+from taintwise_server.config.loader import decode_config
 from taintwise_server.config.validation import validate
 from taintwise_server.groups.resize.guards import NodeRef
-from taintwise_simulator.objects.codec import convert
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from tests.support.live import live_cluster, until
@@ -31,7 +30,7 @@ class Clock:
 
 
 def config_of(**keys):
-    config = convert(keys, Config)
+    config = decode_config(keys)
     validate(config)
     return config
 
@@ -44,7 +43,6 @@ async def running(kubeconfig, *, calling=False, dry_run=False, **keys):
         backend = make_backend(config, source, read_only=dry_run)
         runtime = Runtime(config, source, backend, clock=Clock(), dry_run=dry_run)
         try:
-            runtime.registry.configure(config)
             await runtime.start()
             if calling:
                 runtime.leadership.note_call()

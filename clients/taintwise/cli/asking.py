@@ -71,11 +71,12 @@ class Asker:
             return asyncio.run(work(dataclasses.replace(origin, on_progress=progress.tell)))
 
     async def _answer(self, question: "Question[Answer]", origin: "ClusterOrigin") -> Answer:
+        from taintwise_server.app.doctor import gather_facts
         from taintwise_server.app.runtime import open_runtime
 
         async with open_runtime(self.inputs.config_source().load(), origin, serving=False) as runtime:
-            runtime.registry.configure(runtime.config)
-            answer, cluster = await question.prepare(runtime), runtime.cluster()
+            answer = await question.prepare(runtime.source, functools.partial(gather_facts, runtime))
+            cluster = runtime.registry.cluster()
         if origin.on_progress:
             origin.on_progress("Working out the answer")
         return answer(cluster)

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 from taintwise_server.api.view.server import View
-from taintwise_server.app.cluster_watch import ObservedCluster
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.app.watched import Watched
+from taintwise_server.cache.live import LiveCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.tasks import TaskFault
 from taintwise_server.events.journal import Incident, Journal
@@ -53,6 +54,8 @@ class Health:
 
     def observe(self, source: ClusterSource) -> None:
         self.source = source
+        if isinstance(source, LiveCluster):
+            source.report_interruptions(partial(self.journal.note, "cluster"))
 
     @property
     def is_stale(self) -> bool:
@@ -70,7 +73,7 @@ class Health:
 
     def report(self) -> HealthReport:
         self._note_dropped_viewers()
-        served = self.source.served() if isinstance(self.source, ObservedCluster) else {}
+        served = self.source.served() if isinstance(self.source, LiveCluster) else {}
         unserved = [kind for kind, is_served in served.items() if not is_served]
         return HealthReport(self.state, list(self.faults()), unserved, list(self.journal))
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
+from functools import partial
 
 from taintwise_protos.autoscaler import (
     expander_pb2,
@@ -15,6 +17,7 @@ from taintwise_server.api.services.hosting import LARGEST_REQUEST, GrpcListener,
 from taintwise_server.api.services.provider import ProviderService
 from taintwise_server.api.view.server import View
 from taintwise_server.app.autoscaler_dir.directory import Offered
+from taintwise_server.app.doctor import gather_facts
 from taintwise_server.app.health import Health
 from taintwise_server.app.metrics.page import MetricsPage
 from taintwise_server.app.runtime import Runtime
@@ -44,7 +47,7 @@ class Ports:
             options.directory.prepare(addresses, self._cluster)
         if options.view:
             await self._open_view(options.view)
-        expander, engine = self._expander(), engine_api.hosted(self._runtime)
+        expander, engine = self._expander(), engine_service(self._runtime)
         if options.expander:
             self._bind("expander", options.expander, [expander])
         if options.engine:
@@ -53,10 +56,10 @@ class Ports:
             _log.info("the Engine API is also on %s", address)
         # The port accepts connections as soon as it is bound. Port 0 is known only then.
         if options.main.address.port:
-            self._hand_over(options.main.address)
+            self._write_autoscaler_dir(options.main.address)
         main = self._bind("main", options.main, [self._provider(), expander, engine])
         if not options.main.address.port:
-            self._hand_over(main)
+            self._write_autoscaler_dir(main)
         self._health.started = True
         for listener in self._listeners:
             await listener.start(serving=not self._health.is_stale)
@@ -72,18 +75,19 @@ class Ports:
         if self._view:
             await self._view.close()
 
-    def hand_over_again(self) -> None:
+    def rewrite_autoscaler_dir(self) -> None:
         """After a reload, so that the autoscaler's next start finds what holds now. Raises InputError."""
         before = self._flags
-        self._hand_over(self._provider_at)
+        self._write_autoscaler_dir(self._provider_at)
         if changed := sorted(set(before) ^ set(self._flags)):
             _log.warning("restart the autoscaler with its new flags; these differ: %s", " ".join(changed))
 
-    def _hand_over(self, provider: Address) -> None:
+    def _write_autoscaler_dir(self, provider: Address) -> None:
         self._provider_at = provider
         if directory := self._options.directory:
             expander, view = self._offered["expander"], self._offered.get("view")
-            self._flags = directory.write(self._runtime.config, provider, expander, view, self._cluster)
+            config, longest_write = self._runtime.config, self._runtime.backend.longest_write
+            self._flags = directory.write(config, longest_write, provider, expander, view, self._cluster)
 
     def _certificate(self, name: str, listener: Listener) -> WatchedCertificate:
         assert listener.key_pair
@@ -111,7 +115,7 @@ class Ports:
         certificate = self._certificate("view", listener)
         api_server = self._cluster.server if self._cluster else None
         stall_seconds = 2 * self._options.tuning.grace
-        self._view = self._health.view = View(self._runtime, api_server, stall_seconds)
+        self._view = self._health.view = View(self._runtime.registry, api_server, stall_seconds)
         try:
             address = await self._view.start(listener.address, certificate.https_context())
         except OSError:
@@ -123,14 +127,25 @@ class Ports:
         return Hosted(
             externalgrpc_pb2.DESCRIPTOR.services_by_name["CloudProvider"],
             externalgrpc_pb2_grpc.add_CloudProviderServicer_to_server,
-            ProviderService(self._runtime, self._view.check_current if self._view else None),
+            provider_service(self._runtime, self._view.check_current if self._view else None),
         )
 
     def _expander(self) -> Hosted:
-        service = ExpanderService(self._runtime)
+        service = ExpanderService(self._runtime.registry.cluster, self._runtime.orders.note_options)
         self._metrics.vetoes = service.vetoes
         return Hosted(
             expander_pb2.DESCRIPTOR.services_by_name["Expander"],
             expander_pb2_grpc.add_ExpanderServicer_to_server,
             service,
         )
+
+
+def provider_service(runtime: Runtime, check_view: Callable[[], None] | None = None) -> ProviderService:
+    return ProviderService(
+        runtime.registry, runtime.backend, runtime.scaler, runtime.orders, runtime.leadership, check_view
+    )
+
+
+def engine_service(runtime: Runtime) -> Hosted:
+    service = engine_api.EngineService(runtime.worker, runtime.source, partial(gather_facts, runtime))
+    return Hosted(engine_api.SERVICE, engine_api.EngineService.add_to, service)

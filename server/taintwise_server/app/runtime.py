@@ -1,11 +1,8 @@
 """The running parts that every service and command shares."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import TypeVar
 
 from taintwise_server.app.interpreter import loading_cluster
 from taintwise_server.backends.backend import WHOLE_BACKEND, Backend
@@ -18,19 +15,18 @@ from taintwise_server.common.errors import InputError
 from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config
 from taintwise_server.controllers.arrivals import Arrivals
+from taintwise_server.controllers.protection import Protector
 from taintwise_server.controllers.state import StateController
 from taintwise_server.events.recorder import Events
 from taintwise_server.groups.leadership import Leadership
 from taintwise_server.groups.order_ahead import OrderAhead
-from taintwise_server.groups.registry import NodeGroupRegistry
+from taintwise_server.groups.registry import EngineWorker, NodeGroupRegistry
 from taintwise_server.groups.resize.brake import Brake
 from taintwise_server.groups.resize.guards import DeletionGuard
 from taintwise_server.groups.resize.operations import Parts
 from taintwise_server.groups.resize.pending import PendingResizes
 from taintwise_server.groups.resize.scaler import Scaler
-from taintwise_simulator.cluster.cluster import Cluster
 
-Answer = TypeVar("Answer")
 _REVIEW_SECONDS = 1
 _FALLBACK_NAMESPACE = "kube-system"
 _log = logging.getLogger(__name__)
@@ -48,15 +44,9 @@ class Runtime:
         own_namespace: str = _FALLBACK_NAMESPACE,
     ) -> None:
         """The source's store must be complete."""
-        self.config, self.source, self.backend, self.clock, self.dry_run = (
-            config,
-            source,
-            backend,
-            clock,
-            dry_run,
-        )
-        self._pending = PendingResizes(backend, source.store, clock, config.backend.max_lag.span)
-        self.registry = NodeGroupRegistry(source.store, self._pending, config.taints, clock)
+        self.source, self.backend, self.clock, self.dry_run = source, backend, clock, dry_run
+        self._pending = PendingResizes(backend, source.store, clock, backend.max_lag)
+        self.registry = NodeGroupRegistry(source.store, self._pending, config, clock)
         self._pending.on_change = self.registry.backend_changed
         self.tasks, self.leadership = Tasks(), Leadership()
         self.state_namespace = config.state_namespace or own_namespace
@@ -66,13 +56,16 @@ class Runtime:
         guard = DeletionGuard(self.registry, source, lambda: self.config)
         parts = Parts(self.registry, backend, self._pending, guard, self.brake)
         self.scaler = Scaler(parts, source, self.state, self.tasks, clock, dry_run=dry_run)
-        self.orders = OrderAhead(self)
+        self.worker = EngineWorker(self.registry)
+        self.orders = OrderAhead(self.registry, self.scaler, backend, self.worker, self.tasks)
         self.scaler.headroom = self.orders.headroom
         self._arrivals = Arrivals(self.registry, self.brake, self.events, clock)
         self._logged_faults: dict[str, str] = {}
-        # One worker: more would only take the interpreter from the event loop more often.
-        self._worker = ThreadPoolExecutor(1, "engine")
         self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
+
+    @property
+    def config(self) -> Config:
+        return self.registry.config
 
     async def start(self, *, serving: bool = True) -> None:
         await self.state.open(self.source, self.state_namespace, watch=serving)
@@ -86,10 +79,14 @@ class Runtime:
             await self.review()
             self.tasks.start(self._reviews)
 
+    def start_protector(self) -> None:
+        """Even with protection off: a reload may turn it on, and earlier holds must be released."""
+        Protector(self.registry, self.source, lambda: self.may_write).start(self.tasks)
+
     async def close(self) -> None:
         await self.tasks.close()
         await self.backend.close()
-        self._worker.shutdown(wait=False, cancel_futures=True)
+        self.worker.close()
 
     def reconfigure(self, config: Config) -> None:
         """Applies a valid configuration. Raises InputError, having changed nothing, if it needs a restart."""
@@ -100,8 +97,8 @@ class Runtime:
         }
         if changed := [key for key, differs in fixed.items() if differs]:
             raise InputError(f"a change of {' and '.join(changed)} needs a restart")
-        self.config, self.brake.config = config, config.brake
-        self.registry.policy.set_classifier(config.taints)
+        self.brake.config = config.brake
+        self.registry.configure(config)
         self.backend.reconfigure(config)
 
     @property
@@ -135,21 +132,6 @@ class Runtime:
                 _log.warning("%s: %s", subject or "back end", fault)
         for subject in before.keys() - self._logged_faults.keys():
             _log.info("%s: the fault has cleared", subject or "back end")
-
-    @property
-    def gpu_label(self) -> str:
-        """The label by which the autoscaler tells the types of GPU apart."""
-        if self.config.gpu_label is not None:
-            return self.config.gpu_label
-        passed_on = getattr(self.backend, "gpu_label", None)
-        return passed_on.label if passed_on else ""
-
-    def cluster(self) -> Cluster:
-        return Cluster(self.source.store.snapshot(), self.registry.node_groups(), self.config, self.clock())
-
-    async def ask(self, question: Callable[[Cluster], Answer]) -> Answer:
-        """Answers in the worker thread, so that the provider's calls do not wait."""
-        return await asyncio.get_running_loop().run_in_executor(self._worker, question, self.cluster())
 
     @property
     def may_write(self) -> bool:

@@ -4,23 +4,19 @@ import asyncio
 import logging
 import signal
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from functools import partial
 
-from taintwise_server.app.cluster_watch import ObservedOrigin
 from taintwise_server.app.endpoints import http_endpoints
 from taintwise_server.app.health import Health
 from taintwise_server.app.metrics.page import MetricsPage
 from taintwise_server.app.ports import Ports
-from taintwise_server.app.runtime import Runtime, open_runtime
+from taintwise_server.app.runtime import open_runtime
 from taintwise_server.app.serve_options import ServeOptions
 from taintwise_server.app.watched import WatchedConfig
-from taintwise_server.backends.simulated.kubelet import SimulatedKubelet
-from taintwise_server.cache.live import LiveCluster
 from taintwise_server.cache.origin import ClusterOrigin
 from taintwise_server.common.errors import InputError
 from taintwise_server.config.loader import ConfigSource
-from taintwise_server.config.schema import Config
-from taintwise_server.controllers.protection import Protector
 
 # The first release that reads resource.k8s.io/v1, which is what the view serves.
 _OLDEST_VIEWER = (1, 34)
@@ -51,13 +47,7 @@ async def _serve(source: ConfigSource, origin: ClusterOrigin, options: ServeOpti
             f"the view needs autoscaler 1.34 or later, not {config.value.autoscaler_version}; add --no-view"
         )
     health.files.append(config)
-    origin = ObservedOrigin(
-        origin.kubeconfig,
-        origin.files,
-        tuning=options.tuning,
-        journal=health.journal,
-        connected=health.observe,
-    )
+    origin = replace(origin, tuning=options.tuning, on_connect=health.observe)
     async with AsyncExitStack() as stack:
         if options.metrics:
             address = await stack.enter_async_context(http_endpoints(options.metrics, health, metrics))
@@ -65,29 +55,14 @@ async def _serve(source: ConfigSource, origin: ClusterOrigin, options: ServeOpti
         health.runtime = runtime = await stack.enter_async_context(
             open_runtime(config.value, origin, serving=True, dry_run=options.dry_run)
         )
-        runtime.registry.configure(runtime.config)
-        _start_writers(runtime)
+        runtime.start_protector()
+        runtime.backend.start_controllers()
         ports = Ports(runtime, options, health, metrics)
         stack.push_async_callback(ports.close)
         await ports.open()
-        config.apply = partial(_reconfigure, runtime)
+        config.apply = runtime.reconfigure
         for files in health.files:
-            files.listeners.append(ports.hand_over_again)
+            files.listeners.append(ports.rewrite_autoscaler_dir)
             runtime.tasks.start(files.controller(health.journal))
-        await health.follow(ports.set_serving)
-
-
-def _reconfigure(runtime: Runtime, config: Config) -> None:
-    runtime.reconfigure(config)
-    runtime.registry.configure(config)
-
-
-def _start_writers(runtime: Runtime) -> None:
-    # Even with protection off: a reload may turn it on, and holds from before must be released.
-    Protector(runtime).start()
-    if (
-        not runtime.dry_run
-        and runtime.config.backend.kind == "simulated"
-        and isinstance(runtime.source, LiveCluster)
-    ):
-        runtime.tasks.start(SimulatedKubelet(runtime.source, runtime.clock).controller)
+        runtime.tasks.supervise("health", partial(health.follow, ports.set_serving))
+        await asyncio.Future()  # until cancelled

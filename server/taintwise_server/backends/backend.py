@@ -1,16 +1,23 @@
 """The interface that every back end implements."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.clock import Clock, system_clock
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config, GroupOptions
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.reports.doctor.report import Right
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
+
+if TYPE_CHECKING:
+    from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 
 # In `Backend.faults`, the subject that stands for all of it.
 WHOLE_BACKEND = ""
@@ -90,17 +97,33 @@ class PassedOn(Refused):
         return self.status == "UNKNOWN"
 
 
-def longest_write(config: Config) -> timedelta:
-    """How long a change may take once it has its group's lock."""
-    # Storing it, and behind `grpc`: a refresh, the fresh reading, who owns unmatched Nodes, and the write.
-    return timedelta(seconds=5) + 4 * config.backend.timeout.span
+def rights_to(
+    verbs: str, group: str, resource: str, loss: str, namespace: str = "", essential: bool = False
+) -> list[Right]:
+    return [Right(verb, group, resource, namespace, loss, essential) for verb in verbs.split()]
+
+
+class UpstreamProvider(Protocol):
+    """Another provider, whose answers are passed on. The coroutines raise PassedOn."""
+
+    gpu_label: "pb.GPULabelResponse | None"  # None: not known yet
+    gpu_types: "pb.GetAvailableGPUTypesResponse | None"
+    template_reply: "Callable[[str], pb.NodeGroupTemplateNodeInfoResponse | None]"
+
+    async def options(
+        self, request: "pb.NodeGroupAutoscalingOptionsRequest"
+    ) -> "pb.NodeGroupAutoscalingOptionsResponse": ...
+
+    async def node_price(self, request: "pb.PricingNodePriceRequest") -> "pb.PricingNodePriceResponse": ...
+
+    async def pod_price(self, request: "pb.PricingPodPriceRequest") -> "pb.PricingPodPriceResponse": ...
 
 
 class GroupReader(Protocol):
     def group(self, group_id: str) -> BackendGroup | None: ...
 
 
-class Backend(GroupReader, Protocol):
+class Backend(ABC):
     """Reads give the last known state at once. Writes raise Refused.
 
     The caller has checked bounds and ownership, and sends one write at a time for each group.
@@ -110,32 +133,77 @@ class Backend(GroupReader, Protocol):
     writes_are_conditional: bool
     # True: a lower target lets the cloud choose which machines go.
     picks_victims: bool
-    longest_call: timedelta
-    tasks: Tasks
+    longest_call = timedelta(seconds=30)
+    longest_write = timedelta(seconds=25)  # of a whole change, once it has its group's lock
+    max_lag = timedelta(minutes=2)  # until its reads show a write
+    upstream: UpstreamProvider | None = None
 
+    def __init__(
+        self,
+        config: Config,
+        source: ClusterSource,
+        *,
+        read_only: bool = False,
+        once: bool = False,
+        clock: Clock = system_clock,
+    ) -> None:
+        """`read_only`: it cleans nothing up. `once`: it reads its groups one time, or raises ClusterError."""
+        self._source, self._read_only, self._once, self._clock = source, read_only, once, clock
+        self._on_change: Callable[[str], None] = lambda _: None
+        self.tasks = Tasks()
+        self._set_up(config)
+
+    @abstractmethod
+    def _set_up(self, config: Config) -> None: ...
+
+    @classmethod
+    def needed_rights(cls, config: Config) -> Iterable[Right]:
+        """In our own cluster."""
+        return ()
+
+    @abstractmethod
     async def start(self, on_change: Callable[[str], None]) -> None:
         """Returns after one attempt to read the groups. `on_change` gets the id of each that changes."""
 
-    async def close(self) -> None: ...
+    def start_controllers(self) -> None:  # noqa: B027
+        """Those that only `serve` runs."""
 
+    async def close(self) -> None:
+        await self.tasks.close()
+
+    @abstractmethod
     def reconfigure(self, config: Config) -> None:
         """Takes new `nodeGroups` and `taints`."""
 
     def faults(self) -> Mapping[str, str]:
         """What is wrong right now, by the id of a group or of something that is not one."""
+        return {}
 
+    def gpu_label(self, uses_dra: Callable[[], bool]) -> str:
+        """For a configuration that names none."""
+        return ""
+
+    @abstractmethod
     def group_ids(self) -> Collection[str]: ...
 
-    async def refresh(self, group_id: str, *, bypass_cache: bool) -> None:
-        """Reads the group afresh. `bypass_cache`: as afresh as can be, even at the price of cloud calls."""
+    @abstractmethod
+    def group(self, group_id: str) -> BackendGroup | None: ...
 
+    @abstractmethod
+    async def refresh(self, group_id: str, *, bypass_cache: bool) -> None:
+        """Reads the group afresh. `bypass_cache`: even at the price of cloud calls."""
+
+    @abstractmethod
     async def owner_of(self, node: Node) -> str | None:
         """For a Node that matches no instance: its group, or "" if it is in none, or None if unknown."""
 
+    @abstractmethod
     async def increase(self, group_id: str, count: int, call: Call) -> None: ...
 
+    @abstractmethod
     async def cancel(self, group_id: str, count: int, call: Call) -> None:
         """Lowers the target by withdrawing orders."""
 
+    @abstractmethod
     async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
         """Removes exactly these machines, and lowers the target by as many."""

@@ -1,17 +1,22 @@
 """The back end `none`: groups come from the configuration and the Nodes' labels, and never change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from taintwise_server.backends.backend import Call, Instance
 from taintwise_server.backends.simulated.backend import SimulatedBackend
-from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.config.schema import Config
+from taintwise_simulator.reports.doctor.report import Right
 
 
 class NoBackend(SimulatedBackend):
-    def __init__(self, config: Config, source: ClusterSource) -> None:
-        super().__init__(config, source, read_only=True)
+    def _set_up(self, config: Config) -> None:
+        self._read_only = True
+        super()._set_up(config)
+
+    @classmethod
+    def needed_rights(cls, config: Config) -> Iterator[Right]:
+        return iter(())
 
     async def increase(self, group_id: str, count: int, call: Call) -> None:
         raise _refusal(group_id)

@@ -31,21 +31,26 @@ log = logging.getLogger(__name__)
 
 
 class LiveCluster:
-    """A ClusterSource. `progress` hears the number of objects read, while `start` runs and at its end."""
+    """A ClusterSource. `progress` hears the number of objects read, while `start` runs and at its end.
+
+    `lenient`: without `watch`, a kind that the API server refuses is a fault, however essential it is.
+    """
 
     def __init__(
         self,
         credentials: Credentials,
         *,
         watch: bool = True,
+        lenient: bool = False,
         progress: Callable[[int], None] | None = None,
         tuning: Tuning | None = None,
     ) -> None:
         self.credentials, self.api, self.store = credentials, ApiClient(credentials), Store()
         self._watch, self._progress, self._tuning = watch, progress, tuning or Tuning()
-        self._sinks = {kind.name: Informer(self.store, kind.model) for kind in KINDS}
+        self._lenient = lenient
+        self._informers = {kind.name: Informer(self.store, kind.model) for kind in KINDS}
         self._reflectors = {
-            name: Reflector(self.api, Target(kind.group, name, kind.versions), self._sinks[name], tuning)
+            name: Reflector(self.api, Target(kind.group, name, kind.versions), self._informers[name], tuning)
             for name, kind in KIND_NAMED.items()
         }
         self._created_as: dict[tuple[str, str], Resource] = {}
@@ -53,7 +58,7 @@ class LiveCluster:
 
     async def start(self) -> None:
         self.tasks.start(self.store.retries)
-        reporter = self.tasks.spawn(self._keep_reporting_progress())
+        reporter = self.tasks.supervise("progress", self._keep_reporting_progress)
         try:
             await (self._start_watches() if self._watch else self._list_once())
         except BaseException:
@@ -71,18 +76,31 @@ class LiveCluster:
         for name, reflector in self._reflectors.items():
             if why := reflector.freshness.fault:
                 faults.append(SourceFault(name, why, stale=name in ESSENTIAL))
-            undecodable = self._sinks[name].undecodable
+            undecodable = self._informers[name].undecodable
             faults += [SourceFault(name, why, False) for why in islice(undecodable.values(), _OBJECTS_NAMED)]
             if (unnamed := len(undecodable) - _OBJECTS_NAMED) > 0:
                 faults.append(SourceFault(name, f"cannot decode {unnamed} more; the log names them", False))
         return faults
 
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
-        return self.store.undelivered(model) | self._sinks[KIND_OF[model].name].undecodable
+        return self.store.undelivered(model) | self._informers[KIND_OF[model].name].undecodable
 
     def freshness(self) -> dict[str, float]:
         """By kind, the seconds since we last knew it current. An idle kind reaches `watch_length`."""
         return {name: reflector.freshness.age for name, reflector in self._reflectors.items()}
+
+    def interruptions(self) -> dict[str, int]:
+        return {name: reflector.freshness.interruptions for name, reflector in self._reflectors.items()}
+
+    def report_interruptions(self, listener: Callable[[str, str], None]) -> None:
+        """The listener gets the kind whose watch broke, and why."""
+        for name, reflector in self._reflectors.items():
+            reflector.freshness.on_interruption = partial(listener, name)
+
+    def served(self) -> dict[str, bool]:
+        """By kind, whether the cluster has its API. A kind that has not been read yet is left out."""
+        synced = (item for item in self._reflectors.items() if item[1].freshness.synced.is_set())
+        return {name: reflector.resource is not None for name, reflector in synced}
 
     async def create(self, manifest: Manifest) -> Manifest:
         written_as = (manifest["apiVersion"], manifest["kind"])
@@ -153,7 +171,7 @@ class LiveCluster:
         try:
             await self._reflectors[name].list_once()
         except ClusterError as error:
-            if name in ESSENTIAL or error.status is None:
+            if error.status is None or (name in ESSENTIAL and (error.status == 401 or not self._lenient)):
                 raise
             self._reflectors[name].freshness.fail(str(error))
 
@@ -180,15 +198,3 @@ class LiveCluster:
         if resource := known or await self.api.find(kind.group, kind.name, kind.versions):
             return resource
         raise ClusterError(f"the cluster does not serve {kind.name}", 404)
-
-
-class LenientCluster(LiveCluster):
-    """Reads once, and reports a kind that the API server refuses as a fault, however essential it is."""
-
-    async def _list_kind(self, name: str) -> None:
-        try:
-            await super()._list_kind(name)
-        except ClusterError as error:
-            if error.status in (None, 401):
-                raise
-            self._reflectors[name].freshness.fail(str(error))

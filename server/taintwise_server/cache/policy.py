@@ -3,14 +3,11 @@
 import logging
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from taintwise_server.cache.store import Store
 from taintwise_simulator.cluster.cluster import node_policy
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.rules import DeviceTaintRule, NodeReadinessRule
-from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.template import NodePolicy
 
@@ -19,8 +16,8 @@ _log = logging.getLogger(__name__)
 
 
 class LivePolicy:
-    def __init__(self, store: Store, classifier: TaintClassifier) -> None:
-        self._store, self.settings = store, Settings(taints=classifier)
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self.settings = store, settings
         self._current: NodePolicy | None = None
         self._server_version = store.server_version
         self._warned: set[str] = set()
@@ -44,9 +41,6 @@ class LivePolicy:
             self._current = node_policy(self.settings, rules, self._store.of(NodeReadinessRule).values())
             self._warn({warning.message for warning in rules.warnings})
         return self._current
-
-    def set_classifier(self, classifier: TaintClassifier) -> None:
-        self.set_settings(replace(self.settings, taints=classifier))
 
     def set_settings(self, settings: Settings) -> None:
         before, self.settings = self.settings, settings

@@ -7,6 +7,8 @@ from pathlib import Path
 from taintwise_server.common.listeners import Address
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.node import GROUP_LABEL
+from taintwise_simulator.reports.doctor.deployment import parse_flags
+from taintwise_simulator.reports.doctor.report import WantedFlag
 from taintwise_simulator.templates.template import TEMPLATE_LABEL
 
 
@@ -87,3 +89,28 @@ def _as_flags(settings: Settings) -> dict[str, str]:
     if settings.autoscaler_release >= (1, 35):
         flags["max-node-startup-time"] = str(settings.max_node_startup_time)
     return flags
+
+
+_DIR, _EXPANDER = Path("DIR"), Address("HOST", 0)
+
+
+def wanted_flags(settings: Settings, has_view: bool) -> list[WantedFlag]:
+    """The flags that we would write, in a form that another autoscaler's can be compared with."""
+    wiring = Wiring(
+        _DIR / "cloud-config.yaml", _EXPANDER, _DIR / "tls.crt", _DIR / "kubeconfig" if has_view else None
+    )
+    written = parse_flags(autoscaler_flags(settings, wiring))
+    return [
+        *(_wanted(name, value) for name, values in written.items() for value in values),
+        *(
+            WantedFlag(n, value, is_default=True)
+            for n, value in _as_flags(settings).items()
+            if n not in written
+        ),
+    ]
+
+
+def _wanted(name: str, value: str) -> WantedFlag:
+    if value == str(_EXPANDER):
+        return WantedFlag(name, "HOST:PORT", any_value=True)
+    return WantedFlag(name, value, any_value=Path(value).parent == _DIR)

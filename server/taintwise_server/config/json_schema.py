@@ -1,6 +1,7 @@
 """The configuration's JSON Schema, for editors. The loader also checks what a schema cannot express.
 
-msgspec's own generator cannot write a default of a custom type, such as a duration.
+msgspec's own generator cannot write a default of a custom type, such as a duration, and would
+require `backend.kind`.
 """
 
 from typing import Any
@@ -32,6 +33,8 @@ def _describe(type_: inspect.Type) -> Schema:
             return {"type": "array", "items": _describe(type_.item_type)}
         case inspect.DictType():
             return {"type": "object", "additionalProperties": _describe(type_.value_type)}
+        case inspect.UnionType(types=[inspect.StructType(tag=str()), *_]):
+            return _tagged_union([each for each in type_.types if isinstance(each, inspect.StructType)])
         case inspect.UnionType():
             choices = [_describe(t) for t in type_.types if not isinstance(t, inspect.NoneType)]
             return choices[0] if len(choices) == 1 else {"anyOf": choices}
@@ -67,6 +70,14 @@ def _struct(type_: inspect.StructType) -> Schema:
     }
     required = [field.encode_name for field in type_.fields if field.required]
     return schema | ({"required": required} if required else {})
+
+
+def _tagged_union(structs: list[inspect.StructType]) -> Schema:
+    """The loader takes the first kind by default, and any kind's keys at their defaults."""
+    tags = [str(each.tag) for each in structs]
+    properties = {str(structs[0].tag_field): {"enum": sorted(tags), "default": tags[0]}}
+    properties |= {field.encode_name: _field(field) for each in structs for field in each.fields}
+    return _struct(structs[0]) | {"properties": properties}
 
 
 def _field(field: inspect.Field) -> Schema:

@@ -5,12 +5,22 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from taintwise_server.common.errors import InputError
+from taintwise_server.config.backends import tagged
 from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import validate
 from taintwise_server.manifests.documents import read_single_document
-from taintwise_simulator.objects.codec import convert
+from taintwise_simulator.objects.codec import convert, without_nulls
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.taints.classifier import TaintClassifier
+from taintwise_simulator.templates.declaration import within
+
+
+def decode_config(document: object) -> Config:
+    """Raises FieldError."""
+    if isinstance(document, dict) and isinstance(backend := document.get("backend"), dict):
+        with within("backend"):
+            document = document | {"backend": tagged(without_nulls(backend))}
+    return convert(document, Config)
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class ConfigSource:
         """Raises InputError."""
         document = read_single_document(self.path) if self.path else None
         try:
-            config = self._with_flags(convert({} if document is None else document, Config))
+            config = self._with_flags(decode_config({} if document is None else document))
             validate(config)
         except FieldError as error:
             raise InputError(f"{self.path or 'flags'}: {error}") from None

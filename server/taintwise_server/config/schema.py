@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from taintwise_server.config.backends import BackendConfig, SimulatedConfig
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.meta import Manifest, Setting
@@ -11,31 +12,6 @@ from taintwise_simulator.objects.meta import Manifest, Setting
 # Sizes travel as int32.
 Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-
-
-class Discovery(Setting, frozen=True):
-    """Picks Cluster API groups. All of its terms must hold."""
-
-    namespace: str = ""
-    cluster_name: str = ""
-    labels: dict[str, str] = {}
-
-
-class BackendConfig(Setting, frozen=True):
-    kind: Literal["simulated", "cluster-api", "grpc", "none"] = "simulated"
-    # cluster-api
-    kubeconfig: str = ""  # of the management cluster, if that is another one
-    discovery: tuple[Discovery, ...] = ()
-    api_group: str = "cluster.x-k8s.io"
-    default_architecture: str = "amd64"
-    # grpc. The first four are named as in the autoscaler's --cloud-config.
-    address: str = ""
-    cert: str = ""
-    key: str = ""
-    cacert: str = ""
-    timeout: Duration = Duration("5s")
-    poll_interval: Duration = Duration("10s")
-    max_lag: Duration = Duration("2m")
 
 
 class BrakeConfig(Setting, frozen=True):
@@ -97,7 +73,7 @@ class GroupConfig(Setting, frozen=True):
 
 
 class Config(Settings, frozen=True):
-    backend: BackendConfig = BackendConfig()
+    backend: BackendConfig = SimulatedConfig()
     brake: BrakeConfig = BrakeConfig()
     state_namespace: str = ""  # empty: the pod's own, or else kube-system
     gpu_label: str | None = None  # None: the back end's

@@ -1,14 +1,10 @@
 """The checks that a key's type cannot express. Each raises FieldError."""
 
-import re
 from collections.abc import Container, Iterable
 
-from msgspec.structs import fields
-
-from taintwise_server.config.schema import BackendConfig, Config, GroupConfig, SimulatedMachines
+from taintwise_server.config.backends import SimulatedConfig
+from taintwise_server.config.schema import Config, GroupConfig, SimulatedMachines
 from taintwise_simulator.cluster.settings import RELEASE_FORM
-from taintwise_simulator.objects.codec import to_plain
-from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
 from taintwise_simulator.objects.names import DNS_LABEL, DNS_SUBDOMAIN, LABEL_VALUE, QUALIFIED_NAME
 from taintwise_simulator.objects.node import Node
@@ -16,43 +12,7 @@ from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices, within
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
-_KIND_OF_KEY = {
-    **dict.fromkeys(("kubeconfig", "discovery", "apiGroup", "defaultArchitecture"), "cluster-api"),
-    **dict.fromkeys(("address", "cert", "key", "cacert", "timeout", "pollInterval", "maxLag"), "grpc"),
-}
-# A configuration may spell out a default that has changed since.
-_EARLIER_DEFAULTS = {"poll_interval": Duration("5s")}
-_ADDRESS = re.compile(r"unix:\S+|(dns:///)?[^\s/]+:\d{1,5}", re.ASCII)
-
-
-def check_backend(backend: BackendConfig) -> None:
-    for field in fields(backend):
-        owner, value = _KIND_OF_KEY.get(field.encode_name, backend.kind), getattr(backend, field.name)
-        if owner != backend.kind and value not in (
-            field.default,
-            _EARLIER_DEFAULTS.get(field.name, field.default),
-        ):
-            problem = f"only kind {owner} has it, and the kind is {backend.kind}; remove it, or change that"
-            raise FieldError(field.encode_name, to_plain(value), problem)
-    DNS_SUBDOMAIN.check("apiGroup", backend.api_group)
-    LABEL_VALUE.check("defaultArchitecture", backend.default_architecture)
-    for index, term in enumerate(backend.discovery):
-        if term.namespace:
-            DNS_LABEL.check(f"discovery[{index}].namespace", term.namespace)
-    if backend.kind == "grpc":
-        _check_upstream(backend)
-
-
-def _check_upstream(backend: BackendConfig) -> None:
-    if not _ADDRESS.fullmatch(backend.address):
-        raise FieldError("address", backend.address or NO_VALUE, "write the provider's HOST:PORT")
-    if bool(backend.cert) != bool(backend.key):
-        missing = "key" if backend.cert else "cert"
-        raise FieldError(missing, NO_VALUE, "it is missing; mutual TLS needs both cert and key")
-    durations = {"timeout": backend.timeout, "pollInterval": backend.poll_interval, "maxLag": backend.max_lag}
-    for name, duration in durations.items():
-        if not duration.span:
-            raise FieldError(name, duration.text, "it is zero; write a duration such as 5s")
+_OLDEST_AUTOSCALER = (1, 32)
 
 
 def plugin_resources(machine: NodeWithSlices) -> set[str]:
@@ -91,9 +51,6 @@ def _check_among(field: str, names: Iterable[str], known: Container[str], what: 
             raise FieldError(field, name, f"no such {what}; name one from {where}")
 
 
-_OLDEST_AUTOSCALER = (1, 32)
-
-
 def validate(config: Config) -> None:
     if (
         not RELEASE_FORM.fullmatch(config.autoscaler_version)
@@ -106,7 +63,7 @@ def validate(config: Config) -> None:
     if config.state_namespace:
         DNS_LABEL.check("stateNamespace", config.state_namespace)
     with within("backend"):
-        check_backend(config.backend)
+        config.backend.validate()
     if config.brake.pause.span > config.brake.max_pause.span:
         problem = f"it exceeds maxPause {config.brake.max_pause}; lower it, or raise that"
         raise FieldError("brake.pause", config.brake.pause.text, problem)
@@ -123,7 +80,7 @@ def validate(config: Config) -> None:
             if group.id in ids:
                 raise FieldError("id", group.id, "an earlier group has it too; give each group its own")
             ids.add(group.id)
-            _check_group(group, simulated=config.backend.kind == "simulated")
+            _check_group(group, simulated=isinstance(config.backend, SimulatedConfig))
 
 
 def declared_machine(group: GroupConfig) -> NodeWithSlices | None:

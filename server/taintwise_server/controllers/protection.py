@@ -4,15 +4,18 @@ The autoscaler evicts a node's pods before it asks us to delete the node, so onl
 beforehand can protect them.
 """
 
-import asyncio
 import logging
+from collections.abc import Callable
 from http import HTTPStatus
-from itertools import count, islice
+from itertools import islice
 
-from taintwise_server.app.runtime import Runtime
+from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.controller import Controller, Resync
 from taintwise_server.common.errors import ClusterError
+from taintwise_server.common.tasks import Tasks
+from taintwise_server.common.time_slices import share_loop
 from taintwise_server.events.recorder import event_manifest, node_subject
+from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
@@ -20,33 +23,33 @@ from taintwise_simulator.scale_down.holds import PROTECTED_BY, Hold, Holds, anno
 from taintwise_simulator.scale_down.status import Context
 
 _TICK_SECONDS = 0.5
-# A budget, a controller or the time can change a decision too. So nodes also take turns to be judged again.
+# A budget, a controller or the time can change a decision too. So nodes are also rechecked in rotation.
 _NODES_RECHECKED_PER_TICK = 50
-_PODS_BETWEEN_YIELDS = 50
 _NODES_AT_ONCE = 10
 _log = logging.getLogger(__name__)
 
 
 class Protector:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._store = runtime.source.store
-        self._holds = Holds(runtime.config)
+    def __init__(
+        self, registry: NodeGroupRegistry, source: ClusterSource, may_write: Callable[[], bool]
+    ) -> None:
+        self._registry, self._source, self._store, self._may_write = registry, source, source.store, may_write
+        self._holds = Holds(registry.config)
         self._scanned_with: Settings | None = None
         self._changed_pods: set[tuple[str, str]] = set()  # a node's name and a pod's key
-        self._suspects: dict[str, dict[str, Pod]] = {}  # by node, the pods that may hold it
+        self._candidates: dict[str, dict[str, Pod]] = {}  # by node, the pods that may hold it
         self._due: set[str] = set()
         self._context = self._new_context()
         self._scanner = Controller("protection", self._scan, resync=Resync(_TICK_SECONDS, lambda: [""]))
         self._nodes = Controller("protection", self._settle, workers=_NODES_AT_ONCE)
 
-    def start(self) -> None:
+    def start(self, tasks: Tasks) -> None:
         self._store.subscribe(Pod, self._pod_changed)
         self._store.subscribe(Node, self._node_changed)
-        self._runtime.registry.node_listeners.append(self._due.add)
+        self._registry.node_listeners.append(self._due.add)
         self._scanner.enqueue("")
-        self._runtime.tasks.start(self._scanner)
-        self._runtime.tasks.start(self._nodes)
+        tasks.start(self._scanner)
+        tasks.start(self._nodes)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod in (old, new):
@@ -59,27 +62,27 @@ class Protector:
 
     def _forget(self) -> None:
         self._scanned_with = None
-        for kept in (self._changed_pods, self._suspects, self._due):
+        for kept in (self._changed_pods, self._candidates, self._due):
             kept.clear()
 
     async def _scan(self, _: str) -> None:
         """Finds the nodes whose annotations may have to change."""
-        if not self._runtime.may_write:
+        if not self._may_write():
             self._forget()
             return
-        if self._scanned_with is not self._runtime.config:
-            self._start_over(self._runtime.config)
+        if self._scanned_with is not self._registry.config:
+            self._start_over(self._registry.config)
         self._context = self._new_context()
-        await self._sift_changed_pods()
-        for name in list(islice(self._suspects, _NODES_RECHECKED_PER_TICK)):
-            self._suspects[name] = self._suspects.pop(name)
+        await self._index_changed_pods()
+        for name in list(islice(self._candidates, _NODES_RECHECKED_PER_TICK)):
+            self._candidates[name] = self._candidates.pop(name)
             self._due.add(name)
         for name in sorted(self._due - self._nodes.faults.keys()):
             self._nodes.enqueue(name)
         self._due.clear()
 
     def _new_context(self) -> Context:
-        return Context(self._store, self._runtime.config, self._runtime.clock())
+        return Context(self._store, self._registry.config, self._registry.clock())
 
     def _start_over(self, config: Settings) -> None:
         self._forget()
@@ -89,23 +92,20 @@ class Protector:
             for pod in self._store.of(Pod).values():
                 self._pod_changed(None, pod)
 
-    async def _sift_changed_pods(self) -> None:
-        for sifted in count(1):
-            if not self._changed_pods:
-                return
-            self._sift(*self._changed_pods.pop(), self._context)
-            if sifted % _PODS_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)
+    async def _index_changed_pods(self) -> None:
+        while self._changed_pods:
+            self._index_pod(*self._changed_pods.pop(), self._context)
+            await share_loop()
 
-    def _sift(self, node_name: str, key: str, context: Context) -> None:
+    def _index_pod(self, node_name: str, key: str, context: Context) -> None:
         pod = self._store.of(Pod).get(key)
         is_there = pod is not None and pod.spec.node_name == node_name
         if pod and is_there and context.settings.drain.protect_nodes and self._may_hold(pod, context):
-            self._suspects.setdefault(node_name, {})[key] = pod
+            self._candidates.setdefault(node_name, {})[key] = pod
             self._due.add(node_name)
-        elif self._suspects.get(node_name, {}).pop(key, None):
-            if not self._suspects[node_name]:
-                del self._suspects[node_name]
+        elif self._candidates.get(node_name, {}).pop(key, None):
+            if not self._candidates[node_name]:
+                del self._candidates[node_name]
             self._due.add(node_name)
 
     def _may_hold(self, pod: Pod, context: Context) -> bool:
@@ -115,32 +115,29 @@ class Protector:
             return True  # Settling its node then meets the error, and reports and retries it.
 
     async def _settle(self, name: str) -> None:
-        await self._sift_changed_pods()
-        if self._scanned_with is not self._runtime.config:
+        await self._index_changed_pods()
+        if self._scanned_with is not self._registry.config:
             return  # The next scan queues every node.
         node = self._store.of(Node).get(name)
-        if node is None or not self._is_in_our_groups(node) or not self._runtime.may_write:
+        if node is None or not self._is_in_our_groups(node) or not self._may_write():
             return
-        suspects = (pod for _, pod in sorted(self._suspects.get(name, {}).items()))
-        hold = self._holds.first(suspects, self._context)
+        candidates = (pod for _, pod in sorted(self._candidates.get(name, {}).items()))
+        hold = self._holds.first(candidates, self._context)
         changes = annotation_changes(node.metadata.annotations, hold.decision.rule if hold else None)
-        if changes and not hold and any(fault.stale for fault in self._runtime.source.faults()):
+        if changes and not hold and any(fault.stale for fault in self._source.faults()):
             self._due.add(name)
         elif changes and await self._annotate(node, changes):
             await self._announce(node, hold)
 
     def _is_in_our_groups(self, node: Node) -> bool:
         """Any other node may be in the care of another taintwise, with other rules."""
-        return (
-            self._runtime.registry.membership.group_of(node.spec.provider_id, node.name, node.labels)
-            is not None
-        )
+        return self._registry.membership.group_of(node.spec.provider_id, node.name, node.labels) is not None
 
     async def _annotate(self, node: Node, changes: dict[str, str | None]) -> bool:
         # With the version, we cannot overwrite an annotation that someone has set since we looked.
         metadata = {"resourceVersion": node.metadata.resource_version, "annotations": changes}
         try:
-            await self._runtime.source.patch(Node, node.key, {"metadata": metadata})
+            await self._source.patch(Node, node.key, {"metadata": metadata})
         except ClusterError as error:
             if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                 raise
@@ -151,9 +148,9 @@ class Protector:
     async def _announce(self, node: Node, hold: Hold | None) -> None:
         reason, message = _explain(node, hold)
         _log.info("node %s: %s", node.name, message)
-        event = event_manifest(node_subject(node), "Normal", reason, message, self._runtime.clock())
+        event = event_manifest(node_subject(node), "Normal", reason, message, self._registry.clock())
         try:
-            await self._runtime.source.create(event)
+            await self._source.create(event)
         except ClusterError as error:
             _log.warning("cannot record an Event on node %s: %s", node.name, error)
 

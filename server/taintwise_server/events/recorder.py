@@ -8,9 +8,9 @@ from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import Clock
 from taintwise_server.common.errors import ClusterError
 from taintwise_server.common.tasks import Tasks
-from taintwise_server.groups.state.config_map_store import config_map_name
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.templates.template import group_hash
 
 _LONGEST_MESSAGE = 1024
 # A fault of every node at once must not flood the API server. The log has them all.
@@ -71,3 +71,8 @@ class Events:
             _log.warning("cannot record the Event %s: %s", event["reason"], error)
         finally:
             self._in_flight -= 1
+
+
+def config_map_name(group_id: str) -> str:
+    """Of the ConfigMap that holds the group's state, and that its Events are about."""
+    return f"taintwise-{group_hash(group_id)}"

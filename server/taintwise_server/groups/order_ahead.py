@@ -3,24 +3,19 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Protocol, TypeVar
 
-from taintwise_server.backends.backend import PassedOn
+from taintwise_server.backends.backend import Backend, PassedOn
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.tasks import Tasks
-from taintwise_server.config.schema import Config
-from taintwise_server.groups.gpu_label import own_gpu_label
-from taintwise_server.groups.registry import NodeGroupRegistry
+from taintwise_server.groups.registry import EngineWorker, NodeGroupRegistry, gpu_label_of
 from taintwise_server.groups.resize.scaler import Scaler
-from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.scale_up.limits import headroom_for_autoscaler, headroom_for_us, most_in_one_order
 from taintwise_simulator.scale_up.order_ahead import may_order_ahead, nodes_needed
 
-Answer = TypeVar("Answer")
 # How long the autoscaler's order waits for the plan, and how long the rest may still follow it.
 _GRACE_SECONDS, _FOLLOW_UP_SECONDS = 0.5, 30
 # It orders right after it has asked the expander.
@@ -28,25 +23,17 @@ _OPTIONS_LAST_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
-class Host(Protocol):
-    """What this needs of the runtime."""
-
-    config: Config
-    registry: NodeGroupRegistry
-    scaler: Scaler
-    tasks: Tasks
-
-    @property
-    def gpu_label(self) -> str: ...
-
-    def cluster(self) -> Cluster: ...
-
-    def ask(self, question: Callable[[Cluster], Answer]) -> Awaitable[Answer]: ...
-
-
 class OrderAhead:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(
+        self,
+        registry: NodeGroupRegistry,
+        scaler: Scaler,
+        backend: Backend,
+        worker: EngineWorker,
+        tasks: Tasks,
+    ) -> None:
+        self._registry, self._scaler, self._backend = registry, scaler, backend
+        self._worker, self._tasks = worker, tasks
         self._options: Mapping[str, int] = {}
         self._options_until = 0.0
         self._ordering: set[str] = set()
@@ -61,11 +48,11 @@ class OrderAhead:
 
     def headroom(self, group_id: str) -> tuple[int, str] | None:
         """For the scaler, which asks under the group's lock."""
-        own, host = self._raising.get(group_id), self._host
-        if own is None and not host.config.limits.each():
+        own = self._raising.get(group_id)
+        if own is None and not self._registry.config.limits.each():
             return None
-        cluster = host.cluster()
-        gpu_label = own_gpu_label(host.config, host.registry) or host.gpu_label
+        cluster = self._registry.cluster()
+        gpu_label = gpu_label_of(self._registry, self._backend)
         found = headroom_for_autoscaler(cluster, group_id, gpu_label)
         if own is not None and (found is None or own <= found.nodes):
             found = headroom_for_us(cluster, group_id, gpu_label)
@@ -88,7 +75,7 @@ class OrderAhead:
             self._ordering.discard(group_id)
 
     async def _order_ahead(self, group_id: str, delta: int, request: bytes) -> None:
-        size = self._host.scaler.group(group_id).target_size
+        size = self._scaler.group(group_id).target_size
         try:
             needed = await asyncio.wait_for(self._plan(group_id), _GRACE_SECONDS)
         except TimeoutError:
@@ -104,27 +91,26 @@ class OrderAhead:
         self._check_not_grown(group_id, size)
         await self._order(group_id, delta, request)
         if needed is None:
-            self._host.tasks.spawn(self._follow_up(group_id, delta))
+            self._tasks.spawn(self._follow_up(group_id, delta))
 
     def _check_not_grown(self, group_id: str, size: int) -> None:
         """The autoscaler has not seen those machines, so its order is for the same pods."""
-        if (now := self._host.scaler.group(group_id).target_size) > size:
+        if (now := self._scaler.group(group_id).target_size) > size:
             raise Refused(Grounds.UNAVAILABLE, f"group {group_id} has grown from {size} to {now} meanwhile")
 
     def _applies(self, group_id: str, delta: int) -> bool:
-        host = self._host
-        if not host.config.order_ahead or delta <= 0 or group_id not in host.registry.groups:
+        if not self._registry.config.order_ahead or delta <= 0 or group_id not in self._registry.groups:
             return False
         # It has given the rest to similar groups, or has met a limit that we may not know.
         if monotonic() < self._options_until and delta < self._options.get(group_id, 0):
             return False
-        return may_order_ahead(host.registry.node_groups()[group_id], host.config)
+        return may_order_ahead(self._registry.node_groups()[group_id], self._registry.config)
 
     async def _plan(self, group_id: str) -> int | None:
         """None if an order was under way meanwhile, which may be for the same pods."""
         ended = self._begun - self._under_way_for.total()
         try:
-            needed = await self._host.ask(partial(nodes_needed, group_id=group_id))
+            needed = await self._worker.ask(partial(nodes_needed, group_id=group_id))
         except Exception:
             _log.exception("group %s: cannot plan the nodes to order ahead", group_id)
             return 0
@@ -140,13 +126,13 @@ class OrderAhead:
                 "group %s: no plan within %d s, so nothing is ordered ahead", group_id, _FOLLOW_UP_SECONDS
             )
             return
-        rest = min(needed, most_in_one_order(self._host.config) - placed)
+        rest = min(needed, most_in_one_order(self._registry.config) - placed)
         if rest <= 0:
             return
         done = self._follow_ups[group_id] = asyncio.Event()
         try:
             with self._under_way(group_id, own=0):
-                await self._host.scaler.increase(group_id, 1, up_to=rest)
+                await self._scaler.increase(group_id, 1, up_to=rest)
         except Refused as refusal:
             _log.warning("group %s: cannot order %d ahead: %s", group_id, rest, refusal)
         finally:
@@ -155,7 +141,7 @@ class OrderAhead:
 
     async def _order(self, group_id: str, delta: int, request: bytes, up_to: int = 0) -> None:
         with self._under_way(group_id, own=delta if up_to else None):
-            await self._host.scaler.increase(group_id, delta, request, up_to=up_to)
+            await self._scaler.increase(group_id, delta, request, up_to=up_to)
 
     @contextmanager
     def _under_way(self, group_id: str, *, own: int | None) -> Iterator[None]:

@@ -1,48 +1,51 @@
 """Joins the cluster's nodes with the back end's groups.
 
-Changes only mark what they touch. A read settles its own group first, so it is never out of date, and the
-controller settles the rest, one group at a time.
+A watch event only marks the affected groups for recomputation. A read recomputes its own group first, so it
+is never out of date, and the controller does the rest, one group at a time.
 """
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from taintwise_server.backends.backend import BackendGroup, GroupReader, Instance, InstanceState
+from taintwise_server.backends.backend import Backend, BackendGroup, GroupReader, Instance, InstanceState
 from taintwise_server.cache.node_index import NodeIndex
 from taintwise_server.cache.policy import LivePolicy
 from taintwise_server.cache.store import Store
 from taintwise_server.common.clock import Clock
 from taintwise_server.common.controller import Controller, Resync
+from taintwise_server.config.schema import Config
 from taintwise_server.groups.membership import Membership
 from taintwise_server.groups.tracked_group import GroupContext, TrackedGroup, stored_progress
-from taintwise_simulator.cluster.cluster import NodeGroup
-from taintwise_simulator.cluster.settings import Settings
+from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.storage import PersistentVolume
 from taintwise_simulator.objects.workloads import DaemonSet
-from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.labels import zone_keys_of
 from taintwise_simulator.templates.learning import GroupMemory
 from taintwise_simulator.templates.startup import Progress
 from taintwise_simulator.templates.states import Assessment, NodeState
 from taintwise_simulator.templates.template import Template
 
+Answer = TypeVar("Answer")
 _TICK_SECONDS = 1
 _CHANGES = ""  # the controller's key for finding the groups to settle; the other keys are their ids
 _log = logging.getLogger(__name__)
 
 
 class NodeGroupRegistry:
-    def __init__(self, store: Store, backend: GroupReader, classifier: TaintClassifier, clock: Clock) -> None:
+    def __init__(self, store: Store, backend: GroupReader, config: Config, clock: Clock) -> None:
         """The store must be complete."""
         self.node_listeners: list[Callable[[str], None]] = []  # hear of a node whose state or group changed
         self.template_listeners: list[Callable[[str], None]] = []  # hear of a group whose template changed
         # What an earlier run knew, by group. Fill it before the back end reports its groups.
         self.remembered: dict[str, GroupMemory] = {}
-        self._store, self._backend, self._clock = store, backend, clock
+        self.store, self._backend, self.config, self.clock = store, backend, config, clock
         self._membership = Membership()
         self._tracked: dict[str, TrackedGroup] = {}
         self._group_of_node: dict[str, str] = {}
@@ -55,25 +58,16 @@ class NodeGroupRegistry:
             "groups", self._reconcile, resync=Resync(_TICK_SECONDS, lambda: [_CHANGES])
         )
         self._volume_labels: Counter[str] = Counter()  # how many volumes require each
-        self._is_configured = False
         self.index = NodeIndex(store, self._touch_node, self._workloads_changed)
-        self.policy = LivePolicy(store, classifier)
+        self.policy = LivePolicy(store, config)
         self.policy.subscribe(self._policy_changed)
         store.subscribe(Node, self._node_changed)
         store.subscribe(DaemonSet, self._daemon_set_changed)
         store.subscribe(PersistentVolume, self._volume_changed)
 
-    def configure(self, settings: Settings) -> None:
-        """Until the first call, every setting but the classifier has its default."""
-        before = self.policy.settings
-        self.policy.set_settings(settings)
-        if not self._is_configured and _judging_settings(before) != _judging_settings(settings):
-            # Starting ends for good, and learning remembers, so what the defaults led to must be forgotten.
-            self._unread.update(self._tracked)
-            self._dirty_nodes.update(self._group_of_node)
-            self._tracked.clear()
-            self._group_of_node.clear()
-        self._is_configured = True
+    def configure(self, config: Config) -> None:
+        self.config = config
+        self.policy.set_settings(config)
         self._unsettle_all()
 
     def backend_changed(self, group_id: str) -> None:
@@ -108,12 +102,15 @@ class NodeGroupRegistry:
         return group.members[node_name].assessment if group else None
 
     def node_of(self, instance: Instance) -> Node | None:
-        return self._store.of(Node).get(self._node_with_id.get(instance.id) or instance.node_name)
+        return self.store.of(Node).get(self._node_with_id.get(instance.id) or instance.node_name)
 
     def node_groups(self) -> dict[str, NodeGroup]:
-        now = self._clock()
+        now = self.clock()
         settled = ((backend, self.tracked(id_)) for id_, backend in sorted(self.groups.items()))
         return {backend.id: group.describe(backend, now) for backend, group in settled if group}
+
+    def cluster(self) -> Cluster:
+        return Cluster(self.store.snapshot(), self.node_groups(), self.config, self.clock())
 
     async def _reconcile(self, key: str) -> None:
         failed = key in self.controller.faults
@@ -123,7 +120,7 @@ class NodeGroupRegistry:
             self.tracked(key)
             return
         if failed:
-            self._dirty_nodes.update(self._store.of(Node))
+            self._dirty_nodes.update(self.store.of(Node))
         self.notice_time()
         self._file_nodes()
         for group_id in self._unsettled:
@@ -137,7 +134,7 @@ class NodeGroupRegistry:
             self.controller.retry(key, error)
 
     def notice_time(self) -> None:
-        now = self._clock()
+        now = self.clock()
         self.policy.follow_server_version()
         self._unsettled.update(id_ for id_, group in self._tracked.items() if group.recheck_at <= now)
 
@@ -195,11 +192,11 @@ class NodeGroupRegistry:
             if node := self.node_of(instance):
                 self._dirty_nodes.add(node.name)
         if came_or_went:
-            self._dirty_nodes.update(self._store.of(Node))  # any of them may carry its label
+            self._dirty_nodes.update(self.store.of(Node))  # any of them may carry its label
         if group:
             if group_id not in self._tracked:
                 self._tracked[group_id] = TrackedGroup(group_id, self.index, self.remembered.get(group_id))
-            self._tracked[group_id].read(group, self._clock())
+            self._tracked[group_id].read(group, self.clock())
         self._unsettled.add(group_id)
 
     def _file_nodes(self) -> None:
@@ -208,7 +205,7 @@ class NodeGroupRegistry:
             self._try(_CHANGES, lambda name: self._file_node(name, membership), self._dirty_nodes.pop())
 
     def _file_node(self, name: str, membership: Membership) -> None:
-        node = self._store.of(Node).get(name)
+        node = self.store.of(Node).get(name)
         group_id = membership.group_of(node.spec.provider_id, name, node.labels) if node else None
         previous = self._group_of_node.pop(name, None)
         if previous is not None and previous != group_id:
@@ -239,10 +236,8 @@ class NodeGroupRegistry:
             return
         group = self._tracked[group_id]
         before = group.template
-        policy, daemon_sets = self.policy, self._store.of(DaemonSet)
-        around = GroupContext(
-            policy.current, policy.settings, daemon_sets, self._volume_labels, self._clock()
-        )
+        policy, daemon_sets = self.policy, self.store.of(DaemonSet)
+        around = GroupContext(policy.current, policy.settings, daemon_sets, self._volume_labels, self.clock())
         for name in group.settle(self._membership.groups[group_id], around):
             _log_state(name, group.members[name].assessment)
             _tell(self.node_listeners, name)
@@ -250,8 +245,34 @@ class NodeGroupRegistry:
             _tell(self.template_listeners, group_id)
 
 
-def _judging_settings(settings: Settings) -> object:
-    return settings.max_node_startup_time, settings.per_machine_attributes, settings.autoscaler_release
+class EngineWorker:
+    """Runs the engine in a thread, so that the provider's calls do not wait."""
+
+    def __init__(self, registry: NodeGroupRegistry) -> None:
+        self._registry = registry
+        # One thread: more would only take the interpreter from the event loop more often.
+        self._thread = ThreadPoolExecutor(1, "engine")
+
+    async def ask(self, question: Callable[[Cluster], Answer]) -> Answer:
+        cluster = self._registry.cluster()
+        return await asyncio.get_running_loop().run_in_executor(self._thread, question, cluster)
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+
+def gpu_label_of(registry: NodeGroupRegistry, backend: Backend) -> str:
+    """The label by which the autoscaler knows the nodes that should have a device plugin's GPUs."""
+
+    def uses_dra() -> bool:
+        groups = filter(None, map(registry.tracked, list(registry.groups)))
+        return any(
+            (group.template and group.template.machine.slices)
+            or any(map(registry.index.slices_on, group.members))
+            for group in groups
+        )
+
+    return backend.gpu_label(uses_dra) if registry.config.gpu_label is None else registry.config.gpu_label
 
 
 def _is_heartbeat(old: Node | DaemonSet, new: Node | DaemonSet) -> bool:

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import ssl
-import time
 from pathlib import Path
 from typing import NamedTuple
 
+from taintwise_server.common.clock import monotonic
 from taintwise_server.common.errors import InputError
 from taintwise_server.kube.endpoint import Endpoint
 from taintwise_server.kube.login import Login, LoginError, LoginSource, read
@@ -43,7 +43,7 @@ class Credentials:
     async def access(self, rejected: Access | None = None) -> Access:
         """Renews the login when it is due, or when it is the `rejected` one. Raises LoginError."""
         async with self._lock:
-            now = time.monotonic()
+            now = monotonic()
             was_rejected = rejected is not None and rejected is self._access
             if (was_rejected or now >= self._renew_at) and now >= self._paused_until:
                 await self._renew()
@@ -60,11 +60,11 @@ class Credentials:
         except LoginError as error:
             if not first and str(error) != str(self._failure):
                 log.warning("cannot renew the credentials for %s: %s", self.server, error)
-            self._failure, self._renew_at = error, time.monotonic() + _RETRY_AFTER_FAILURE
+            self._failure, self._renew_at = error, monotonic() + _RETRY_AFTER_FAILURE
         else:
-            self._failure, self._renew_at = None, time.monotonic() + login.seconds
+            self._failure, self._renew_at = None, monotonic() + login.seconds
         if self._failure or not first:
-            self._paused_until = time.monotonic() + _RENEWAL_PAUSE
+            self._paused_until = monotonic() + _RENEWAL_PAUSE
 
     def _adopt(self, login: Login, authority: bytes) -> None:
         if login == self._login and (authority or None) == self.ca_pem:

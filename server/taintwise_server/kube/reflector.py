@@ -7,7 +7,6 @@ never quiet for longer than that, however idle the resource, and one that is has
 import asyncio
 import logging
 import random
-import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from typing import Protocol
 
 import msgspec
 
+from taintwise_server.common.clock import monotonic
 from taintwise_server.common.controller import Backoff, Controller
 from taintwise_server.common.errors import ClusterError
 from taintwise_server.common.time_slices import share_loop
@@ -217,7 +217,7 @@ class Reflector:
         async with self._api.transport.open(
             "GET", path, params, patience=patience, delayed=self.freshness.fall_behind
         ) as response:
-            opened = time.monotonic()
+            opened = monotonic()
             if just_listed:
                 self.freshness.confirm()
             self.freshness.heard()
@@ -227,7 +227,7 @@ class Reflector:
                     await self._apply(batch, resource)
             finally:
                 caught_up.cancel()
-        if time.monotonic() - opened < min(tuning.catch_up, length / 2):
+        if monotonic() - opened < min(tuning.catch_up, length / 2):
             raise ClusterError(f"the server ended the watch of {path} at once")
         self.freshness.confirm()
 

@@ -37,11 +37,7 @@ class Caller:
     def __init__(self, *objects, groups):
         self.cluster = cluster_of(*BASICS, *objects, groups=groups)
         self.noted = []
-        self.service = expander.ExpanderService(
-            SimpleNamespace(
-                orders=SimpleNamespace(note_options=self.noted.append), cluster=lambda: self.cluster
-            )
-        )
+        self.service = expander.ExpanderService(lambda: self.cluster, self.noted.append)
 
     async def best(self, request):
         return [option.nodeGroupId for option in (await self.service.BestOptions(request, PATIENT)).options]

@@ -74,7 +74,7 @@ async def test_a_listener_later_hears_of_all_that_it_missed_as_one_change(tmp_pa
 async def test_the_view_gets_a_node_that_it_failed_to_show(tmp_path, monkeypatch):
     monkeypatch.setattr(publisher, "show_node", show := breakable(publisher.show_node))
     async with serving(tmp_path, m.node("a")) as (runtime, health):
-        health.view = view = View(runtime, None)
+        health.view = view = View(runtime.registry, None)
         await view.start(SimpleNamespace(host="127.0.0.1", port=0, _replace=dict), None)
         try:
             assert faults(health) == ["view: a: RuntimeError: broken"]
@@ -99,7 +99,7 @@ async def test_a_node_is_protected_once_that_works_again(tmp_path, monkeypatch, 
             monkeypatch.setattr(Holds, "may_hold", breakable(Holds.may_hold))
             monkeypatch.setattr(Holds, "first", part := breakable(Holds.first))
         runtime.leadership.note_call()
-        protection.Protector(runtime).start()
+        runtime.start_protector()
 
         [fault] = await until(lambda: faults(health), "the fault")
         assert fault.startswith("protection: a: ")

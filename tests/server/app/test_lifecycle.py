@@ -7,7 +7,8 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.groups.state.config_map_store import STATE_LABEL, config_map_name
+from taintwise_server.events.recorder import config_map_name
+from taintwise_server.groups.state.config_map_store import STATE_LABEL
 from tests.server.app.observed import ObservedServer
 from tests.support import manifests as m
 from tests.support.programs import eventually, is_listening, taintwise

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.api.services.provider import ProviderService
 from taintwise_server.api.services.provider_replies import instance_to_wire
+from taintwise_server.app.ports import provider_service
 from tests.support import manifests
 from tests.support.cluster_api import CAPACITY, GPU, GROUP, INFRA_GROUP, MAX, MIN, ClusterApi
 from tests.support.control_plane import ControlPlane
@@ -187,7 +187,7 @@ async def test_the_gpu_label_is_cluster_apis_unless_a_group_uses_dra(capi, run, 
     elif dra == "running":
         capi.running("gpu-0")
     async with run(**keys) as runtime:
-        service = ProviderService(runtime)
+        service = provider_service(runtime)
         label = await service.GPULabel(pb.GPULabelRequest(), None)
         types = await service.GetAvailableGPUTypes(pb.GetAvailableGPUTypesRequest(), None)
     assert (label.label, list(types.gpuTypes)) == expected

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.api.services.provider import ProviderService
+from taintwise_server.app.ports import provider_service
 from tests.support import manifests
 from tests.support.live import until
 from tests.support.programs import eventually
@@ -51,12 +51,12 @@ async def test_a_hanging_group_delays_no_read_and_no_other_group(upstream, run):
         for method in ("TargetSize", "Nodes", "TemplateNodeInfo", "GetOptions"):
             upstream.hang(f"NodeGroup{method}", "gpu")
         await polled(upstream)
-        service = ProviderService(runtime)
+        service = provider_service(runtime)
         asked = pb.NodeGroupNodesRequest(id="gpu")
         assert (await service.NodeGroupTargetSize(asked, None)).targetSize == 1
         assert len((await service.NodeGroupNodes(asked, None)).instances) == 1
         assert (await service.NodeGroupTemplateNodeInfo(asked, None)).nodeBytes
-        options = runtime.backend.questions.options(pb.NodeGroupAutoscalingOptionsRequest(id="gpu"))
+        options = runtime.backend.upstream.options(pb.NodeGroupAutoscalingOptionsRequest(id="gpu"))
         assert "has not answered" in await refusal(options)
 
         upstream.add("other-0", "other")

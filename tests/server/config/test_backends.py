@@ -33,6 +33,29 @@ def test_a_bad_key_is_named(keys, field):
     assert field in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("backend", "message"),
+    [
+        ({"kind": "aws"}, 'kind is "aws": unknown value; write one of cluster-api, grpc, none, simulated'),
+        ({"kind": ["grpc"]}, "write one of cluster-api"),
+        (GRPC | {"timout": "1s"}, "did you mean timeout?"),
+        ({"timeout": "1s"}, 'backend.timeout is "1s": only kind grpc has it, and the kind is simulated'),
+        ("grpc", "write a mapping"),
+    ],
+)
+def test_a_bad_back_end_gets_its_fix(backend, message):
+    with pytest.raises(FieldError) as caught:
+        config_of(backend=backend)
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", [None, "simulated", "none", "cluster-api"])
+def test_another_kinds_keys_may_be_spelt_out_at_their_defaults(kind):
+    defaults = {"address": "", "timeout": "5000ms", "pollInterval": "5s", "cert": None, "discovery": []}
+
+    assert config_of(backend={"kind": kind, **defaults}) == config_of(backend={"kind": kind or "simulated"})
+
+
 def written(tmp_path, **keys):
     (path := tmp_path / "config.json").write_text(json.dumps(keys))
     return path

@@ -51,7 +51,7 @@ async def protecting(plane, rules=(KEEP,), calling=True, dry_run=False):
         await runtime.start()
         if calling:
             runtime.leadership.note_call()
-        protection.Protector(runtime).start()
+        runtime.start_protector()
         try:
             yield runtime
         finally:
@@ -199,5 +199,5 @@ async def test_a_new_configuration_releases_nodes(control_plane, api, change):
     api.create(node("a", group="gpu"), held("p", "a"))
     async with protecting(control_plane) as runtime:
         await becomes(api, "a", OURS)
-        runtime.config = replace(runtime.config, drain=replace(runtime.config.drain, **change))
+        runtime.reconfigure(replace(runtime.config, drain=replace(runtime.config.drain, **change)))
         await becomes(api, "a", {})

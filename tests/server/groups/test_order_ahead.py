@@ -44,11 +44,11 @@ async def six_pods(*groups, plan_seconds=0, **keys):
     runtime = Runtime(config, source, Cloud(config, source))
 
     async def ask(question):
-        cluster = runtime.cluster()
+        cluster = runtime.registry.cluster()
         await asyncio.sleep(plan_seconds)
         return question(cluster)
 
-    runtime.ask = ask
+    runtime.worker.ask = ask
     await runtime.start()
     try:
         yield runtime
@@ -115,7 +115,7 @@ async def test_a_plan_that_fails_or_never_ends_costs_the_order_nothing():
         await runtime.orders.increase("gpu", 1)
         assert await orders_in_the_end(runtime) == [1]
 
-        runtime.ask = fail
+        runtime.worker.ask = fail
         await runtime.orders.increase("gpu", 2)
         assert await orders_in_the_end(runtime) == [1, 2]
 

@@ -4,7 +4,8 @@ from functools import partial
 
 import pytest
 
-from taintwise_server.groups.state.config_map_store import STATE_LABEL, config_map_name
+from taintwise_server.events.recorder import config_map_name
+from taintwise_server.groups.state.config_map_store import STATE_LABEL
 from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.node import Node
 from tests.support import manifests

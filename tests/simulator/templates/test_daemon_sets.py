@@ -1,7 +1,5 @@
 """What DaemonSets take from a new node."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from taintwise_server.api.services.provider_replies import TemplateReplies
@@ -92,6 +90,6 @@ def test_the_autoscaler_is_told_of_less_room_by_what_admission_adds(spec, cpu):
     gpu = admitted("1", "4")
     gpu.put(workload("DaemonSet", "agent", cpu="1", **spec))
 
-    reply = TemplateReplies(SimpleNamespace(registry=gpu.registry), with_view=True).reply("gpu")
+    reply = TemplateReplies(gpu.registry, with_view=True).reply("gpu")
 
     assert reply.nodeInfo.status.allocatable["cpu"].string == cpu

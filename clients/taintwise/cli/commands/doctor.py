@@ -39,8 +39,8 @@ def command(deployment: str, fail_on: str | None, output: str, asker: Asker) -> 
 
 
 def _examine(asker: Asker, deployment: str) -> "Diagnosis":
-    from taintwise_server.api.doctor.visit import examine_cluster
     from taintwise_server.api.questions.catalog import Diagnose
+    from taintwise_server.app.doctor import examine_cluster
 
     if asker.remote.server is not None:
         return asker.ask(Diagnose(deployment))

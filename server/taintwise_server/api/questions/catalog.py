@@ -1,10 +1,12 @@
 """Every question, and the part of the engine that answers it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
-from taintwise_server.api.questions.question import Question, refusing
+from taintwise_server.api.questions.question import GatherFacts, Question, refusing
 from taintwise_server.api.questions.what_if import Manifests
+from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.kueue import Workload
@@ -13,7 +15,9 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.workloads import Job, JobSet
 from taintwise_simulator.reports.devices import DeviceMap, map_devices
-from taintwise_simulator.reports.doctor.report import Diagnosis
+from taintwise_simulator.reports.doctor.deployment import find_autoscalers
+from taintwise_simulator.reports.doctor.diagnose import diagnose
+from taintwise_simulator.reports.doctor.report import Diagnosis, Facts
 from taintwise_simulator.reports.draft.draft import Draft, draft
 from taintwise_simulator.reports.explain import Explanation, explain, pods_named
 from taintwise_simulator.reports.groups import GroupList, list_groups
@@ -28,9 +32,6 @@ from taintwise_simulator.scale_up.plan import plan
 from taintwise_simulator.topology.place import place
 from taintwise_simulator.topology.report import Placement
 from taintwise_simulator.topology.request import PlacementError
-
-if TYPE_CHECKING:
-    from taintwise_server.app.runtime import Runtime
 
 
 class ListNodeGroups(Question[GroupList], frozen=True):
@@ -143,10 +144,16 @@ class Diagnose(Question[Diagnosis], frozen=True):
     answer_type = Diagnosis
     deployment: str = ""
 
-    async def prepare(self, runtime: "Runtime") -> Callable[[Cluster], Diagnosis]:
-        from taintwise_server.api.doctor.visit import examine_server
+    async def prepare(
+        self, source: ClusterSource, gather_facts: GatherFacts
+    ) -> Callable[[Cluster], Diagnosis]:
+        return partial(self.answer_from, await gather_facts())
 
-        return await examine_server(runtime, self.deployment)
+    def answer_from(self, facts: Facts, cluster: Cluster) -> Diagnosis:
+        found = find_autoscalers(cluster.snapshot, self.deployment)
+        if self.deployment and not found and "Deployment" not in facts.unread:
+            raise Refused(Grounds.NOT_FOUND, f"there is no Deployment named {self.deployment!r}")
+        return diagnose(cluster, facts, found)
 
 
 QUESTIONS: tuple[type[Question[Any]], ...] = (

@@ -1,19 +1,19 @@
 """What all questions share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
+from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, InputError, Refused
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import Report
+from taintwise_simulator.reports.doctor.report import Facts
 
-if TYPE_CHECKING:
-    from taintwise_server.app.runtime import Runtime
-
+GatherFacts: TypeAlias = Callable[[], Awaitable[Facts]]
 Answer = TypeVar("Answer", bound=Report)
 
 
@@ -22,11 +22,11 @@ class Question(Report, Generic[Answer], frozen=True):
 
     answer_type: ClassVar[type[Any]]
 
-    async def prepare(self, runtime: "Runtime") -> Callable[[Cluster], Answer]:
+    async def prepare(self, source: ClusterSource, gather_facts: GatherFacts) -> Callable[[Cluster], Answer]:
         """Does what needs the event loop. The result may run in any thread, and raises Refused."""
         doubts = tuple(
             f"the answer may be wrong, since not every {fault.kind} is known: {fault.message}"
-            for fault in runtime.source.faults()
+            for fault in source.faults()
         )
 
         def answer(cluster: Cluster) -> Answer:

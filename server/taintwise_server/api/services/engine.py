@@ -14,13 +14,13 @@ from google.protobuf.message import DecodeError
 from taintwise_protos.taintwise.v1 import engine_pb2
 from taintwise_server.api.questions.catalog import QUESTIONS
 from taintwise_server.api.questions.mirror import from_message, to_bytes
-from taintwise_server.api.questions.question import Question, refusing
+from taintwise_server.api.questions.question import GatherFacts, Question, refusing
 from taintwise_server.api.questions.request_size import spend_on_request
 from taintwise_server.api.questions.what_if import Manifests, lay_over
 from taintwise_server.api.services.calls import Context
-from taintwise_server.api.services.hosting import Hosted
-from taintwise_server.app.runtime import Runtime
+from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, Refused
+from taintwise_server.groups.registry import EngineWorker
 from taintwise_server.manifests.memory_budget import MemoryBudget, TooLargeError
 from taintwise_server.manifests.objects import LoadedObject
 from taintwise_simulator.cluster.cluster import Cluster
@@ -32,14 +32,10 @@ LARGEST_REQUEST = 16 * 2**20
 _LONGEST_MESSAGE = 1000
 
 
-def hosted(runtime: Runtime) -> Hosted:
-    return Hosted(SERVICE, EngineService.add_to, EngineService(runtime))
-
-
 class EngineService:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._turn = asyncio.Lock()
+    def __init__(self, worker: EngineWorker, source: ClusterSource, gather_facts: GatherFacts) -> None:
+        self._worker, self._source, self._gather_facts = worker, source, gather_facts
+        self._lock = asyncio.Lock()
         self._requests = 0  # waiting, or being answered
 
     def add_to(self, server: grpc.aio.Server) -> None:
@@ -59,7 +55,7 @@ class EngineService:
         self._requests += 1
         try:
             # A cancelled call leaves this queue, and one that gets its turn sees a fresh snapshot.
-            async with self._turn:
+            async with self._lock:
                 return await self._answer(type_, request)
         except Refused as refusal:
             # Clients drop a status whose message overflows their limit on metadata.
@@ -69,17 +65,17 @@ class EngineService:
 
     async def _answer(self, type_: type[Question[Any]], request: bytes) -> bytes:
         method, gone = SERVICE.methods_by_name[type_.__name__], threading.Event()
-        question, objects = await self._runtime.ask(lambda _: _decode(type_, request, method.input_type))
-        answer = await question.prepare(self._runtime)
+        question, objects = await self._worker.ask(lambda _: _decode(type_, request, method.input_type))
+        answer = await question.prepare(self._source, self._gather_facts)
 
         def work(cluster: Cluster) -> bytes:
-            wanted = _WhileWanted(
+            cancellable = _CancellableCluster(
                 cluster.snapshot, cluster.groups, cluster.settings, cluster.now, gone.is_set
             )
-            return _encode(answer(lay_over(wanted, objects)), method.output_type)
+            return _encode(answer(lay_over(cancellable, objects)), method.output_type)
 
         try:
-            return await self._runtime.ask(work)
+            return await self._worker.ask(work)
         finally:
             gone.set()
 
@@ -89,7 +85,7 @@ class _CallerGoneError(BaseException):
 
 
 @dataclass(frozen=True, eq=False)
-class _WhileWanted(Cluster):
+class _CancellableCluster(Cluster):
     """A thread cannot be stopped from outside, but all work keeps reading its cluster, and stops there."""
 
     is_abandoned: Callable[[], bool] = field(repr=False)

@@ -4,14 +4,13 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 from taintwise_protos.autoscaler import expander_pb2, expander_pb2_grpc
 from taintwise_protos.k8s import pod_pb2
 from taintwise_server.api.services.calls import Context, is_probe
-from taintwise_server.app.runtime import Runtime
 from taintwise_server.kube.protobuf import node_from_wire, pod_from_wire, pod_identity
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.codes import Code
@@ -30,36 +29,39 @@ from taintwise_simulator.scale_up.expander import (
 _MOST_SECONDS = 3.0
 _SHARE_OF_CALLERS_TIME = 0.7
 # The autoscaler learns that a node is up some seconds after we do.
-_A_WHILE_LONGER = timedelta(seconds=30)
+_AUTOSCALER_LAG = timedelta(seconds=30)
 _LOGGED_REASONS = 3
 _log = logging.getLogger(__name__)
 
 
 class ExpanderService(expander_pb2_grpc.ExpanderServicer):
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(
+        self, cluster: Callable[[], Cluster], note_options: Callable[[Mapping[str, int]], None]
+    ) -> None:
+        self._cluster, self._note_options = cluster, note_options
         self.vetoes: Counter[str] = Counter()  # by group, since the start
-        self._awaited_groups, self._arriving_nodes = _Lingering(), _Lingering()
-        # Not the runtime's worker, which a long plan may hold.
+        self._awaited_groups, self._arriving_nodes = _RecentNames(), _RecentNames()
+        # Not the engine's worker, which a long plan may hold.
         self._worker = ThreadPoolExecutor(1, "expander")
 
     async def BestOptions(
         self, request: expander_pb2.BestOptionsRequest, context: Context
     ) -> expander_pb2.BestOptionsResponse:
-        cluster, remaining = self._runtime.cluster(), context.time_remaining()
+        cluster, remaining = self._cluster(), context.time_remaining()
         seconds = (
             _MOST_SECONDS if remaining is None else min(_MOST_SECONDS, remaining * _SHARE_OF_CALLERS_TIME)
         )
         awaited = self._awaited_groups.follow(groups_awaiting_first_node(cluster), cluster.now)
         arriving = (name for group in cluster.groups.values() for name in group.arriving)
         arrived = self._arriving_nodes.follow(arriving, cluster.now)
+        # Not the event loop's clock, which the worker thread cannot read.
         review = _Review(request, cluster, awaited, arrived, time.monotonic() + seconds)
         work = asyncio.get_running_loop().run_in_executor(self._worker, review.run)
         if (await asyncio.wait([work], timeout=seconds))[0]:
             work.result()
         findings = list(review.findings)
         if not is_probe(context):
-            self._runtime.orders.note_options({o.nodeGroupId: o.nodeCount for o in request.options})
+            self._note_options({o.nodeGroupId: o.nodeCount for o in request.options})
             for finding in findings:
                 self._note(finding)
         kept = [expander_pb2.Option(nodeGroupId=group_id) for group_id in best_groups(findings, cluster)]
@@ -76,13 +78,13 @@ class ExpanderService(expander_pb2_grpc.ExpanderServicer):
             )
 
 
-class _Lingering:
+class _RecentNames:
     def __init__(self) -> None:
         self._until: dict[str, datetime] = {}
 
     def follow(self, names: Iterable[str], now: datetime) -> list[str]:
         """These names, and those that were given a short while ago."""
-        until = self._until | dict.fromkeys(names, now + _A_WHILE_LONGER)
+        until = self._until | dict.fromkeys(names, now + _AUTOSCALER_LAG)
         self._until = {name: end for name, end in until.items() if end > now}
         return list(self._until)
 

@@ -7,8 +7,7 @@ from msgspec.structs import asdict
 from taintwise_protos.autoscaler.externalgrpc_pb2 import NodeGroupAutoscalingOptions as WireOptions
 from taintwise_protos.autoscaler.externalgrpc_pb2 import NodeGroupAutoscalingOptionsRequest as Request
 from taintwise_protos.autoscaler.externalgrpc_pb2 import NodeGroupAutoscalingOptionsResponse as Reply
-from taintwise_server.backends.backend import BackendGroup, PassedOn
-from taintwise_server.backends.grpc.questions import Questions
+from taintwise_server.backends.backend import BackendGroup, PassedOn, UpstreamProvider
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.config.schema import GroupOptions
 
@@ -68,7 +67,7 @@ def answered_by_upstream(asked: WireOptions, answer: WireOptions) -> WireOptions
 
 
 class OptionReplies:
-    def __init__(self, upstream: Questions | None) -> None:
+    def __init__(self, upstream: UpstreamProvider | None) -> None:
         self._upstream = upstream
         self._ignored: set[str] = set()
 

@@ -12,13 +12,14 @@ from taintwise_server.api.services import provider_replies
 from taintwise_server.api.services.calls import Context, is_probe, may_refuse
 from taintwise_server.api.services.group_options import OptionReplies
 from taintwise_server.api.services.provider_replies import TemplateReplies, group_to_wire, instance_to_wire
-from taintwise_server.app.runtime import Runtime
-from taintwise_server.backends.backend import BackendGroup, PassedOn
-from taintwise_server.backends.grpc.backend import GrpcBackend
+from taintwise_server.backends.backend import Backend, BackendGroup, PassedOn
 from taintwise_server.common.errors import Grounds, Refused
-from taintwise_server.groups.gpu_label import own_gpu_label
+from taintwise_server.groups.leadership import Leadership
+from taintwise_server.groups.order_ahead import OrderAhead
+from taintwise_server.groups.registry import NodeGroupRegistry, gpu_label_of
 from taintwise_server.groups.resize.guards import NodeRef
 from taintwise_server.groups.resize.placeholders import group_of_placeholder, placeholders
+from taintwise_server.groups.resize.scaler import Scaler
 
 Reply = TypeVar("Reply")
 _NOT_OURS = pb.NodeGroupForNodeResponse(nodeGroup=pb.NodeGroup())
@@ -26,26 +27,34 @@ _log = logging.getLogger(__name__)
 
 
 class ProviderService(CloudProviderServicer):
-    def __init__(self, runtime: Runtime, check_view: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self,
+        registry: NodeGroupRegistry,
+        backend: Backend,
+        scaler: Scaler,
+        orders: OrderAhead,
+        leadership: Leadership,
+        check_view: Callable[[], None] | None = None,
+    ) -> None:
         """`check_view` raises Refused while the autoscaler must not act. None: there is no view."""
-        self._runtime, self._registry, self._scaler = runtime, runtime.registry, runtime.scaler
-        self._check_view = check_view
-        self._templates = TemplateReplies(runtime, with_view=check_view is not None)
+        self._registry, self._backend, self._scaler, self._orders = registry, backend, scaler, orders
+        self._leadership, self._check_view, self._upstream = leadership, check_view, backend.upstream
+        self._templates = TemplateReplies(registry, with_view=check_view is not None)
         self._owners: dict[str, tuple[BackendGroup, pb.NodeGroupForNodeResponse]] = {}
-        self._upstream = runtime.backend if isinstance(runtime.backend, GrpcBackend) else None
-        self._options = OptionReplies(self._upstream.questions if self._upstream else None)
+        self._options = OptionReplies(self._upstream)
 
     @may_refuse
     async def Refresh(self, request: pb.RefreshRequest, context: Context) -> pb.RefreshResponse:
         self._note_caller(context)
         if self._check_view:
+            self._scaler.check_fresh()
             self._check_view()
         return pb.RefreshResponse()
 
     async def Cleanup(self, request: pb.CleanupRequest, context: Context) -> pb.CleanupResponse:
         """The autoscaler is stopping, and the other replica's may take over."""
         if not is_probe(context):
-            self._runtime.leadership.resign()
+            self._leadership.resign()
         return pb.CleanupResponse()
 
     async def NodeGroups(self, request: pb.NodeGroupsRequest, context: Context) -> pb.NodeGroupsResponse:
@@ -107,7 +116,7 @@ class ProviderService(CloudProviderServicer):
     ) -> pb.NodeGroupIncreaseSizeResponse:
         self._note_caller(context)
         await _passing_on(
-            self._runtime.orders.increase(request.id, request.delta, request.SerializeToString()), context
+            self._orders.increase(request.id, request.delta, request.SerializeToString()), context
         )
         return pb.NodeGroupIncreaseSizeResponse()
 
@@ -131,20 +140,17 @@ class ProviderService(CloudProviderServicer):
 
     @may_refuse
     async def GPULabel(self, request: pb.GPULabelRequest, context: Context) -> pb.GPULabelResponse:
-        if self._upstream and self._runtime.config.gpu_label is None:
+        if self._upstream and self._registry.config.gpu_label is None:
             return _if_known(self._upstream.gpu_label)
-        return pb.GPULabelResponse(label=own_gpu_label(self._runtime.config, self._registry))
+        return pb.GPULabelResponse(label=gpu_label_of(self._registry, self._backend))
 
     @may_refuse
     async def GetAvailableGPUTypes(
         self, request: pb.GetAvailableGPUTypesRequest, context: Context
     ) -> pb.GetAvailableGPUTypesResponse:
-        if self._upstream and self._runtime.config.gpu_label is None:
+        if self._upstream and self._registry.config.gpu_label is None:
             return _if_known(self._upstream.gpu_types)
-        label, response = (
-            own_gpu_label(self._runtime.config, self._registry),
-            pb.GetAvailableGPUTypesResponse(),
-        )
+        label, response = gpu_label_of(self._registry, self._backend), pb.GetAvailableGPUTypesResponse()
         for template in filter(None, map(self._registry.template, list(self._registry.groups))):
             if gpu_type := template.machine.node.labels.get(label):
                 response.gpuTypes.get_or_create(gpu_type)
@@ -158,7 +164,7 @@ class ProviderService(CloudProviderServicer):
             self._upstream
             and provider_replies.group_priced(self._registry, request) not in self._priced_here()
         ):
-            return await _passing_on(self._upstream.questions.node_price(request), context)
+            return await _passing_on(self._upstream.node_price(request), context)
         return pb.PricingNodePriceResponse(price=provider_replies.node_price(self._registry, request))
 
     @may_refuse
@@ -166,15 +172,15 @@ class ProviderService(CloudProviderServicer):
         self, request: pb.PricingPodPriceRequest, context: Context
     ) -> pb.PricingPodPriceResponse:
         if self._upstream and not self._priced_here():
-            return await _passing_on(self._upstream.questions.pod_price(request), context)
+            return await _passing_on(self._upstream.pod_price(request), context)
         return pb.PricingPodPriceResponse(price=provider_replies.pod_price(self._registry, request))
 
     def _note_caller(self, context: Context) -> None:
         if not is_probe(context):
-            self._runtime.leadership.note_call()
+            self._leadership.note_call()
 
     def _priced_here(self) -> set[str]:
-        return {entry.id for entry in self._runtime.config.node_groups if entry.hourly_price is not None}
+        return {entry.id for entry in self._registry.config.node_groups if entry.hourly_price is not None}
 
 
 def _if_known(reply: Reply | None) -> Reply:

@@ -3,7 +3,6 @@
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_protos.autoscaler.externalgrpc_pb2 import NodeGroupTemplateNodeInfoResponse as Reply
 from taintwise_protos.autoscaler.externalgrpc_pb2 import PricingNodePriceRequest, PricingPodPriceRequest
-from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.backend import BackendGroup, Instance, InstanceState
 from taintwise_server.backends.grpc import unknown_fields
 from taintwise_server.common.errors import Grounds, Refused
@@ -48,18 +47,18 @@ def instance_to_wire(instance: Instance, node: Node | None) -> pb.Instance:
 
 
 class TemplateReplies:
-    def __init__(self, runtime: Runtime, *, with_view: bool) -> None:
-        self._runtime, self._with_view = runtime, with_view
+    def __init__(self, registry: NodeGroupRegistry, *, with_view: bool) -> None:
+        self._registry, self._with_view = registry, with_view
         self._encoded: dict[str, tuple[object, Reply]] = {}
 
     def reply(self, group_id: str, upstream: Reply | None = None) -> Reply:
         """`upstream` is the reply of the provider that we stand in front of."""
-        template = self._runtime.registry.template(group_id)
+        template = self._registry.template(group_id)
         if template is None:
             # The one status that every release takes quietly, falling back on a node of the group.
             raise Refused(Grounds.UNIMPLEMENTED, no_template_message(group_id))
         # An autoscaler that sees the template's slices counts their devices itself.
-        classes = {} if self._with_view else dict(self._runtime.source.store.of(DeviceClass))
+        classes = {} if self._with_view else dict(self._registry.store.of(DeviceClass))
         inputs, known = (template.machine, template.daemons, classes, upstream), self._encoded.get(group_id)
         if known is None or known[0] != inputs:
             reply = _encode(template, classes)

@@ -1,13 +1,13 @@
 """Keeps the feeds in step with the cluster, redoing only the objects that a change touches."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from taintwise_server.api.view.feed import Feed
-from taintwise_server.app.runtime import Runtime
+from taintwise_server.common.clock import monotonic
 from taintwise_server.common.controller import Controller
+from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.slices import ResourceSlice
@@ -37,9 +37,9 @@ class _ShownNode:
 
 
 class Publisher:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, registry: NodeGroupRegistry) -> None:
         self.nodes, self.slices, self.daemon_sets = Feed(Node), Feed(ResourceSlice), Feed(DaemonSet)
-        self._runtime, self._store, self._registry = runtime, runtime.source.store, runtime.registry
+        self._store, self._registry = registry.store, registry
         self._shown: dict[str, _ShownNode] = {}
         self._template_slices: dict[str, set[str]] = {}
         self.controller = Controller("view", _publish)
@@ -76,7 +76,7 @@ class Publisher:
         self.controller.enqueue(_Job(publish, key))
 
     def _queue_at(self, when: float, publish: Callable[[str], None], key: str) -> None:
-        self.controller.enqueue_after(_Job(publish, key), when - time.monotonic())
+        self.controller.enqueue_after(_Job(publish, key), when - monotonic())
 
     def _publish_node(self, name: str) -> None:
         if name not in self._store.of(Node):
@@ -95,7 +95,7 @@ class Publisher:
         if assessment is None:
             shown.showing = UNALTERED
             return None, ""
-        now = time.monotonic()
+        now = monotonic()
         has_slices = bool(self._registry.index.slices_on(name))
         shown.showing = shown.showing.follow(assessment.state, now, has_slices=has_slices)
         if when := shown.showing.next_change(now):
@@ -110,7 +110,7 @@ class Publisher:
         if node_name and self._has_watchers:
             self._publish_node(node_name)
             shown = self._shown.get(node_name)
-            if shown and time.monotonic() < shown.showing.slices_from:
+            if shown and monotonic() < shown.showing.slices_from:
                 self._queue_at(shown.showing.slices_from, self._publish_slice, key)
                 return
         if slice_ is None:
@@ -121,7 +121,7 @@ class Publisher:
 
     def _publish_template(self, group_id: str) -> None:
         template = self._registry.template(group_id)
-        slices = template_slices(template, self._runtime.config) if template else []
+        slices = template_slices(template, self._registry.config) if template else []
         for name in self._template_slices.get(group_id, set()) - {slice_.name for slice_ in slices}:
             self.slices.remove(name)
             self._template_slices[group_id].remove(name)

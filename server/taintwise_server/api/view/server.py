@@ -11,10 +11,10 @@ from taintwise_server.api.view.publisher import Publisher
 from taintwise_server.api.view.query import Query, parse_query
 from taintwise_server.api.view.streams import StalledError, Stream, expired_body, status_body
 from taintwise_server.api.view.watchers import Watchers
-from taintwise_server.app.runtime import Runtime
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.listeners import Address
 from taintwise_server.common.tasks import Tasks
+from taintwise_server.groups.registry import NodeGroupRegistry
 
 _STALL_SECONDS = 20.0
 _JSON = "application/json"
@@ -23,17 +23,17 @@ _log = logging.getLogger(__name__)
 
 class View:
     def __init__(
-        self, runtime: Runtime, api_server: str | None, stall_seconds: float = _STALL_SECONDS
+        self, registry: NodeGroupRegistry, api_server: str | None, stall_seconds: float = _STALL_SECONDS
     ) -> None:
         """`api_server` is the real one's URL, or None for the embedded cluster."""
-        self._runtime, self._api_server, self._stall_seconds = runtime, api_server, stall_seconds
-        self._publisher = publisher = Publisher(runtime)
+        self._api_server, self._stall_seconds = api_server, stall_seconds
+        self._publisher = publisher = Publisher(registry)
         self._feeds = {
             "/api/v1/nodes": publisher.nodes,
             "/apis/resource.k8s.io/v1/resourceslices": publisher.slices,
             "/apis/apps/v1/daemonsets": publisher.daemon_sets,
         }
-        self.watchers_by_kind: dict[str, Watchers] = {}  # by kind
+        self.watchers_by_kind: dict[str, Watchers] = {}
         self._runner = web.ServerRunner(
             web.Server(self._handle, handler_cancellation=True, access_log=None), shutdown_timeout=0.1
         )
@@ -55,7 +55,6 @@ class View:
 
     def check_current(self) -> None:
         """Raises Refused while the autoscaler would act on Nodes or slices that are out of date."""
-        self._runtime.scaler.check_fresh()
         feeds = [
             self._publisher.nodes,
             *([] if self._publisher.slices.is_empty else [self._publisher.slices]),

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import time
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
@@ -13,6 +12,8 @@ from aiohttp import web
 from taintwise_server.api.view.feed import Entry, Feed
 from taintwise_server.api.view.query import Query
 from taintwise_server.api.view.watchers import Watchers
+from taintwise_server.common.clock import monotonic
+from taintwise_server.common.time_slices import share_loop
 
 _CHUNK_BYTES = 256 * 1024
 _HEARTBEAT_SECONDS = 30
@@ -50,7 +51,7 @@ class Stream:
         await self._write([b"]}"])
 
     async def send_watch(self, watchers: Watchers) -> None:
-        ends = time.monotonic() + (self._query.timeout or math.inf)
+        ends = monotonic() + (self._query.timeout or math.inf)
         version = await self._open()
         if version is None:
             return
@@ -58,13 +59,13 @@ class Stream:
         watchers = Watchers() if self._query.is_filtered else watchers
         watchers.joined()
         try:
-            while version is not None and (remaining := ends - time.monotonic()) > 0:
+            while version is not None and (remaining := ends - monotonic()) > 0:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(remaining, _HEARTBEAT_SECONDS)):
                         await self._feed.wait_past(version)
                 version = await self._catch_up(version)
         finally:
-            watchers.left(timed_out=time.monotonic() >= ends)
+            watchers.left(timed_out=monotonic() >= ends)
 
     async def _open(self) -> int | None:
         """Sends what the client lacks. Returns its new version, or None if it must list again."""
@@ -128,7 +129,7 @@ class Stream:
         except TimeoutError:
             raise StalledError from None
         # A write to a fast reader never waits, and a long list would hold the event loop.
-        await asyncio.sleep(0)
+        await share_loop()
 
 
 def _event(type_: str, body: bytes) -> bytes:

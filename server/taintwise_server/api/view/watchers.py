@@ -1,7 +1,8 @@
 """Whether the autoscaler's copy of a kind is current, going by its watches."""
 
-import time
 from collections.abc import Callable
+
+from taintwise_server.common.clock import monotonic
 
 # The autoscaler reads its caches before it calls Refresh, so a watch must have been up for a while by then.
 _CATCH_UP_SECONDS = 1.0
@@ -12,7 +13,7 @@ _PATIENCE_SECONDS = 65.0
 
 
 class Watchers:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, clock: Callable[[], float] = monotonic) -> None:
         self.watchers = 0
         self.dropped = 0  # watchers that stopped reading
         self._clock = clock

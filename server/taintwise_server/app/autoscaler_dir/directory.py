@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from taintwise_server.app.autoscaler_dir.client_tls import ClientTls
 from taintwise_server.app.autoscaler_dir.files import PRIVATE, PUBLIC, write_file
 from taintwise_server.app.autoscaler_dir.kubeconfig import autoscaler_user, holds_secrets, render_kubeconfig
 from taintwise_server.app.tls import WatchedCertificate
-from taintwise_server.backends.backend import longest_write
 from taintwise_server.common.errors import InputError
 from taintwise_server.common.listeners import Address, KeyPair
 from taintwise_server.config.autoscaler_flags import Wiring, autoscaler_flags
@@ -53,6 +53,7 @@ class AutoscalerDirectory:
     def write(
         self,
         settings: Config,
+        longest_write: timedelta,
         provider: Address,
         expander: Offered,
         view: Offered | None,
@@ -68,7 +69,7 @@ class AutoscalerDirectory:
         flags = autoscaler_flags(settings, wiring)
         if odd := next((flag for flag in flags if not flag.isprintable()), None):
             raise InputError(f"the autoscaler's flag {odd!r} holds an invisible character; remove that")
-        timeout = math.ceil(longest_write(settings).total_seconds()) + _TIMEOUT_MARGIN_SECONDS
+        timeout = math.ceil(longest_write.total_seconds()) + _TIMEOUT_MARGIN_SECONDS
         connection = {"address": str(provider.dialable), "grpc_timeout": f"{timeout}s"}
         connection |= self.client.as_settings() if self.client else {}
         write_file(wiring.cloud_config, yaml.safe_dump(connection).encode())

@@ -14,6 +14,7 @@ from taintwise_server.app.health import Health
 from taintwise_server.app.metrics import groups, server
 from taintwise_server.app.metrics.calls import Calls
 from taintwise_server.app.metrics.device_collector import DeviceCollector
+from taintwise_server.common.time_slices import share_loop
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -40,7 +41,7 @@ class MetricsPage:
         async with self._scraping:
             for family in await self._families():
                 parts.append(generate_latest(_OneFamily(family)))
-                await asyncio.sleep(0)
+                await share_loop()
         return b"".join(parts)
 
     async def _families(self) -> Iterable[Metric]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from taintwise_server.app.cluster_watch import ObservedCluster
 from taintwise_server.app.health import AREAS, Health, State
 from taintwise_server.app.metrics.family import counter, gauge
 from taintwise_server.app.tls import WatchedCertificate
+from taintwise_server.cache.live import LiveCluster
 from taintwise_simulator.objects.kinds import KINDS
 
 
@@ -25,13 +25,13 @@ def status(health: Health) -> Iterator[Metric]:
 
 def snapshot(health: Health) -> Iterator[Metric]:
     source = health.source
-    live = source if isinstance(source, ObservedCluster) else None
+    live = source if isinstance(source, LiveCluster) else None
     yield gauge("snapshot_stale", "1 while the copy is too old for orders and deletions.", health.is_stale)
     sizes = {kind.name: len(source.store.of(kind.model)) for kind in KINDS} if source else {}
     yield gauge("snapshot_objects", "Objects in the copy.", sizes, "kind")
     ages = live.freshness() if live else {}
     yield gauge("snapshot_age_seconds", "Time since the copy was last known to be current.", ages, "kind")
-    breaks = {kind: live.interruptions[kind] for kind in ages} if live else {}
+    breaks = live.interruptions() if live else {}
     yield counter("snapshot_interruptions", "Watches that broke or had to list again.", breaks, "kind")
     yield gauge("kind_served", "1 if the cluster has the kind's API.", live.served() if live else {}, "kind")
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from msgspec.structs import fields
 
 from taintwise_server.backends.cluster_api.objects import Scalable
-from taintwise_server.config.schema import BackendConfig, GroupOptions
+from taintwise_server.config.backends import ClusterApiConfig
+from taintwise_server.config.schema import GroupOptions
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.selectors import has_labels
 
@@ -31,7 +32,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def is_selected(scalable: Scalable, config: BackendConfig) -> bool:
+def is_selected(scalable: Scalable, config: ClusterApiConfig) -> bool:
     metadata = scalable.metadata
     if _PAUSED in metadata.annotations or metadata.deletion_timestamp:
         return False

@@ -1,27 +1,34 @@
 """The `cluster-api` back end."""
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 
-from taintwise_server.backends.backend import WHOLE_BACKEND, BackendGroup, Call, Instance, InstanceState
+from taintwise_server.backends.backend import (
+    WHOLE_BACKEND,
+    Backend,
+    BackendGroup,
+    Call,
+    Instance,
+    InstanceState,
+    rights_to,
+)
 from taintwise_server.backends.cluster_api.groups import Described, Groups
 from taintwise_server.backends.cluster_api.infrastructure import TemplateName, template_of
 from taintwise_server.backends.cluster_api.objects import Machine
 from taintwise_server.backends.cluster_api.resizer import Resizer
 from taintwise_server.backends.entries import Entries
 from taintwise_server.cache.live import LiveCluster
-from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.controller import Controller, Resync
 from taintwise_server.common.errors import Grounds, Refused
-from taintwise_server.common.tasks import Tasks
+from taintwise_server.config.backends import ClusterApiConfig
 from taintwise_server.config.schema import Config
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import load_credentials
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.reports.doctor.report import Right
 
 _TICK_SECONDS = 0.5
 _FIRST_READ_SECONDS = 10
@@ -29,23 +36,32 @@ _FIRST_READ_SECONDS = 10
 _OFFER_SECONDS, _EMPTY_OFFER_SECONDS = 60, 5
 
 
-class ClusterApiBackend:
+class ClusterApiBackend(Backend):
     writes_are_conditional = True
     picks_victims = False
-    longest_call = timedelta(seconds=30)
     _api: ApiClient
 
-    def __init__(self, config: Config, source: ClusterSource, *, once: bool = False) -> None:
-        self._config, self._source, self._once = config.backend, source, once
+    def _set_up(self, config: Config) -> None:
+        assert isinstance(config.backend, ClusterApiConfig)
+        self._config = config.backend
         self._entries = Entries(config)
-        self._on_change: Callable[[str], None] = lambda _: None
         self._described: dict[str, Described] = {}
-        self._groups = Groups(config.backend, source.store, self._changed)
+        self._groups = Groups(config.backend, self._source.store, self._changed)
         self._mirror = self._groups.mirror
         self._offer_reads: dict[TemplateName, tuple[float, asyncio.Task[None]]] = {}
         self._is_open = False
         self._health = (False, "")
-        self.tasks = Tasks()
+
+    @classmethod
+    def needed_rights(cls, config: Config) -> Iterator[Right]:
+        """A management cluster has credentials of its own, and its refusals show in `faults`."""
+        assert isinstance(config.backend, ClusterApiConfig)
+        group, loss = config.backend.api_group, "the back end cannot resize its groups"
+        for namespace in () if config.backend.kubeconfig else config.backend.namespaces:
+            for resource in ("machinedeployments", "machinesets"):
+                yield from rights_to("get list watch", group, resource, loss, namespace, True)
+                yield from rights_to("patch", group, f"{resource}/scale", loss, namespace, True)
+            yield from rights_to("get list watch patch", group, "machines", loss, namespace, True)
 
     async def start(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change
@@ -54,11 +70,8 @@ class ClusterApiBackend:
         else:
             credentials = await load_credentials(self._config.kubeconfig)
         self._api, self._is_open = ApiClient(credentials), True
-        # One term without a namespace needs them all.
-        namespaces = {term.namespace for term in self._config.discovery}
-        watched = sorted(namespaces) if namespaces and "" not in namespaces else [""]
         await self._mirror.open(
-            self._api, self._config.api_group, watched, None if self._once else self.tasks
+            self._api, self._config.api_group, self._config.namespaces, None if self._once else self.tasks
         )
         if reads := self._read_offers():
             await asyncio.wait(reads, timeout=_FIRST_READ_SECONDS)
@@ -81,6 +94,10 @@ class ClusterApiBackend:
             return {WHOLE_BACKEND: fault}
         problems = {id_: self._describe(id_).problem for id_ in self._groups.candidates()}
         return self._entries.unmatched(self.group_ids()) | {id_: why for id_, why in problems.items() if why}
+
+    def gpu_label(self, uses_dra: Callable[[], bool]) -> str:
+        # A node with the label and only DRA devices would count as unready, and as idle, for good.
+        return "" if uses_dra() else "cluster-api/accelerator"
 
     def group_ids(self) -> Collection[str]:
         return {id_ for id_ in self._groups.candidates() if self.group(id_)}

@@ -13,7 +13,7 @@ from taintwise_server.backends.cluster_api.objects import DEPLOYMENT, POOL, SET,
 from taintwise_server.backends.cluster_api.tally import Tally
 from taintwise_server.backends.provider_ids import NodeFinder, ending
 from taintwise_server.cache.store import Store
-from taintwise_server.config.schema import BackendConfig
+from taintwise_server.config.backends import ClusterApiConfig
 from taintwise_server.kube.resources import is_older
 from taintwise_simulator.objects.meta import ObjectMeta
 from taintwise_simulator.objects.node import Node
@@ -27,7 +27,7 @@ class Described(NamedTuple):
 
 
 class Groups:
-    def __init__(self, config: BackendConfig, store: Store, changed: Callable[[str], None]) -> None:
+    def __init__(self, config: ClusterApiConfig, store: Store, changed: Callable[[str], None]) -> None:
         self.mirror, self.offers = Mirror(), Offers()
         self._config, self._changed = config, changed
         self._with_id: dict[str, set[str]] = {}  # Machines by providerID

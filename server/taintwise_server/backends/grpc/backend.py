@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
-from typing import TypeVar
 
 from google.protobuf.message import Message
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.backends.backend import (
     WHOLE_BACKEND,
+    Backend,
     BackendGroup,
     Call,
     Instance,
@@ -22,34 +23,33 @@ from taintwise_server.backends.grpc.group import UpstreamGroup
 from taintwise_server.backends.grpc.nodes import Nodes
 from taintwise_server.backends.grpc.questions import Questions, external_node
 from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
-from taintwise_server.cache.store import Store
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.controller import Backoff, Controller, Resync
 from taintwise_server.common.errors import ClusterError, Grounds, Refused
-from taintwise_server.common.tasks import Tasks
+from taintwise_server.config.backends import GrpcConfig
 from taintwise_server.config.schema import Config
 from taintwise_simulator.objects.node import Node
 
-Reply = TypeVar("Reply", bound=Message)
 _GROUP_LIST = ""  # the key of the poll that finds the groups; the others are their ids
 _GROUPS_AT_ONCE = 64
 _SHORTEST_PAUSE = 0.5  # before a poll that a write or a new Node brings forward
 _MOST_INTERVALS_BACKED_OFF = 6
 
 
-class GrpcBackend:
+class GrpcBackend(Backend):
     writes_are_conditional = False
     picks_victims = True
 
-    def __init__(self, config: Config, store: Store, *, once: bool = False) -> None:
-        self._upstream, self._entries, self._once = Upstream(config.backend), Entries(config), once
-        self._interval, self._max_lag = config.backend.poll_interval.seconds, config.backend.max_lag.seconds
+    def _set_up(self, config: Config) -> None:
+        assert isinstance(config.backend, GrpcConfig)
+        self._upstream, self._entries = Upstream(config.backend), Entries(config)
+        self._interval, self.max_lag = config.backend.poll_interval.seconds, config.backend.max_lag.span
         self.longest_call = config.backend.timeout.span
-        self.tasks = Tasks()
-        self.questions = Questions(self._upstream, self._interval, self.tasks)
-        self.gpu_label: pb.GPULabelResponse | None = None  # None: not known yet
-        self.gpu_types: pb.GetAvailableGPUTypesResponse | None = None
-        self._on_change: Callable[[str], None] = lambda _: None
+        # Storing the change, then a refresh, the fresh reading, who owns unmatched Nodes, and the write.
+        self.longest_write = timedelta(seconds=5) + 4 * self.longest_call
+        self.upstream = self._answers = Questions(
+            self._upstream, self._interval, self.tasks, self._template_reply
+        )
         self._groups: dict[str, UpstreamGroup] = {}
         self._omitted: dict[str, tuple[UpstreamGroup, float]] = {}  # in case a later list has them again
         self._described: dict[str, BackendGroup] = {}
@@ -62,7 +62,7 @@ class GrpcBackend:
         )
         self._early_poll_from = 0.0
         self._fault = ""
-        self._nodes = Nodes(store, self._changed, self._poll_early)
+        self._nodes = Nodes(self._source.store, self._changed, self._poll_early)
 
     async def start(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change
@@ -90,6 +90,9 @@ class GrpcBackend:
         known = self._entries.unmatched(self._groups) | {id_: why for id_, why in problems.items() if why}
         return self._polls.faults | known
 
+    def gpu_label(self, uses_dra: Callable[[], bool]) -> str:
+        return self._answers.gpu_label.label if self._answers.gpu_label else ""
+
     def group_ids(self) -> Collection[str]:
         return [id_ for id_, group in self._groups.items() if group.size is not None]
 
@@ -101,7 +104,7 @@ class GrpcBackend:
             self._described[group_id] = self._describe(known, known.size)
         return self._described[group_id]
 
-    def template_reply(self, group_id: str) -> pb.NodeGroupTemplateNodeInfoResponse | None:
+    def _template_reply(self, group_id: str) -> pb.NodeGroupTemplateNodeInfoResponse | None:
         return self._groups[group_id].template if group_id in self._groups else None
 
     async def refresh(self, group_id: str, *, bypass_cache: bool) -> None:
@@ -182,7 +185,7 @@ class GrpcBackend:
 
     def _may_still_exist(self, instance_id: str, unlisted_since: float) -> bool:
         has_node = self._nodes.with_node(Instance(instance_id, InstanceState.UNKNOWN)).node_name
-        return bool(has_node) or monotonic() - unlisted_since < self._max_lag
+        return bool(has_node) or monotonic() - unlisted_since < self.max_lag.total_seconds()
 
     def _poll_early(self) -> None:
         """At most once in an interval: some providers call their cloud for each poll."""
@@ -196,7 +199,7 @@ class GrpcBackend:
             await self._read_list()
             for group_id in self._groups.keys() - self._polls.faults.keys():
                 self._polls.enqueue(group_id)
-            await self._poll_gpus()
+            await self._answers.poll_gpus()
         elif group := self._groups.get(key):
             await group.poll()
 
@@ -219,7 +222,9 @@ class GrpcBackend:
 
     def _take_list(self, listed: dict[str, pb.NodeGroup]) -> None:
         now = monotonic()
-        self._omitted = {id_: kept for id_, kept in self._omitted.items() if now - kept[1] < self._max_lag}
+        self._omitted = {
+            id_: kept for id_, kept in self._omitted.items() if now - kept[1] < self.max_lag.total_seconds()
+        }
         for group_id in self._groups.keys() - listed.keys():
             self._omitted[group_id] = (self._groups.pop(group_id), now)
             self._group_changed(group_id)
@@ -239,18 +244,3 @@ class GrpcBackend:
             self._fault = fault
             for group_id in self._groups:
                 self._changed(group_id)
-
-    async def _poll_gpus(self) -> None:
-        """The autoscaler keeps these for good, and so do we."""
-        if self.gpu_label is None:
-            self.gpu_label = await self._ask_once("GPULabel", pb.GPULabelRequest(), pb.GPULabelResponse())
-        if self.gpu_types is None and self.gpu_label is not None:
-            request, empty = pb.GetAvailableGPUTypesRequest(), pb.GetAvailableGPUTypesResponse()
-            self.gpu_types = await self._ask_once("GetAvailableGPUTypes", request, empty)
-
-    async def _ask_once(self, method: str, request: Message, empty: Reply) -> Reply | None:
-        try:
-            reply: Reply = await self._upstream.call(method, request)
-        except PassedOn as error:
-            return empty if error.status == "UNIMPLEMENTED" else None
-        return reply

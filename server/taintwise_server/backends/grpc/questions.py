@@ -5,7 +5,7 @@ Each answer is remembered, and renewed in the background when it is asked for ag
 
 import asyncio
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.tasks import Tasks
 from taintwise_simulator.objects.node import HOSTNAME_LABEL, Node
 
+Reply = TypeVar("Reply", bound=Message)
 Priced = TypeVar("Priced", pb.PricingNodePriceRequest, pb.PricingPodPriceRequest)
 # How long a new question may wait, and only while the upstream has been answering within that time.
 _PATIENCE_SECONDS = 0.25
@@ -34,7 +35,16 @@ class _Question:
 
 
 class Questions:
-    def __init__(self, upstream: Upstream, lifetime: float, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        upstream: Upstream,
+        lifetime: float,
+        tasks: Tasks,
+        template_reply: Callable[[str], pb.NodeGroupTemplateNodeInfoResponse | None],
+    ) -> None:
+        self.template_reply = template_reply
+        self.gpu_label: pb.GPULabelResponse | None = None
+        self.gpu_types: pb.GetAvailableGPUTypesResponse | None = None
         self._upstream, self._lifetime, self._tasks = upstream, lifetime, tasks
         self._known: dict[Hashable, _Question] = {}
         self._is_prompt = True
@@ -62,6 +72,21 @@ class Questions:
             raise Refused(Grounds.INVALID_ARGUMENT, "pod_bytes is not a Pod") from None
         key = (hash(request.pod_bytes), _seconds(request))
         reply: pb.PricingPodPriceResponse = await self._ask("PricingPodPrice", key, request)
+        return reply
+
+    async def poll_gpus(self) -> None:
+        """The autoscaler keeps these for good, and so do we."""
+        if self.gpu_label is None:
+            self.gpu_label = await self._ask_once("GPULabel", pb.GPULabelRequest(), pb.GPULabelResponse())
+        if self.gpu_types is None and self.gpu_label is not None:
+            request, empty = pb.GetAvailableGPUTypesRequest(), pb.GetAvailableGPUTypesResponse()
+            self.gpu_types = await self._ask_once("GetAvailableGPUTypes", request, empty)
+
+    async def _ask_once(self, method: str, request: Message, empty: Reply) -> Reply | None:
+        try:
+            reply: Reply = await self._upstream.call(method, request)
+        except PassedOn as error:
+            return empty if error.status == "UNIMPLEMENTED" else None
         return reply
 
     async def _ask(self, method: str, key: Hashable, request: Message) -> Any:

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderStub
 from taintwise_server.backends.backend import PassedOn
 from taintwise_server.common.errors import InputError
-from taintwise_server.config.schema import BackendConfig
+from taintwise_server.config.backends import GrpcConfig
 
 # With these, the upstream itself may have said nothing.
 UNANSWERED = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 class Upstream:
-    def __init__(self, config: BackendConfig) -> None:
+    def __init__(self, config: GrpcConfig) -> None:
         """Raises InputError."""
         self.address, self._config = config.address, config
         self._pems = self._read_pems()

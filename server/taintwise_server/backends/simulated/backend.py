@@ -4,14 +4,22 @@ import asyncio
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
 from msgspec.structs import replace
 
-from taintwise_server.backends.backend import BackendGroup, Call, Instance, InstanceError, InstanceState
+from taintwise_server.backends.backend import (
+    Backend,
+    BackendGroup,
+    Call,
+    Instance,
+    InstanceError,
+    InstanceState,
+    rights_to,
+)
 from taintwise_server.backends.entries import if_complete
 from taintwise_server.backends.simulated import housekeeping, identity
 from taintwise_server.backends.simulated.csi_nodes import CsiNodes
@@ -19,15 +27,14 @@ from taintwise_server.backends.simulated.machines import (
     STARTING_ANNOTATION,
     SimulatedMachine,
 )
-from taintwise_server.cache.source import ClusterSource
-from taintwise_server.common.clock import Clock, system_clock
 from taintwise_server.common.errors import ClusterError, Grounds, Refused
-from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config, GroupConfig
 from taintwise_server.config.validation import declared_machine
 from taintwise_simulator.objects.names import LABEL_VALUE
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.objects.storage import CSINode
+from taintwise_simulator.reports.doctor.csi import NEEDS_CSI_NODES
+from taintwise_simulator.reports.doctor.report import Right
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 _RETRY_SECONDS = 1
@@ -41,29 +48,35 @@ class _Order:
     error: InstanceError | None = None
 
 
-class SimulatedBackend:
+class SimulatedBackend(Backend):
     writes_are_conditional = True  # an order does not outlive this process
     picks_victims = False
-    longest_call = timedelta(seconds=30)
 
-    def __init__(
-        self, config: Config, source: ClusterSource, *, read_only: bool = False, clock: Clock = system_clock
-    ) -> None:
-        self._clock, self._csi_nodes = clock, CsiNodes(source)
-        self._source, self._store, self._read_only = source, source.store, read_only
-        self._on_change: Callable[[str], None] = lambda _: None
+    def _set_up(self, config: Config) -> None:
+        self._store, self._csi_nodes = self._source.store, CsiNodes(self._source)
         self._nodes: dict[str, dict[str, Node]] = defaultdict(dict)
         self._orders: dict[str, dict[str, _Order]] = defaultdict(dict)
         self._deleting: set[str] = set()
-        self._lives: dict[str, asyncio.Task[None]] = {}
+        self._boots: dict[str, asyncio.Task[None]] = {}
         self._groups: dict[str, BackendGroup] = {}
-        self.tasks = Tasks()
         self._configure(config)
 
     def _configure(self, config: Config) -> None:
         self._classifier = config.taints
         self._entries = {entry.id: entry for entry in config.node_groups}
         self._declared = {entry.id: _labelled(entry) for entry in config.node_groups}
+
+    @classmethod
+    def needed_rights(cls, config: Config) -> Iterator[Right]:
+        loss = "the back end cannot resize its groups"
+        for group, resource in (("", "nodes"), ("resource.k8s.io", "resourceslices")):
+            yield from rights_to("create patch delete", group, resource, loss, essential=True)
+        loss = "simulated nodes lack the CSINodes that autoscaler 1.37 needs"
+        is_essential = config.autoscaler_release >= NEEDS_CSI_NODES
+        yield from rights_to("create delete", "storage.k8s.io", "csinodes", loss, essential=is_essential)
+        if any(group.simulated.plugin_time.span for group in config.node_groups):
+            loss = "simulated nodes never get their extended resources"
+            yield from rights_to("patch", "", "nodes/status", loss, essential=True)
 
     async def start(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change
@@ -75,8 +88,13 @@ class SimulatedBackend:
             await self._resume(entry.id)
             await self._create_initial(entry)
 
-    async def close(self) -> None:
-        await self.tasks.close()
+    def start_controllers(self) -> None:
+        # Imported here, so that commands on files do not pay for an HTTP client.
+        from taintwise_server.backends.simulated.kubelet import SimulatedKubelet
+        from taintwise_server.cache.live import LiveCluster
+
+        if isinstance(self._source, LiveCluster) and not self._read_only:
+            self.tasks.start(SimulatedKubelet(self._source, self._clock).controller)
 
     def reconfigure(self, config: Config) -> None:
         before = set(self._entries)
@@ -88,9 +106,6 @@ class SimulatedBackend:
             elif group_id not in before and not self._read_only:
                 self.tasks.spawn(self._create_initial(self._entries[group_id]))
             self._changed(group_id)
-
-    def faults(self) -> Mapping[str, str]:
-        return {}
 
     def group_ids(self) -> Collection[str]:
         return {**self._entries, **{id_: None for id_, nodes in self._nodes.items() if nodes}}.keys()
@@ -116,7 +131,7 @@ class SimulatedBackend:
             # Never reused, so that a rule naming an old node's pool misses the new one.
             name = identity.node_name(group_id, secrets.token_hex(4))
             self._orders[group_id][name] = _Order()
-            self._lives[name] = self.tasks.spawn(self._boot(group_id, name))
+            self._boots[name] = self.tasks.spawn(self._boot(group_id, name))
         self._changed(group_id)
 
     async def cancel(self, group_id: str, count: int, call: Call) -> None:
@@ -203,8 +218,8 @@ class SimulatedBackend:
     def _node_gone(self, node: Node) -> None:
         ours = identity.is_simulated(node) or node.name in self._deleting
         self._deleting.discard(node.name)
-        if life := self._lives.pop(node.name, None):
-            life.cancel()
+        if boot := self._boots.pop(node.name, None):
+            boot.cancel()
         if ours and not self._read_only:
             self.tasks.spawn(housekeeping.remove_objects(self._source, self._csi_nodes, node.name))
 
@@ -238,7 +253,7 @@ class SimulatedBackend:
             await machine.finish_starting(timedelta())
 
     def _withdraw(self, group_id: str, name: str) -> None:
-        self._lives.pop(name).cancel()
+        self._boots.pop(name).cancel()
         if self._orders[group_id].pop(name).error:
             self.tasks.spawn(housekeeping.remove_objects(self._source, self._csi_nodes, name))
         self._changed(group_id)
@@ -261,7 +276,7 @@ class SimulatedBackend:
             if STARTING_ANNOTATION in node.metadata.annotations and self._declared[group_id]:
                 age = now - (node.metadata.creation_timestamp or now)
                 starting = self._machine(group_id, node.name).finish_starting(age)
-                self._lives[node.name] = self.tasks.spawn(starting)
+                self._boots[node.name] = self.tasks.spawn(starting)
         for node in ours:
             if node.name not in self._store.of(CSINode):
                 await self._csi_nodes.create(node.name, self._entries[group_id].simulated.csi_drivers)

@@ -14,6 +14,7 @@ import msgspec
 
 from taintwise_server.common.errors import ClusterError
 from taintwise_server.common.tasks import Tasks
+from taintwise_server.events.recorder import config_map_name
 from taintwise_server.groups.state import format_1
 from taintwise_server.groups.state.record import GroupRecord
 from taintwise_server.kube.client import ApiClient
@@ -21,7 +22,6 @@ from taintwise_server.kube.reflector import Reflector, Target
 from taintwise_server.kube.resources import Resource, is_older
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import Manifest
-from taintwise_simulator.templates.template import group_hash
 
 STATE_LABEL = "taintwise.dev/state"
 _FORMAT = "1"
@@ -33,10 +33,6 @@ _LARGEST_UNPACKED = 64 << 20
 
 class UnusableStateError(Exception):
     pass
-
-
-def config_map_name(group_id: str) -> str:
-    return f"taintwise-{group_hash(group_id)}"
 
 
 def to_config_map(group_id: str, record: GroupRecord) -> Manifest:

@@ -187,7 +187,8 @@ def _chosen(value: object) -> Any:
         return int(value)  # as it comes back from the Engine API
     if not isinstance(value, Setting):
         return to_plain(value)
-    return {
+    struct = value.__struct_config__
+    return ({struct.tag_field: struct.tag} if struct.tag else {}) | {
         field.encode_name: _chosen(getattr(value, field.name))
         for field in fields(value)
         if getattr(value, field.name)

@@ -9,6 +9,7 @@ from taintwise import AsyncClient, UnavailableError
 from taintwise_server.api.questions import catalog
 from taintwise_server.api.services import engine
 from taintwise_server.api.services.hosting import GrpcListener
+from taintwise_server.app.ports import engine_service
 from taintwise_server.app.runtime import open_runtime
 from taintwise_server.cache.origin import ClusterOrigin
 from taintwise_server.common.listeners import Address
@@ -44,7 +45,7 @@ class Rig:
 async def rig(monkeypatch):
     rig, origin = Rig(monkeypatch), ClusterOrigin(files=(example.CLUSTER,))
     async with open_runtime(ConfigSource(example.CONFIG).load(), origin, serving=True) as rig.runtime:
-        hosted = engine.hosted(rig.runtime)
+        hosted = engine_service(rig.runtime)
         listener, rig.service = GrpcListener("test", Address("127.0.0.1", 0), [hosted]), hosted.servicer
         await listener.start()
         async with AsyncClient(str(listener.address)) as rig.client:

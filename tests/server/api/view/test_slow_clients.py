@@ -24,7 +24,7 @@ async def test_a_client_that_stops_reading_is_dropped_while_another_is_served(tm
     async with open_runtime(
         Config(), ClusterOrigin(files=(str(tmp_path / "empty.yaml"),)), serving=True
     ) as runtime:
-        view = View(runtime, None, stall_seconds=2)
+        view = View(runtime.registry, None, stall_seconds=2)
         address = await view.start(Address("127.0.0.1", 0), pair.server_context())
         watchers = view.watchers_by_kind["Node"]
         _, stalled = await asyncio.open_connection(*address, ssl=trust)

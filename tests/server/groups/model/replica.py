@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.api.services.provider import ProviderService
+from taintwise_server.app.ports import provider_service
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.cache.live import LiveCluster
@@ -72,7 +72,7 @@ class Replica:
         backend = make_backend(self._config, source, read_only=False, clock=self._clock)
         self.runtime = Runtime(self._config, source, backend, clock=self._clock)
         await self.runtime.start()
-        self._service = ProviderService(self.runtime)
+        self._service = provider_service(self.runtime)
 
 
 def track_task(loop, work, **options):

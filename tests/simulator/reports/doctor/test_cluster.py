@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from taintwise_server.api.doctor.flags import wanted_flags
+from taintwise_server.config.autoscaler_flags import wanted_flags
 from taintwise_simulator.reports.doctor.diagnose import diagnose
 from taintwise_simulator.reports.doctor.report import Facts, Fault, KnownMachine
 from taintwise_simulator.templates.states import Assessment, NodeState

@@ -1,6 +1,6 @@
 import pytest
 
-from taintwise_server.api.doctor.flags import wanted_flags
+from taintwise_server.config.autoscaler_flags import wanted_flags
 from taintwise_simulator.reports.doctor.deployment import find_autoscalers
 from taintwise_simulator.reports.doctor.diagnose import diagnose
 from taintwise_simulator.reports.doctor.report import Facts, Fault

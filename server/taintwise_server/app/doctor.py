@@ -1,30 +1,25 @@
 """Examines a running server from the inside, or a cluster from the outside."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
-from taintwise_server.api.doctor.flags import wanted_flags
+from taintwise_server.api.questions.catalog import Diagnose
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.backend import InstanceState
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.cache.embedded import EmbeddedCluster
 from taintwise_server.cache.origin import ClusterOrigin
 from taintwise_server.cache.source import ClusterSource
-from taintwise_server.common.errors import ClusterError, Grounds, InputError, Refused
+from taintwise_server.common.errors import ClusterError, InputError, Refused
+from taintwise_server.config.autoscaler_flags import wanted_flags
+from taintwise_server.config.backends import SimulatedConfig
 from taintwise_server.config.loader import ConfigSource
-from taintwise_server.config.schema import BackendConfig, Config
-from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_server.config.schema import Config
 from taintwise_simulator.reports.doctor.deployment import Autoscaler, find_autoscalers
-from taintwise_simulator.reports.doctor.diagnose import diagnose
 from taintwise_simulator.reports.doctor.report import Diagnosis, Facts, Fault, KnownMachine
-
-
-async def examine_server(runtime: Runtime, deployment: str) -> Callable[[Cluster], Diagnosis]:
-    facts = await _gather(runtime, runtime.config, None)
-    return lambda cluster: diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
 
 
 async def examine_cluster(config_source: ConfigSource, origin: ClusterOrigin, deployment: str) -> Diagnosis:
@@ -38,21 +33,20 @@ async def examine_cluster(config_source: ConfigSource, origin: ClusterOrigin, de
         if targets and not config.state_namespace:
             config = replace(config, state_namespace=targets[0].deployment.namespace)
         runtime, faults = await _open(config, source, stack)
-        cluster, facts = runtime.cluster(), await _gather(runtime, config, targets)
+        cluster, facts = runtime.registry.cluster(), await gather_facts(runtime, config, targets)
     facts = dataclasses.replace(
         facts,
         has_config=has_config,
         machines=facts.machines if has_config and not faults else None,
         group_faults=(*faults, *facts.group_faults),
     )
-    return diagnose(cluster, facts, _autoscalers(cluster, facts, deployment))
+    return Diagnose(deployment).answer_from(facts, cluster)
 
 
 async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) -> tuple[Runtime, list[Fault]]:
     async def start(config: Config, *, read_only: bool) -> Runtime:
         runtime = Runtime(config, source, make_backend(config, source, read_only=read_only, once=True))
         stack.push_async_callback(runtime.close)
-        runtime.registry.configure(config)
         await runtime.start(serving=False)
         return runtime
 
@@ -60,23 +54,17 @@ async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) ->
         return await start(config, read_only=not isinstance(source, EmbeddedCluster)), []
     except (ClusterError, InputError) as error:
         fault = Fault("backend", f"the back end cannot be read: {error}")
-    return await start(replace(config, backend=BackendConfig(), node_groups=()), read_only=True), [fault]
+    return await start(replace(config, backend=SimulatedConfig(), node_groups=()), read_only=True), [fault]
 
 
-def _autoscalers(cluster: Cluster, facts: Facts, deployment: str) -> list[Autoscaler]:
-    found = find_autoscalers(cluster.snapshot, deployment)
-    if deployment and not found and "Deployment" not in facts.unread:
-        raise Refused(Grounds.NOT_FOUND, f"there is no Deployment named {deployment!r}")
-    return found
-
-
-async def _gather(runtime: Runtime, config: Config, targets: list[Autoscaler] | None) -> Facts:
-    """With `targets`, their rights count. Without, ours do."""
-    is_embedded = isinstance(runtime.source, EmbeddedCluster)
-    is_played = is_embedded and config.backend.kind == "cluster-api" and not config.backend.kubeconfig
+async def gather_facts(
+    runtime: Runtime, config: Config | None = None, targets: list[Autoscaler] | None = None
+) -> Facts:
+    """`config` is for a runtime that could not start with it. With `targets`, their rights count."""
+    config, is_embedded = config or runtime.config, isinstance(runtime.source, EmbeddedCluster)
     facts = Facts(
         wanted_flags,
-        machines=None if is_played else list(_machines(runtime)),
+        machines=None if is_embedded and config.backend.needs_live_cluster else list(_machines(runtime)),
         group_faults=[
             *(
                 Fault(id_ or "backend", f"{id_ or 'the back end'}: {why}")
@@ -89,9 +77,9 @@ async def _gather(runtime: Runtime, config: Config, targets: list[Autoscaler] | 
     if is_embedded:
         return facts
     # Imported here, so that commands on files do not pay for an HTTP client.
-    from taintwise_server.api.doctor.live import with_live_facts
+    from taintwise_server.api.live_facts import with_live_facts
 
-    return await with_live_facts(facts, runtime, config, targets)
+    return await with_live_facts(facts, runtime.source, config, runtime.state_namespace, targets)
 
 
 def _machines(runtime: Runtime) -> Iterator[KnownMachine]:
