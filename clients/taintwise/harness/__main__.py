@@ -4,10 +4,10 @@ import shutil
 
 import click
 
-from taintwise.harness import engine, expander, health, reflection
+from taintwise.harness import engine, expander, provider, scaling
 from taintwise.harness.checks import FAILED, PASSED, SKIPPED, run_checks
 from taintwise.harness.grpcurl import Grpcurl
-from taintwise.harness.provider import client, scaling, suite
+from taintwise.harness.health import HEALTH, health_checks, reflection_checks
 from taintwise_simulator.objects.pod import DEFAULT_SCHEDULER
 
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -51,21 +51,14 @@ def main(
         raise click.UsageError("--scale needs the provider, which --engine-only leaves out")
     transport = [f"-{flag}={path}" for flag, path in tls_files.items() if path] or ["-plaintext"]
     grpcurl = Grpcurl(program, address, [*transport, f"-max-time={timeout}"], by_reflection=not proto)
-    provider = client.Provider(grpcurl, client.SERVICE)
-    suites = [
-        reflection.checks(grpcurl, [health.SERVICE, client.SERVICE, expander.SERVICE, engine.SERVICE]),
-        health.checks(grpcurl),
-        suite.checks(provider),
-        expander.checks(provider, scheduler_name),
-        engine.checks(grpcurl, scheduler_name),
-        scaling.checks(provider, scale, boot_timeout),
-    ]
-    if engine_only:
-        suites = [
-            reflection.checks(grpcurl, [engine.SERVICE]),
-            health.checks(grpcurl),
-            engine.checks(grpcurl, scheduler_name),
-        ]
+    client = provider.Provider(grpcurl, provider.SERVICE)
+    services = (
+        [engine.SERVICE] if engine_only else [HEALTH, provider.SERVICE, expander.SERVICE, engine.SERVICE]
+    )
+    suites = [reflection_checks(grpcurl, services), health_checks(grpcurl)]
+    if not engine_only:
+        suites += [provider.checks(client), expander.checks(client, scheduler_name)]
+    suites += [engine.checks(grpcurl, scheduler_name), scaling.checks(client, scale, boot_timeout)]
     outcomes = run_checks(suites, only, click.echo)
     if not outcomes:
         raise click.UsageError(f"no check has {only!r} in its title")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from taintwise_server.manifests.text import printable
+from taintwise_server.common.errors import printable
 
 PASSED, SKIPPED, FAILED = "ok", "skip", "FAIL"
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from taintwise.harness.checks import Check, CheckSkipped, expect_equal
 from taintwise.harness.grpcurl import Service
-from taintwise.harness.provider.client import MADE_UP, Provider
+from taintwise.harness.provider import MADE_UP, Provider
 from taintwise_protos.autoscaler import expander_pb2
 from taintwise_protos.k8s import node_pb2, pod_pb2
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from taintwise.harness.checks import Check, CheckFailed, expect, expect_equal
-from taintwise.harness.provider.client import Provider
+from taintwise.harness.provider import Provider
 from taintwise_protos.autoscaler.externalgrpc_pb2 import Instance, InstanceStatus
 
 _POLL_SECONDS = 0.5

@@ -1,4 +1,4 @@
-"""One check or more for each RPC."""
+"""Checks of taintwise.v1.Engine. They bring a made-up node, so their answers are known on any cluster."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,9 +7,98 @@ from typing import Any
 from grpc import StatusCode
 
 from taintwise.harness.checks import Check, CheckSkipped, expect, expect_equal
-from taintwise.harness.engine.rack import DRIVER, NAME, manifest, rack, rule
 from taintwise.harness.grpcurl import Grpcurl, Service
+from taintwise.harness.provider import MADE_UP
 from taintwise_protos.taintwise.v1 import engine_pb2 as pb
+from taintwise_simulator.objects.kinds import KIND_NAMED
+from taintwise_simulator.objects.meta import Manifest
+
+# The name of the node, of its pool, and of most other things.
+NAME = MADE_UP
+DRIVER = "harness.taintwise.dev"
+_LABEL = "taintwise.dev/harness"
+_LABELS = {_LABEL: "true"}
+
+
+def manifest(kind: str, name: str = NAME, metadata: Manifest | None = None, **fields: object) -> Manifest:
+    known = KIND_NAMED[kind]
+    metadata = {"name": name, **({"namespace": NAME} if known.namespaced else {}), **(metadata or {})}
+    return {"apiVersion": known.api_version(), "kind": kind, "metadata": metadata, **fields}
+
+
+def rule(name: str, device: str, effect: str) -> Manifest:
+    selector = {"driver": DRIVER, "pool": NAME, "device": device}
+    taint = {"key": _LABEL, "effect": effect}
+    return manifest("DeviceTaintRule", name, spec={"deviceSelector": selector, "taint": taint})
+
+
+def _what_if_objects(scheduler_name: str) -> list[Manifest]:
+    """A node with three devices, of which a pod holds the first and a rule taints the last."""
+
+    def pod_spec(**claim: str) -> Manifest:
+        return {
+            "schedulerName": scheduler_name,
+            "priority": 0,
+            "nodeSelector": _LABELS,
+            "tolerations": [{"key": _LABEL, "operator": "Exists"}],
+            "containers": [{"name": "main"}],
+            "resourceClaims": [{"name": "devices", **claim}],
+        }
+
+    annotated = {"annotations": {"kueue.x-k8s.io/podset-required-topology": _LABEL}}
+    gang = {"metadata": annotated, "spec": pod_spec(resourceClaimTemplateName="one")}
+    return [
+        *_machine(),
+        *_claims(),
+        manifest(
+            "Pod", "running", {"uid": NAME}, spec=pod_spec(resourceClaimName="held") | {"nodeName": NAME}
+        ),
+        manifest("Pod", "small", spec=pod_spec(resourceClaimTemplateName="one")),
+        manifest("Pod", "large", spec=pod_spec(resourceClaimTemplateName="three")),
+        manifest("Job", spec={"suspend": True, "template": gang}),
+        manifest("Topology", spec={"levels": [{"nodeLabel": _LABEL}]}),
+        manifest("ResourceFlavor", spec={"nodeLabels": _LABELS, "topologyName": NAME}),
+    ]
+
+
+def _machine() -> list[Manifest]:
+    status = {
+        "capacity": {"cpu": "64", "memory": "256Gi", "pods": "110"},
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }
+    # The taint keeps the cluster's own pending pods off it.
+    spec = {"taints": [{"key": _LABEL, "effect": "NoSchedule"}]}
+    devices = {"driver": DRIVER, "nodeName": NAME, "devices": [{"name": name} for name in "abc"]}
+    return [
+        manifest(
+            "Node", metadata={"labels": {**_LABELS, "kubernetes.io/hostname": NAME}}, spec=spec, status=status
+        ),
+        manifest("ResourceSlice", spec={**devices, "pool": {"name": NAME, "resourceSliceCount": 1}}),
+        manifest(
+            "DeviceClass", spec={"selectors": [{"cel": {"expression": f"device.driver == '{DRIVER}'"}}]}
+        ),
+        rule(NAME, "c", "NoSchedule"),
+    ]
+
+
+def _claims() -> list[Manifest]:
+    def asking(count: int) -> Manifest:
+        return {
+            "devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": NAME, "count": count}}]}
+        }
+
+    status = {
+        "allocation": {
+            "devices": {"results": [{"request": "r", "driver": DRIVER, "pool": NAME, "device": "a"}]}
+        },
+        "reservedFor": [{"resource": "pods", "name": "running", "uid": NAME}],
+    }
+    return [
+        manifest("ResourceClaim", "held", spec=asking(1), status=status),
+        manifest("ResourceClaimTemplate", "one", spec={"spec": asking(1)}),
+        manifest("ResourceClaimTemplate", "three", spec={"spec": asking(3)}),
+    ]
+
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Engine"]
 _REFUSALS: tuple[tuple[str, str, StatusCode, dict[str, Any]], ...] = (
@@ -46,10 +135,10 @@ def checks(grpcurl: Grpcurl, scheduler_name: str) -> Iterator[Check]:
 
 class _Engine:
     def __init__(self, service: Service, scheduler_name: str) -> None:
-        self._service, self._rack = service, rack(scheduler_name)
+        self._service, self._objects = service, _what_if_objects(scheduler_name)
 
     def _what_if(self, method: str, **request: Any) -> Any:
-        return self._service.call(method, what_if={"objects": self._rack}, **request)
+        return self._service.call(method, what_if={"objects": self._objects}, **request)
 
     def groups(self) -> None:
         groups = self._service.call("ListNodeGroups").node_groups
