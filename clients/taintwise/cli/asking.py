@@ -1,51 +1,25 @@
 """Puts a question to the cluster that the flags name: in this process, or through a running server."""
 
+import asyncio
 import dataclasses
 import functools
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import click
 
-from taintwise.cli.failures import BadInput, reported
-from taintwise.cli.inputs import FILE, Inputs, with_inputs
-from taintwise.cli.output import warn
-from taintwise.cli.progress import Progress
+from taintwise.cli.inputs import BadInput, Inputs, reported, with_inputs
+from taintwise.cli.output import Progress, warn
+from taintwise.cli.remote import SERVER_OPTIONS, ServerFlags, ask_server
+from taintwise_server.api.questions.catalog import ListNodeGroups
+from taintwise_server.api.questions.question import Question
+from taintwise_server.app.doctor import gather_facts
+from taintwise_server.app.runtime import open_runtime
+from taintwise_server.cache.origin import ClusterOrigin
+from taintwise_simulator.objects.meta import Report
 
-if TYPE_CHECKING:
-    from taintwise_server.api.questions.question import Question
-    from taintwise_server.cache.origin import ClusterOrigin
-    from taintwise_simulator.objects.meta import Report
-
-Answer = TypeVar("Answer", bound="Report")
-
-_SERVER_OPTIONS = (
-    click.option(
-        "--server", metavar="HOST:PORT", help="Ask a running server. -f then adds objects: what if?"
-    ),
-    click.option("--server-tls", is_flag=True, help="Use TLS. Each of the next four implies it."),
-    click.option("--server-ca", type=FILE, metavar="FILE", help="The authority of the server's certificate."),
-    click.option("--server-cert", type=FILE, metavar="FILE", help="Your certificate, for mutual TLS."),
-    click.option("--server-key", type=FILE, metavar="FILE", help="Its key."),
-    click.option("--server-name", metavar="NAME", help="The name in its certificate, if not HOST."),
-    click.option(
-        "--server-timeout",
-        type=click.IntRange(1, 86400),
-        metavar="SECONDS",
-        help="How long to wait for its answer.  [default: 60]",
-    ),
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class ServerFlags:
-    server: str | None
-    server_tls: bool
-    server_ca: str | None
-    server_cert: str | None
-    server_key: str | None
-    server_name: str | None
-    server_timeout: int | None
+Answer = TypeVar("Answer", bound=Report)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,27 +27,20 @@ class Asker:
     inputs: Inputs
     remote: ServerFlags
 
-    def ask(self, question: "Question[Answer]") -> Answer:
+    def ask(self, question: Question[Answer]) -> Answer:
         if self.remote.server is None:
             return self.run_here(functools.partial(self._answer, question))
-        from taintwise.cli.remote import ask_server
-
         with reported(), Progress() as progress:
             return ask_server(question, self.remote, self.inputs.files, progress.tell)
 
-    def run_here(self, work: Callable[["ClusterOrigin"], Coroutine[Any, Any, Answer]]) -> Answer:
-        import asyncio
-
+    def run_here(self, work: Callable[[ClusterOrigin], Coroutine[Any, Any, Answer]]) -> Answer:
         origin = self.inputs.origin()
         if not (origin.is_live or origin.files or self.inputs.config):
             warn(["no cluster is named, so this one is empty; give --kubeconfig, --server, -f or --example"])
         with reported(), Progress() as progress:
             return asyncio.run(work(dataclasses.replace(origin, on_progress=progress.tell)))
 
-    async def _answer(self, question: "Question[Answer]", origin: "ClusterOrigin") -> Answer:
-        from taintwise_server.app.doctor import gather_facts
-        from taintwise_server.app.runtime import open_runtime
-
+    async def _answer(self, question: Question[Answer], origin: ClusterOrigin) -> Answer:
         async with open_runtime(self.inputs.config_source().load(), origin, serving=False) as runtime:
             answer = await question.prepare(runtime.source, functools.partial(gather_facts, runtime))
             cluster = runtime.registry.cluster()
@@ -91,7 +58,7 @@ def with_asker(command: Callable[..., None]) -> Callable[..., None]:
         _refuse_idle_flags(inputs, remote)
         command(asker=Asker(inputs, remote), **arguments)
 
-    for option in reversed(_SERVER_OPTIONS):
+    for option in reversed(SERVER_OPTIONS):
         option(gather)
     return with_inputs(gather)
 
@@ -108,3 +75,19 @@ def _given(flags: Inputs | ServerFlags) -> str | None:
     values = dataclasses.asdict(flags)
     parameters = click.get_current_context().command.params
     return next((parameter.opts[0] for parameter in parameters if values.get(parameter.name or "")), None)
+
+
+def group_ids(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+    """For shell completion. It never reads a cluster: that could take long, or swallow standard input."""
+
+    given = context.params
+    inputs = Inputs(given.get("config"), example=bool(given.get("example")))
+    remote = ServerFlags(*(given[field.name] for field in dataclasses.fields(ServerFlags)))
+    ids: list[str] = []
+    with suppress(click.ClickException), reported():
+        if remote.server:
+            listed = Asker(inputs, dataclasses.replace(remote, server_timeout=2)).ask(ListNodeGroups())
+            ids = [group.id for group in listed.node_groups]
+        else:
+            ids = [group.id for group in inputs.config_source().load().node_groups]
+    return [id_ for id_ in ids if id_.startswith(incomplete) and id_.isprintable()]

@@ -1,17 +1,34 @@
-"""The flags that every command shares: which cluster, and which configuration."""
+"""The flags that every command shares, and how a command ends when its input is bad."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from taintwise.cli.failures import BadInput
+from taintwise_server.cache.origin import ClusterOrigin
+from taintwise_server.common.errors import ClusterError, InputError, Refused, printable
+from taintwise_server.config import example
+from taintwise_server.config.loader import ConfigSource
+from taintwise_simulator.taints.classifier import TaintClassifier
 
-if TYPE_CHECKING:
-    from taintwise_server.cache.origin import ClusterOrigin
-    from taintwise_server.config.loader import ConfigSource
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Bad input exits 2, and a cluster that cannot be read exits 1, each with a message and no traceback."""
+    try:
+        yield
+    except (InputError, Refused) as error:
+        raise BadInput(printable(str(error))) from None
+    except ClusterError as error:
+        raise click.ClickException(printable(str(error))) from None
+
 
 # Only so that shells complete it. Whoever reads the file says what is wrong with it.
 FILE = click.Path(readable=False, allow_dash=True)
@@ -85,11 +102,7 @@ class Inputs:
     allowed_scheduler_names: tuple[str, ...] = ()
     bypassed_scheduler_names: tuple[str, ...] = ()
 
-    def config_source(self) -> "ConfigSource":
-        from taintwise_server.config import example
-        from taintwise_server.config.loader import ConfigSource
-        from taintwise_simulator.taints.classifier import TaintClassifier
-
+    def config_source(self) -> ConfigSource:
         return ConfigSource(
             self.config or (example.CONFIG if self.example else None),
             TaintClassifier(self.startup, self.startup_prefixes, self.status, self.status_prefixes),
@@ -97,10 +110,7 @@ class Inputs:
             _split(self.bypassed_scheduler_names),
         )
 
-    def origin(self) -> "ClusterOrigin":
-        from taintwise_server.cache.origin import ClusterOrigin
-        from taintwise_server.config import example
-
+    def origin(self) -> ClusterOrigin:
         if self.example and self.kubeconfig:
             raise BadInput("--example and --kubeconfig each name a cluster; give only one of them")
         return ClusterOrigin(self.kubeconfig, (example.CLUSTER, *self.files) if self.example else self.files)

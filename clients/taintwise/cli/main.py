@@ -1,20 +1,43 @@
+"""The `taintwise` command."""
+
 import importlib
-import pkgutil
 
 import click
 
 from taintwise.cli import commands
 
+# Here, so that `--help` need not import the commands, and with them the engine.
+SUMMARIES = {
+    "completion": "Print a script for shell completion.",
+    "devices": "Map free, used and tainted devices.",
+    "doctor": "Check the set-up, and name each fix.",
+    "drain": "Show whether nodes could be removed.",
+    "explain": "Show why a pod waits, and what would unblock it.",
+    "groups": "List the node groups.",
+    "init": "Draft a first configuration from the nodes.",
+    "place": "Place a gang in a Kueue topology.",
+    "plan": "Show where pending pods go, and what to buy.",
+    "preview": "Show what a DeviceTaintRule would do.",
+    "schema": "Print the configuration file's JSON Schema, for editors.",
+    "serve": "Serve a Cluster Autoscaler as its provider, expander and cluster view.",
+    "template": "Show a group's new node, and its taints.",
+}
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return list(SUMMARIES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in SUMMARIES:
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        command.short_help = SUMMARIES[cmd_name]
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUMMARIES.items()))
 
 
 @click.group(

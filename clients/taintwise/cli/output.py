@@ -1,14 +1,20 @@
-"""Prints an answer as a table, as JSON or as YAML."""
+"""What a command prints: its answer as a table, JSON or YAML, and progress while it works."""
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+import json
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self, TypeVar
 
 import click
+import msgspec
+import yaml
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
 
-from taintwise.cli.text import printable
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
+from taintwise_server.common.errors import printable
+from taintwise_simulator.scale_up.report import ScaleUp, Verdict
 
 Answer = TypeVar("Answer")
 
@@ -21,18 +27,12 @@ with_output = click.option(
 )
 
 
-def emit(answer: Answer, output: str, render: Callable[[Answer], Iterable["RenderableType"]]) -> None:
+def emit(answer: Answer, output: str, render: Callable[[Answer], Iterable[RenderableType]]) -> None:
     if output == "json":
-        import json
-
         click.echo(json.dumps(_plain(answer), indent=2))
     elif output == "yaml":
-        import yaml
-
         click.echo(yaml.safe_dump(_plain(answer), sort_keys=False), nl=False)
     else:
-        from taintwise.cli.tables import show
-
         show(render(answer))
 
 
@@ -44,6 +44,85 @@ def warn(messages: Iterable[str]) -> None:
 
 def _plain(answer: object) -> object:
     """A manifest's keys are sorted, as kubectl's are: the Engine API keeps no order."""
-    import msgspec
-
     return msgspec.json.decode(msgspec.json.encode(answer, order="deterministic"))
+
+
+# In a pipe, rows stay on one line each, for grep.
+_PIPE_WIDTH = 10_000
+
+
+def text(content: object, style: str = "") -> Text:
+    """Text goes in as text, never as markup."""
+    return content if isinstance(content, Text) else Text(printable(str(content)), style)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        grid.add_column(text(header), overflow="fold")
+    for row in rows:
+        grid.add_row(*map(text, row))
+    return grid
+
+
+def warnings(messages: Iterable[str]) -> list[Text]:
+    return [text(f"Warning: {message}", "bold yellow") for message in messages]
+
+
+def show(parts: Iterable[RenderableType]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _PIPE_WIDTH
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part)
+    console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def scale_up_table(scale_ups: Iterable[ScaleUp]) -> Table:
+    rows = (
+        (up.node_group, up.nodes, up.pods, "-" if up.hourly_cost is None else f"{up.hourly_cost:.2f}")
+        for up in scale_ups
+    )
+    return table(("GROUP", "ADD NODES", "FOR PODS", "HOURLY COST"), rows)
+
+
+VERDICT_STYLES = {
+    Verdict.FITS_NOW: "green",
+    Verdict.NEEDS_NODES: "cyan",
+    Verdict.CANNOT_FIT: "red",
+    Verdict.UNKNOWN: "yellow",
+    Verdict.IGNORED: "dim",
+}
+
+
+_PROGRESS_DELAY_SECONDS = 1.0
+
+
+class Progress:
+    """Shows on a terminal's standard error that a command is alive, once it has taken a while."""
+
+    def __init__(self) -> None:
+        self._message = "Starting"
+        self._done = threading.Event()
+        self._painter = threading.Thread(target=self._paint, daemon=True) if sys.stderr.isatty() else None
+
+    def __enter__(self) -> Self:
+        if self._painter:
+            self._painter.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        if self._painter:
+            self._painter.join()
+
+    def tell(self, message: str) -> None:
+        self._message = message
+
+    def _paint(self) -> None:
+        if self._done.wait(_PROGRESS_DELAY_SECONDS):
+            return
+        with Console(stderr=True).status(text(self._message), refresh_per_second=4) as status:
+            while not self._done.wait(0.25):
+                status.update(text(self._message))

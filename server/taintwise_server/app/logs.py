@@ -5,7 +5,7 @@ import logging
 import re
 from datetime import UTC, datetime
 
-from taintwise_server.manifests.text import printable
+from taintwise_server.common.errors import printable
 
 _PLACEHOLDER = re.compile(r"(?:\b(group|node|pod) )?%[.\d]*[sdrf]")
 

@@ -1,3 +1,5 @@
+"""The kinds of failure, and text that is safe to show in their messages."""
+
 from enum import Enum, auto
 
 
@@ -29,3 +31,10 @@ class Refused(Exception):
     def __init__(self, grounds: Grounds, message: str) -> None:
         super().__init__(message)
         self.grounds = grounds
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that users' text cannot start a line or steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

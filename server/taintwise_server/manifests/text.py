@@ -6,7 +6,7 @@ import re
 import sys
 from typing import BinaryIO
 
-from taintwise_server.common.errors import InputError
+from taintwise_server.common.errors import InputError, printable
 from taintwise_server.manifests.document import MAX_FILE_BYTES, TextError, line_at
 
 STANDARD_INPUT = "-"
@@ -17,11 +17,6 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 def name_of(source: str) -> str:
     return "standard input" if source == STANDARD_INPUT else printable(source)
-
-
-def printable(text: str) -> str:
-    """The user's text must never reach a terminal as control codes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def refusal(place: str, problem: object) -> InputError:

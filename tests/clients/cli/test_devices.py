@@ -1,7 +1,7 @@
 import pytest
 
-from taintwise.cli.tables import show
-from taintwise.cli.views.devices import render
+from taintwise.cli.commands.devices import render
+from taintwise.cli.output import show
 from taintwise_simulator.reports.devices import AppliedTaint, DeviceEntry, DeviceMap, DeviceState, NodeDevices
 from tests.clients.cli.running import answer, printed
 from tests.server.api.engine.scene import held

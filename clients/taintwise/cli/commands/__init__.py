@@ -1,4 +1,1 @@
-"""One module for each command, which it exports as `command`.
-
-`--help` imports them all, so each imports the engine and the server only once it runs.
-"""
+"""One module for each command, which it exports as `command`. `main.SUMMARIES` lists them."""

@@ -1,17 +1,21 @@
-from typing import TYPE_CHECKING
+"""`taintwise doctor`, and its table."""
+
+from collections import Counter
+from collections.abc import Iterator
 
 import click
+from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import emit, with_output
-
-if TYPE_CHECKING:
-    from taintwise_simulator.reports.doctor.report import Diagnosis
+from taintwise.cli.output import emit, table, text, with_output
+from taintwise_server.api.questions.catalog import Diagnose
+from taintwise_server.app.doctor import examine_cluster
+from taintwise_simulator.reports.doctor.report import Diagnosis, Finding, Severity
 
 _FOUND_SOMETHING = 3
 
 
-@click.command("doctor", short_help="Check the set-up, and name each fix.")
+@click.command("doctor")
 @click.option(
     "--deployment",
     default="",
@@ -27,9 +31,6 @@ _FOUND_SOMETHING = 3
 @with_asker
 def command(deployment: str, fail_on: str | None, output: str, asker: Asker) -> None:
     """Check the autoscaler's flags, RBAC, APIs, providerIDs, groups, rules and nodes. Names each fix."""
-    from taintwise.cli.views.doctor import render
-    from taintwise_simulator.reports.doctor.report import Severity
-
     diagnosis = _examine(asker, deployment)
     emit(diagnosis, output, render)
     if fail_on and any(
@@ -38,10 +39,34 @@ def command(deployment: str, fail_on: str | None, output: str, asker: Asker) -> 
         raise SystemExit(_FOUND_SOMETHING)
 
 
-def _examine(asker: Asker, deployment: str) -> "Diagnosis":
-    from taintwise_server.api.questions.catalog import Diagnose
-    from taintwise_server.app.doctor import examine_cluster
-
+def _examine(asker: Asker, deployment: str) -> Diagnosis:
     if asker.remote.server is not None:
         return asker.ask(Diagnose(deployment))
     return asker.run_here(lambda origin: examine_cluster(asker.inputs.config_source(), origin, deployment))
+
+
+_STYLES = {
+    Severity.ERROR: "bold red",
+    Severity.WARNING: "yellow",
+    Severity.UNCHECKED: "dim",
+    Severity.OK: "green",
+}
+
+
+def render(diagnosis: Diagnosis) -> Iterator[RenderableType]:
+    rows = [row for finding in diagnosis.findings for row in _rows(finding)]
+    rows += [
+        (text(c.severity, _STYLES[c.severity]), c.check, "")
+        for c in diagnosis.checks
+        if c.severity is Severity.OK
+    ]
+    yield table(("RESULT", "CHECK", "FINDING"), rows)
+    counts = Counter(finding.severity for finding in diagnosis.findings)
+    yield ""
+    tally = (counts[severity] for severity in (Severity.ERROR, Severity.WARNING, Severity.UNCHECKED))
+    yield text("Errors: {}. Warnings: {}. Not checked: {}.".format(*tally), "bold")
+
+
+def _rows(finding: Finding) -> Iterator[tuple[object, ...]]:
+    yield text(finding.severity, _STYLES[finding.severity]), finding.check, finding.message
+    yield "", "", text(f"Fix: {finding.fix}", "cyan")

@@ -1,13 +1,23 @@
+"""`taintwise explain`, and its table."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import click
+from rich.console import RenderableType
+from rich.padding import Padding
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.failures import BadInput
-from taintwise.cli.output import emit, with_output
+from taintwise.cli.inputs import BadInput
+from taintwise.cli.output import VERDICT_STYLES, emit, text, warnings, with_output
+from taintwise_server.api.questions.catalog import ExplainPod
+from taintwise_simulator.objects.reasons import Fit
+from taintwise_simulator.reports.explain import Explanation, GroupOutlook, Obstacle
+from taintwise_simulator.reports.wording import some
 
 
-@click.command("explain", short_help="Show why a pod waits, and what would unblock it.")
+@click.command("explain")
 @click.argument("pod")
 @click.option("-n", "--namespace", default="", metavar="NAME", help="Needed only if the name is ambiguous.")
 @click.option("--all", "in_full", is_flag=True, help="Show every group, however many there are.")
@@ -15,12 +25,69 @@ from taintwise.cli.output import emit, with_output
 @with_asker
 def command(pod: str, namespace: str, in_full: bool, output: str, asker: Asker) -> None:
     """Show why POD waits, group by group, and what would unblock it. POD is NAME or NAMESPACE/NAME."""
-    from taintwise.cli.views.explain import render
-    from taintwise_server.api.questions.catalog import ExplainPod
-
     prefix, _, name = pod.rpartition("/")
     if prefix in ("pod", "pods"):  # as kubectl prints it
         prefix = ""
     if prefix and namespace not in ("", prefix):
         raise BadInput(f"{pod!r} and --namespace name different namespaces; give only one")
     emit(asker.ask(ExplainPod(name, prefix or namespace)), output, partial(render, in_full=in_full))
+
+
+_MOST_ENTRIES = 10
+
+
+def render(explanation: Explanation, in_full: bool = False) -> Iterator[RenderableType]:
+    state = explanation.verdict if explanation.waiting else "not waiting"
+    style = f"bold {VERDICT_STYLES[explanation.verdict]}"
+    yield text(f"Pod {explanation.pod}: {state}: {explanation.summary}", style)
+    yield from _obstacles(explanation.obstacles, 2)
+    entries = _alike(explanation.groups)
+    shown = entries if in_full else entries[:_MOST_ENTRIES]
+    for outlooks in shown:
+        yield ""
+        yield from _groups(outlooks)
+    if hidden := len(explanation.groups) - sum(map(len, shown)):
+        yield ""
+        yield text(f"{hidden} more groups do no better. See them with --all.", "dim")
+    yield from warnings(explanation.warnings)
+
+
+def _alike(outlooks: Sequence[GroupOutlook]) -> list[list[GroupOutlook]]:
+    """Groups without nodes that say the same share one entry."""
+    alike = defaultdict(list)
+    for outlook in outlooks:
+        said = [(_message(obstacle, outlook.node_group), obstacle.remedy) for obstacle in outlook.on_new_node]
+        alike[outlook.node_group if outlook.nodes else None, *said].append(outlook)
+    return list(alike.values())
+
+
+def _groups(outlooks: list[GroupOutlook]) -> Iterator[RenderableType]:
+    first, ids = outlooks[0], some([outlook.node_group for outlook in outlooks], 8)
+    yield text(
+        f"Group{'s' * (len(outlooks) > 1)} {ids}" if first.node_group else "Outside every group", "bold"
+    )
+    if first.node_with_room:
+        yield text(
+            f"  Existing nodes: {first.node_with_room} has room, unless other pods take it first", "green"
+        )
+    else:
+        yield text(f"  Existing nodes: {f'no room on {first.nodes}' if first.nodes else 'none'}")
+        yield from _obstacles(first.on_nodes, 4, below=first.on_new_node)
+    if first.new_node is Fit.FITS:
+        yield text("  A new node: fits", "green")
+    elif first.new_node:
+        yield text(f"  A new node: {'cannot tell' if first.new_node is Fit.UNKNOWN else 'does not help'}")
+        yield from _obstacles(first.on_new_node, 4, first.node_group)
+
+
+def _obstacles(
+    obstacles: Sequence[Obstacle], indent: int, group_id: str = "", below: Sequence[Obstacle] = ()
+) -> Iterator[RenderableType]:
+    for obstacle in obstacles:
+        yield Padding.indent(text(_message(obstacle, group_id)), indent)
+        if all(obstacle.remedy != later.remedy for later in below):
+            yield Padding.indent(text(f"To unblock: {obstacle.remedy}", "cyan"), indent + 2)
+
+
+def _message(obstacle: Obstacle, group_id: str) -> str:
+    return obstacle.reason.message.removeprefix(f"{group_id}: ")

@@ -1,11 +1,18 @@
+"""`taintwise place`, and its table."""
+
+from collections.abc import Iterator
+
 import click
+from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.failures import BadInput
-from taintwise.cli.output import emit, with_output
+from taintwise.cli.inputs import BadInput
+from taintwise.cli.output import emit, scale_up_table, table, text, warnings, with_output
+from taintwise_server.api.questions.catalog import PlaceGang
+from taintwise_simulator.topology.report import Placement, PodSetPlacement
 
 
-@click.command("place", short_help="Place a gang in a Kueue topology.")
+@click.command("place")
 @click.argument("gang", metavar="KIND/NAME")
 @click.option("--flavor", metavar="NAME", help="The ResourceFlavor. By default, each that has a topology.")
 @click.option("-n", "--namespace", metavar="NAME", help="Needed only if the name is ambiguous.")
@@ -13,10 +20,40 @@ from taintwise.cli.output import emit, with_output
 @with_asker
 def command(gang: str, flavor: str | None, namespace: str | None, output: str, asker: Asker) -> None:
     """Show where a Job, JobSet or Workload fits in a Kueue topology, or which nodes it lacks."""
-    from taintwise.cli.views.place import render
-    from taintwise_server.api.questions.catalog import PlaceGang
-
     kind, _, name = gang.partition("/")
     if not kind or not name or "/" in name:
         raise BadInput(f"{gang!r} is not KIND/NAME; write, for example, job/train, and a namespace with -n")
     emit(asker.ask(PlaceGang(kind, name, namespace or "", flavor or "")), output, render)
+
+
+def render(placement: Placement) -> Iterator[RenderableType]:
+    verdict, style = ("fits", "bold green") if placement.fits else ("does not fit", "bold red")
+    yield text(f"{placement.kind} {placement.gang} {verdict} in flavor {placement.flavor}", style)
+    if placement.fits:
+        rows = (row for pod_set in placement.pod_sets for row in _rows(pod_set))
+        yield table(("PODSET", "ASKS FOR", "WITHIN", "DOMAIN", "PODS"), rows)
+    else:
+        yield from _refusal(placement)
+    yield from warnings(placement.warnings)
+
+
+def _rows(pod_set: PodSetPlacement) -> Iterator[tuple[object, ...]]:
+    head = (pod_set.name, f"{pod_set.mode.lower()} {pod_set.level}", "/".join(pod_set.within) or "-")
+    for index, domain in enumerate(pod_set.domains):
+        yield *(("", "", "") if index else head), "/".join(domain.values), domain.count
+
+
+def _refusal(placement: Placement) -> Iterator[RenderableType]:
+    if placement.shortfall:
+        yield text(f"  {placement.shortfall.message}")
+    yield from (text(f"  {reason.message}") for reason in placement.reasons)
+    yield ""
+    if placement.awaited_nodes:
+        yield text(f"Nodes that it needs, and that are ordered already: {placement.awaited_nodes}")
+    for pod_set in placement.pod_sets:
+        if pod_set.within:
+            yield text(f"With new nodes, PodSet {pod_set.name} fits within {'/'.join(pod_set.within)}.")
+    if placement.scale_ups:
+        yield scale_up_table(placement.scale_ups)
+    elif not placement.awaited_nodes:
+        yield text("No scale-up is known to help.")

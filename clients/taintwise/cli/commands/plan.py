@@ -1,15 +1,65 @@
+"""`taintwise plan`, and its table."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import zip_longest
+
 import click
+from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import emit, with_output
+from taintwise.cli.output import VERDICT_STYLES, emit, scale_up_table, table, text, warnings, with_output
+from taintwise_server.api.questions import catalog
+from taintwise_simulator.scale_up.report import Plan, PodPlan
 
 
-@click.command("plan", short_help="Show where pending pods go, and what to buy.")
+@click.command("plan")
 @with_output
 @with_asker
 def command(output: str, asker: Asker) -> None:
     """Show where each pending pod can go, which nodes to add, and why the rest cannot run."""
-    from taintwise.cli.views.plan import render
-    from taintwise_server.api.questions.catalog import Plan
+    emit(asker.ask(catalog.Plan()), output, render)
 
-    emit(asker.ask(Plan()), output, render)
+
+def render(plan: Plan) -> Iterator[RenderableType]:
+    if plan.pods:
+        counts = Counter(pod.verdict for pod in plan.pods)
+        tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICT_STYLES if counts[verdict])
+        yield text(f"Pending pods: {tally}", "bold")
+        yield ""
+        yield table(("PODS", "VERDICT", "WHERE", "WHY"), _pod_rows(plan))
+        yield ""
+    else:
+        yield text("No pod is pending.")
+    if plan.scale_ups:
+        yield scale_up_table(plan.scale_ups)
+    else:
+        yield text("No scale-up.")
+    yield from warnings(plan.warnings)
+
+
+def _pod_rows(plan: Plan) -> Iterator[tuple[object, ...]]:
+    """Pods with the same answer share their rows, one for each reason."""
+    alike: dict[object, list[PodPlan]] = defaultdict(list)
+    for pod in plan.pods:
+        alike[pod.verdict, pod.node_group, *(reason.message for reason in pod.reasons)].append(pod)
+    for pods in alike.values():
+        first = pods[0]
+        head = (
+            _some([pod.pod for pod in pods]),
+            text(first.verdict, VERDICT_STYLES[first.verdict]),
+            _where(pods),
+        )
+        for cells, reason in zip_longest([head], first.reasons):
+            yield *(cells or ("", "", "")), reason.message if reason else ""
+
+
+def _where(pods: list[PodPlan]) -> str:
+    if pods[0].node_group:
+        return f"group {pods[0].node_group}"
+    nodes = list(dict.fromkeys(pod.node for pod in pods if pod.node))
+    return f"node {_some(nodes)}" if nodes else "-"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"

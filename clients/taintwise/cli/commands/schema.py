@@ -2,10 +2,10 @@ import json
 
 import click
 
+from taintwise_server.config.json_schema import config_schema
+
 
 @click.command("schema")
 def command() -> None:
     """Print the configuration file's JSON Schema, for editors."""
-    from taintwise_server.config.json_schema import config_schema
-
     click.echo(json.dumps(config_schema(), indent=2))

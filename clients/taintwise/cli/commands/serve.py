@@ -3,8 +3,7 @@ from typing import Any
 
 import click
 
-from taintwise.cli.failures import reported
-from taintwise.cli.inputs import Inputs, with_inputs
+from taintwise.cli.inputs import Inputs, reported, with_inputs
 
 _ADDRESS = "HOST:PORT"
 

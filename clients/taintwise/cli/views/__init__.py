@@ -1,1 +1,0 @@
-"""How each answer reads as a table. One module for each command."""
