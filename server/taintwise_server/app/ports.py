@@ -99,12 +99,15 @@ class Ports:
         self, name: str, listener: Listener, services: list[Hosted], largest_request: int = LARGEST_REQUEST
     ) -> Address:
         certificate = self._certificate(name, listener) if listener.key_pair else None
+        for service in services:
+            self._metrics.calls.add(service.descriptor)
         bound = GrpcListener(
             "--listen" if name == "main" else f"--{name}-listen",
             listener.address,
-            list(map(self._metrics.calls.counting, services)),
+            services,
             certificate.grpc_credentials() if certificate else None,
             largest_request,
+            [self._metrics.calls],
         )
         self._listeners.append(bound)
         if certificate:

@@ -223,28 +223,28 @@ class Reflector:
             self.freshness.heard()
             caught_up = asyncio.get_running_loop().call_later(tuning.catch_up, self.freshness.recover)
             try:
-                async for batch in wire.lines(response.content.iter_any()):
-                    await self._apply(batch, resource)
+                async for line in wire.lines(response.content):
+                    if line:
+                        self._apply(line, resource)
+                    self.freshness.heard()
+                    await share_loop()
             finally:
                 caught_up.cancel()
         if monotonic() - opened < min(tuning.catch_up, length / 2):
             raise ClusterError(f"the server ended the watch of {path} at once")
         self.freshness.confirm()
 
-    async def _apply(self, lines: list[bytes], resource: Resource) -> None:
-        for line in filter(None, lines):
-            event = wire.EVENT.read(line)
-            if event.type == "ERROR":
-                status = wire.STATUS.read(event.object)
-                raise ClusterError(f"the watch ended with {status.code}: {status.message}", status.code)
-            identity = wire.ITEM.read(event.object).metadata
-            if event.type == "DELETED":
-                self._remove(identity.key)
-            elif event.type != "BOOKMARK":
-                self._put(identity, event.object, resource)
-            self.resource_version = identity.resource_version
-            await share_loop()
-        self.freshness.heard()
+    def _apply(self, line: bytes, resource: Resource) -> None:
+        event = wire.EVENT.read(line)
+        if event.type == "ERROR":
+            status = wire.STATUS.read(event.object)
+            raise ClusterError(f"the watch ended with {status.code}: {status.message}", status.code)
+        identity = wire.ITEM.read(event.object).metadata
+        if event.type == "DELETED":
+            self._remove(identity.key)
+        elif event.type != "BOOKMARK":
+            self._put(identity, event.object, resource)
+        self.resource_version = identity.resource_version
 
     def _put(self, identity: wire.Identity, body: msgspec.Raw, resource: Resource) -> str:
         key = identity.key

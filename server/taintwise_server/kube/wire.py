@@ -1,10 +1,12 @@
 """The pages of a list and the events of a watch, decoded no further than each object's identity."""
 
 import re
-from collections.abc import AsyncIterable, AsyncIterator
+import sys
+from collections.abc import AsyncIterator
 from typing import Generic, TypeVar
 
 import msgspec
+from aiohttp import StreamReader
 
 from taintwise_simulator.objects.meta import Model, object_key
 
@@ -80,13 +82,7 @@ def _tamed(body: bytes) -> bytes:
     return b"".join([*kept, body[start:]])
 
 
-async def lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[list[bytes]]:
-    """The lines, of any length, that each chunk completes. A last line that was cut short is dropped."""
-    pending: list[bytes] = []
-    async for chunk in chunks:
-        *complete, rest = chunk.split(b"\n")
-        if complete:
-            complete[0] = b"".join([*pending, complete[0]])
-            pending.clear()
-            yield complete
-        pending.append(rest)
+async def lines(stream: StreamReader) -> AsyncIterator[bytes]:
+    """Of any length. A last line that was cut short is dropped."""
+    while (line := await stream.readline(max_line_length=sys.maxsize)).endswith(b"\n"):
+        yield line[:-1]

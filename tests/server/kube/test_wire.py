@@ -1,7 +1,10 @@
+import asyncio
 import json
+from unittest.mock import Mock
 
 import msgspec
 import pytest
+from aiohttp import StreamReader
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,13 +19,13 @@ VALUES = st.recursive(
 
 @pytest.mark.parametrize("size", [1, 2, 3, 100])
 async def test_lines_do_not_depend_on_how_the_stream_is_cut(size):
-    stream = b"one\ntwo and more\n3\ncut sho"
+    text = b"one\ntwo and more\n3\ncut sho"
+    stream = StreamReader(Mock(), limit=2, loop=asyncio.get_running_loop())  # a buffer shorter than the lines
+    for start in range(0, len(text), size):
+        stream.feed_data(text[start : start + size])
+    stream.feed_eof()
 
-    async def chunks():
-        for start in range(0, len(stream), size):
-            yield stream[start : start + size]
-
-    assert [line async for batch in wire.lines(chunks()) for line in batch] == [b"one", b"two and more", b"3"]
+    assert [line async for line in wire.lines(stream)] == [b"one", b"two and more", b"3"]
 
 
 @settings(derandomize=True, deadline=None, database=None)

@@ -1,8 +1,7 @@
 """Puts services on a gRPC listener, with health and reflection."""
 
-from collections.abc import Callable, Iterable
-from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeAlias, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -12,7 +11,6 @@ from grpc_reflection.v1alpha import reflection
 
 from taintwise_server.common.listeners import Address, cannot_listen
 
-Handlers: TypeAlias = "dict[str, grpc.RpcMethodHandler[Any, Any]]"  # by method
 # An expander request holds every pending pod once for each option.
 LARGEST_REQUEST = 1024**3
 # Two servers on one port would each get some of the calls, and each keep its own sizes.
@@ -27,42 +25,6 @@ class Hosted(NamedTuple):
     servicer: object
 
 
-class _Registrar:
-    """Takes a server's place, to learn which handlers a service adds."""
-
-    def __init__(self) -> None:
-        self.added: list[Any] = []
-
-    def add_generic_rpc_handlers(self, handlers: Iterable[Any]) -> None:
-        self.added += handlers
-
-    def add_registered_method_handlers(self, *_: object) -> None:
-        """The same handlers once more."""
-
-
-def handlers_of(service: Hosted) -> Handlers:
-    registrar, name = _Registrar(), service.descriptor.full_name
-    service.add_to_server(service.servicer, cast(grpc.aio.Server, registrar))
-    calls = {
-        method.name: SimpleNamespace(method=f"/{name}/{method.name}") for method in service.descriptor.methods
-    }
-    return {
-        method: handler
-        for method, call in calls.items()
-        for generic in registrar.added
-        if (handler := generic.service(call))
-    }
-
-
-def with_handlers(service: Hosted, handlers: Handlers) -> Hosted:
-    def add(_: object, server: grpc.aio.Server) -> None:
-        name = service.descriptor.full_name
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
-        server.add_registered_method_handlers(name, handlers)
-
-    return service._replace(add_to_server=add)
-
-
 class GrpcListener:
     def __init__(
         self,
@@ -71,9 +33,11 @@ class GrpcListener:
         services: list[Hosted],
         tls: grpc.ServerCredentials | None = None,
         largest_request: int = LARGEST_REQUEST,
+        interceptors: Sequence[grpc.aio.ServerInterceptor] = (),
     ) -> None:
         self._server = grpc.aio.server(
-            options=(_EXCLUSIVE_PORT, ("grpc.max_receive_message_length", largest_request))
+            interceptors=interceptors,
+            options=(_EXCLUSIVE_PORT, ("grpc.max_receive_message_length", largest_request)),
         )
         self._health = HealthServicer()
         self._names = [service.descriptor.full_name for service in services]

@@ -1,82 +1,72 @@
-"""Counts gRPC calls. This is on the hot path, so a call costs two clock readings and three additions."""
+"""Counts and times gRPC calls."""
 
 import asyncio
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import accumulate
+from collections.abc import Awaitable, Callable
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeAlias
 
 import grpc
-from prometheus_client.core import HistogramMetricFamily, Metric
+import prometheus_client
+from google.protobuf.descriptor import ServiceDescriptor
 
 from taintwise_server.api.services.calls import Context
-from taintwise_server.api.services.hosting import Hosted, handlers_of, with_handlers
-from taintwise_server.app.metrics.family import PREFIX, counter
+from taintwise_server.app.metrics.family import PREFIX
 
-_Handler = Callable[[Any, Any], Any]
+_Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any] | None"
 _BOUNDS = (0.001, 0.01, 0.05, 0.25, 1.0, 5.0)
 # Prometheus sees no increase in a series that is born at 1, so the codes that alerts count start at 0.
-_ALERTING_CODES = ("FAILED_PRECONDITION", "UNAVAILABLE", "UNKNOWN")
+_FIRST_CODES = ("OK", "FAILED_PRECONDITION", "UNAVAILABLE", "UNKNOWN")
 
 
-class _Tally:
-    __slots__ = ("buckets", "failures", "seconds")
+class CallMetrics(grpc.aio.ServerInterceptor):
+    """Counts and times the unary calls of the services that were added."""
 
     def __init__(self) -> None:
-        self.buckets = [0] * (len(_BOUNDS) + 1)
-        self.failures = Counter(dict.fromkeys(_ALERTING_CODES, 0))
-        self.seconds = 0.0
-
-
-class Calls:
-    def __init__(self) -> None:
-        self._tallies: dict[tuple[str, str], _Tally] = {}
-
-    def counting(self, service: Hosted) -> Hosted:
-        """The same service, with its unary calls counted."""
-        handlers = handlers_of(service)
-        for method, handler in handlers.items():
-            if handler.unary_unary:
-                tally = self._tallies.setdefault((service.descriptor.name, method), _Tally())
-                handlers[method] = grpc.unary_unary_rpc_method_handler(
-                    _counted(handler.unary_unary, tally),
-                    handler.request_deserializer,
-                    handler.response_serializer,
-                )
-        return with_handlers(service, handlers)
-
-    def families(self) -> Iterator[Metric]:
-        ended = {
-            (*call, code): count
-            for call, tally in self._tallies.items()
-            for code, count in {"OK": sum(tally.buckets) - tally.failures.total(), **tally.failures}.items()
-        }
-        yield counter("calls", "gRPC calls that have ended.", ended, "service", "method", "code")
-        durations = HistogramMetricFamily(
-            f"{PREFIX}call_duration_seconds", "Time in a call's handler.", labels=("service", "method")
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        labels = ("service", "method")
+        self.ended = prometheus_client.Counter(
+            f"{PREFIX}calls", "gRPC calls that have ended.", (*labels, "code"), registry=None
         )
-        for call, tally in self._tallies.items():
-            buckets = zip((*map(str, _BOUNDS), "+Inf"), accumulate(tally.buckets), strict=True)
-            durations.add_metric(call, list(buckets), tally.seconds)
-        yield durations
+        self.durations = prometheus_client.Histogram(
+            f"{PREFIX}call_duration_seconds",
+            "Time in a call's handler.",
+            labels,
+            registry=None,
+            buckets=_BOUNDS,
+        )
+        self._labels: dict[str, tuple[str, str]] = {}  # by the method's path
 
+    def add(self, service: ServiceDescriptor) -> None:
+        for method in service.methods:
+            labels = self._labels[f"/{service.full_name}/{method.name}"] = (service.name, method.name)
+            self.durations.labels(*labels)
+            for code in _FIRST_CODES:
+                self.ended.labels(*labels, code)
 
-def _counted(handler: _Handler, tally: _Tally) -> _Handler:
-    async def answer(request: Any, context: Context) -> Any:
-        began = perf_counter()
-        try:
-            return await handler(request, context)
-        except BaseException as error:
-            tally.failures[_code(error, context)] += 1
-            raise
-        finally:
-            seconds = perf_counter() - began
-            tally.buckets[bisect_left(_BOUNDS, seconds)] += 1
-            tally.seconds += seconds
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[_Handler]],
+        details: grpc.HandlerCallDetails,
+    ) -> _Handler:
+        handler, labels = await continuation(details), self._labels.get(details.method)
+        if not (labels and handler and handler.unary_unary):
+            return handler
+        call: Any = handler.unary_unary
 
-    return answer
+        async def counted(request: Any, context: Context) -> Any:
+            began, code = perf_counter(), "OK"
+            try:
+                return await call(request, context)
+            except BaseException as error:
+                code = _code(error, context)
+                raise
+            finally:
+                self.durations.labels(*labels).observe(perf_counter() - began)
+                self.ended.labels(*labels, code).inc()
+
+        return grpc.unary_unary_rpc_method_handler(
+            counted, handler.request_deserializer, handler.response_serializer
+        )
 
 
 def _code(error: BaseException, context: Context) -> str:

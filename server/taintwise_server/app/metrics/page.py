@@ -12,7 +12,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from taintwise_server.app.health import Health
 from taintwise_server.app.metrics import groups, server
-from taintwise_server.app.metrics.calls import Calls
+from taintwise_server.app.metrics.calls import CallMetrics
 from taintwise_server.app.metrics.device_collector import DeviceCollector
 from taintwise_server.common.time_slices import share_loop
 
@@ -28,12 +28,12 @@ class _OneFamily(NamedTuple):
 
 class MetricsPage:
     def __init__(self, health: Health) -> None:
-        self.calls = Calls()
+        self.calls = CallMetrics()
         self.vetoes: Mapping[str, int] = Counter()
         self._health = health
         self._collector: DeviceCollector | None = None
         self._process = ProcessCollector(registry=None)
-        # Scrapes at once would each take their turns from the provider's calls.
+        # Scrapes at once would each take time from the provider's calls.
         self._scraping = asyncio.Lock()
 
     async def render(self) -> bytes:
@@ -47,7 +47,9 @@ class MetricsPage:
     async def _families(self) -> Iterable[Metric]:
         health = self._health
         own = (part(health) for part in (server.status, server.snapshot, server.view, server.files))
-        families = chain(*own, self.calls.families(), self._process.collect())
+        families = chain(
+            *own, self.calls.ended.collect(), self.calls.durations.collect(), self._process.collect()
+        )
         if health.runtime is None:
             return families
         self._collector = self._collector or DeviceCollector(health.runtime.registry)
