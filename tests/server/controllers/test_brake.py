@@ -126,7 +126,7 @@ async def test_an_empty_error_is_no_failure(upstream, run):
         await polled(upstream)
         await runtime.review()
         assert [instance.error for instance in runtime.scaler.group("gpu").instances] == [None] * 3
-        assert (pause_left(runtime), runtime.cluster().groups["gpu"].upcoming) == (None, 3)
+        assert (pause_left(runtime), runtime.registry.cluster().groups["gpu"].upcoming) == (None, 3)
 
 
 async def test_machines_that_could_not_be_had_do_not_count(upstream, run):
