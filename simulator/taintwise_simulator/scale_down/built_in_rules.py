@@ -141,3 +141,15 @@ def _disruption_budget(pod: Pod, context: Context) -> Status:
         if context.budgets.left[key] < 1:
             return blocked(Blocking.NOT_ENOUGH_PDB, f"PodDisruptionBudget {key} has no disruption left")
     return NO_OPINION
+
+
+def eviction_refusal(pod: Pod, context: Context) -> Status | None:
+    """The eviction API refuses a running pod under several budgets, whatever they or any rule allow.
+
+    The autoscaler does not foresee this, and its drain fails. It does not wait for a DaemonSet's pod.
+    """
+    ignores_budgets = pod.is_finished or pod.status.phase == "Pending" or pod.metadata.deletion_timestamp
+    if pod.is_daemon or ignores_budgets or len(budgets := context.budgets.matching(pod)) < 2:
+        return None
+    message = f"the eviction API refuses a pod under more than one PodDisruptionBudget: {', '.join(budgets)}"
+    return blocked(Blocking.NOT_ENOUGH_PDB, message)

@@ -9,6 +9,7 @@ from taintwise_simulator.cluster.drain_settings import Outcome
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.requests import effective_requests
+from taintwise_simulator.scale_down.built_in_rules import eviction_refusal
 from taintwise_simulator.scale_down.holds import PROTECTED_BY, SCALE_DOWN_DISABLED
 from taintwise_simulator.scale_down.report import DrainReport, NodeDrain, NodeReason, PodDrain, Unremovable
 from taintwise_simulator.scale_down.rules import Chain
@@ -123,6 +124,8 @@ class _Removal:
         if self._cluster.settings.is_expendable(pod):
             return PodDrain(pod.key, Outcome.SKIP_DRAIN, "", "it is expendable, so no rule is asked")
         rule, status = self._chain.decide(pod, self._context)
+        if status.outcome is Outcome.DRAIN_OK and (refusal := eviction_refusal(pod, self._context)):
+            rule, status = "PDB", refusal
         moves = status.outcome is Outcome.DRAIN_OK and not pod.is_daemon
         return PodDrain(pod.key, status.outcome, rule, status.message, status.reason, moves)
 

@@ -60,7 +60,7 @@ def test_a_claim_that_tolerates_the_taint_may_move():
 
 
 def test_an_undecided_fit_keeps_the_node():
-    [a] = gpu_user(selectors=[{"cel": {"expression": "device.noSuchFunction()"}}])
+    [a] = gpu_user(selectors=[{"cel": {"expression": "google.protobuf.BoolValue{value: true}"}}])
     assert codes(a) == [["NoPlaceToMovePods"]]
     assert any(reason.is_undecided for reason in a.pods[0].refusals)
 
@@ -197,3 +197,22 @@ def test_a_node_named_twice_is_judged_once_and_an_unknown_one_is_refused():
     assert [each.node for each in drained("b a b")] == ["b", "a"]
     with pytest.raises(UnknownNodeError, match="nowhere"):
         drained("a nowhere")
+
+
+@pytest.mark.parametrize(
+    ("subject", "second", "expected"),
+    [
+        (running(), {}, ["BlockedByPod"]),
+        (running(safe="true"), {}, ["BlockedByPod"]),
+        (running(), {"selector": {}}, ["BlockedByPod"]),
+        (running(), {"namespace": "other"}, []),
+        (running(status={"phase": "Pending"}), {}, []),
+        (running(meta={"deletionTimestamp": "2999-01-01T00:00:00Z"}), {}, []),
+        (running(owner=("DaemonSet", "agent", "example.com/v1"), safe="true"), {}, []),
+    ],
+)
+def test_a_running_pod_under_two_budgets_cannot_be_evicted(subject, second, expected):
+    [a] = drained("a", subject, budget(5), budget(5, name="also", **second))
+
+    assert codes(a) == [expected]
+    assert all("default/also, default/web" in reason.message for reason in a.reasons)
