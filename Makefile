@@ -4,13 +4,17 @@ TOOLS := .tools
 BIN := $(VENV)/bin
 CONDA_PACKAGES := etcd kubernetes-server=1.34 kubernetes-client=1.34 grpcurl buf kubernetes-helm docker-compose prometheus
 
-.PHONY: demo test bench lint tools protos constraints
+.PHONY: demo test test-unit bench lint tools protos constraints
 
 demo: $(VENV)/installed
 	@$(BIN)/python examples/demo.py
 
 test: lint tools
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+
+# The tests that start no process, and so need no control plane and no `make tools`.
+test-unit: $(VENV)/installed
+	$(BIN)/pytest -n 2 --dist loadfile --unit -rfE $(PYTEST_ARGS)
 
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

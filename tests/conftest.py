@@ -1,4 +1,6 @@
+import gc
 import os
+import subprocess
 import sys
 
 import pytest
@@ -34,7 +36,21 @@ def control_plane(request, shared_plane, tmp_path_factory):
         shared_plane.give_back()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_processes_in_unit_tests(pytestconfig):
+    """What a test does decides its tier, so there is no mark to forget."""
+    with pytest.MonkeyPatch.context() as patch:
+        for starter in (subprocess.Popen, forked.Forked) if pytestconfig.getoption("unit") else ():
+            patch.setattr(starter, "__init__", lambda *_, **__: pytest.skip("it starts a process"))
+        yield
+
+
+def pytest_addoption(parser):
+    parser.addoption("--unit", action="store_true", help="skip each test that starts a process")
+
+
 def pytest_collection_modifyitems(items):
     """The files with a control plane go first, so that no worker is left alone with one at the end."""
     slow = {item.path for item in items if "shared_plane" in item.fixturenames}
     items.sort(key=lambda item: item.path not in slow)
+    gc.freeze()  # or each full collection walks every module and test again

@@ -70,12 +70,13 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def eventually(check, what, timeout=60, interval=0.05):
-    """Returns the first true result of `check`."""
-    deadline = time.monotonic() + timeout
+def eventually(check, what, timeout=60, interval=0.1):
+    """Returns the first true result of `check`. The pause between two tries grows up to `interval`."""
+    began = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, f"waited {timeout}s for {what}"
-        time.sleep(interval)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"waited {timeout}s for {what}"
+        time.sleep(min(0.01 + waited / 5, interval))
     return result
 
 

@@ -48,12 +48,14 @@ class ObservedServer(ViewServer):
     def latest(self, area):
         return {h["subject"]: h["message"] for h in self.report()["latest"] if h["area"] == area}
 
-    def families(self):
-        return list(text_string_to_metric_families(get(self.metrics_port, "/metrics")[1]))
+    def families(self, holding=""):
+        """Of the lines that hold this text: parsing a whole page is slow."""
+        lines = get(self.metrics_port, "/metrics")[1].split("\n")
+        return list(text_string_to_metric_families("\n".join(line for line in lines if holding in line)))
 
     def metric(self, name, **labels):
         """The sum of the samples with these labels, or None if there is none."""
-        samples = [sample for family in self.families() for sample in family.samples]
+        samples = [sample for family in self.families(f"taintwise_{name}") for sample in family.samples]
         values = [
             s.value for s in samples if s.name == f"taintwise_{name}" and labels.items() <= s.labels.items()
         ]
