@@ -72,7 +72,7 @@ DeviceUses: TypeAlias = tuple[DeviceUse, ...]  # of one pool, sorted
 
 
 class AllocationState:
-    """Devices are named by the index of their stock in the supply, and the Device."""
+    """A method's `pool` is an index into the node's pools."""
 
     def __init__(self, node_pools: NodeDevicePools, uses: Sequence[DeviceUses]) -> None:
         self._pools = node_pools.pools
@@ -86,7 +86,7 @@ class AllocationState:
                     self._note(number, device, use)
 
     def is_held(self, pool: int, device: Device) -> bool:
-        """Whether an earlier allocation shuts out all but admin access."""
+        """Whether an earlier allocation leaves the device to admin access only."""
         key = (pool, device.name)
         return key in self._exclusive or (not device.allow_multiple_allocations and key in self._sharers)
 

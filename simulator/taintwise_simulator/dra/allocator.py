@@ -1,4 +1,4 @@
-"""Allocates an order on one node, and explains a failure."""
+"""Allocates a pod's pending claims on one node, and explains a failure."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
@@ -22,13 +22,13 @@ _LAST_RELEASE_WITH_KNOWN_MODES = (1, 36)
 
 
 class Pick(NamedTuple):
-    claim: int  # in the order's claims
-    position: int  # in the supply's items
+    claim: int  # an index into PendingClaims.claims
+    position: int  # an index into NodeDevicePools.devices
     use: DeviceUse | None  # None for admin access, which occupies nothing
 
 
 class Outcome(NamedTuple):
-    """It names no node and no pool, so it holds for every node that is alike."""
+    """Names no node or pool, so it is valid for every node with equivalent devices."""
 
     picks: tuple[Pick, ...] = ()
     reasons: tuple[Reason, ...] = ()
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 
 
 class Allocator:
-    """Searches once for all nodes whose devices, and their use, are alike."""
+    """Caches each outcome, so that nodes with equivalent devices and allocations are searched once."""
 
     def __init__(self, release: tuple[int, ...]) -> None:
         """`release` is that of Kubernetes."""
@@ -84,7 +84,7 @@ def allocate(
     uses: Sequence[DeviceUses],
     fractional_steps: bool = False,
 ) -> Outcome:
-    """`uses` has an entry for each of the supply's stocks."""
+    """`uses` has an entry for each of the node's pools."""
     if pending.obstacles:
         return Outcome(reasons=pending.obstacles)
     verdicts = {
@@ -96,19 +96,19 @@ def allocate(
     requests = [
         [
             Candidates(resolved, node_pools, state, verdicts[resolved], fractional_steps)
-            for resolved in resolved_requests
+            for resolved in alternatives
         ]
-        for resolved_requests in pending.requests
+        for alternatives in pending.requests
     ]
     try:
-        _check_sets(requests)
+        _check_all_requests(requests)
         chosen = Search(requests, state).run()
     except Stopped as stop:
         if stop.reason.is_undecided:
-            return Outcome(reasons=_hopeless(requests, state) or (stop.reason,))
+            return Outcome(reasons=_unsatisfiable(requests, state) or (stop.reason,))
         return Outcome(reasons=(stop.reason,), aborts=True)
     if chosen is None:
-        return Outcome(reasons=_hopeless(requests, state) or (_conflict(pending),))
+        return Outcome(reasons=_unsatisfiable(requests, state) or (_conflict(pending),))
     return Outcome(tuple(map(_pick, chosen)))
 
 
@@ -118,16 +118,16 @@ def with_picks(
     changed = list(uses)
     for _, position, use in picks:
         if use:
-            pool = node_pools.items[position][0]
+            pool = node_pools.devices[position][0]
             changed[pool] = tuple(sorted((*changed[pool], use)))
     return tuple(changed)
 
 
-def _check_sets(requests: list[list[Candidates]]) -> None:
-    """The scheduler fixes the set of each `All` first, even that of an alternative that it never tries."""
-    for shortlist in (shortlist for request in requests for shortlist in request):
-        if shortlist.resolved.wants_all:
-            for reason in (*shortlist.unusable_pools(), *shortlist.traps):
+def _check_all_requests(requests: list[list[Candidates]]) -> None:
+    """The scheduler lists the devices of each `All` request up front, so an error there comes first."""
+    for option in (option for request in requests for option in request):
+        if option.resolved.wants_all:
+            for reason in (*option.unusable_pools(), *option.errors):
                 raise Stopped(reason)
 
 
@@ -137,28 +137,28 @@ def _pick(choice: Choice) -> Pick:
     return Pick(resolved.claim, candidate.position, None if resolved.written.admin_access else use)
 
 
-def _hopeless(requests: list[list[Candidates]], state: AllocationState) -> tuple[Reason, ...]:
-    """The reasons of each request that cannot be served even alone."""
+def _unsatisfiable(requests: list[list[Candidates]], state: AllocationState) -> tuple[Reason, ...]:
+    """Why each request fails that would fail even as the pod's only one."""
     reasons: list[Reason] = []
     for request in requests:
-        failures = [tuple(_failure_alone(shortlist, state)) for shortlist in request]
+        failures = [tuple(_failure_alone(option, state)) for option in request]
         if all(failures):
             reasons += (reason for failure in failures for reason in failure)
     return tuple(reasons)
 
 
-def _failure_alone(shortlist: Candidates, state: AllocationState) -> Iterator[Reason]:
-    resolved = shortlist.resolved
-    if shortlist.needed > MAX_RESULTS:
-        yield too_many(resolved.claim_name, shortlist.needed)
-    elif len(shortlist.candidates) < shortlist.needed:
-        yield from shortlist.shortage()
-    elif shortlist.traps:
+def _failure_alone(option: Candidates, state: AllocationState) -> Iterator[Reason]:
+    resolved = option.resolved
+    if option.needed > MAX_RESULTS:
+        yield too_many(resolved.claim_name, option.needed)
+    elif len(option.candidates) < option.needed:
+        yield from option.shortage()
+    elif option.errors:
         return
-    elif _fails(Search([[shortlist]], state, constrained=False)):
-        needed = str(shortlist.needed)
+    elif _fails(Search([[option]], state, constrained=False)):
+        needed = str(option.needed)
         yield because(Code.SHARED_COUNTERS, claim=resolved.claim_name, request=resolved.name, needed=needed)
-    elif resolved.constraints and _fails(Search([[shortlist]], state)):
+    elif resolved.constraints and _fails(Search([[option]], state)):
         subject = " and ".join(map(str, resolved.constraints))
         yield because(
             Code.DEVICE_CONSTRAINT, claim=resolved.claim_name, request=resolved.name, subject=subject

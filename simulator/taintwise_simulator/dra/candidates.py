@@ -1,4 +1,4 @@
-"""Sorts a node's devices for one request: those that it could take, and why it cannot take the rest."""
+"""Lists the devices of a node that one request could take, and counts why it cannot take the others."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,15 +22,15 @@ Values: TypeAlias = frozenset[tuple[str, object]]
 
 
 class Candidate(NamedTuple):
-    position: int  # in the supply's items
+    position: int  # an index into NodeDevicePools.devices
     pool: int
     device: Device
     share: Share = ()
     values: tuple[Values, ...] = ()  # for each of the request's constraints
-    trap: Reason | None = None  # ends the search if it gets to this device
+    error: Reason | None = None  # ends the search if it reaches this device
 
 
-class _Loss(NamedTuple):
+class _Rejection(NamedTuple):
     code: Code
     subject: str = ""
     resource: str = ""
@@ -38,11 +38,11 @@ class _Loss(NamedTuple):
     rule: str = ""
 
 
-_IN_USE = _Loss(Code.DEVICES_IN_USE)
+_IN_USE = _Rejection(Code.DEVICES_IN_USE)
 
 
 class Candidates:
-    """Made before the search starts, from the shelf as it is then."""
+    """Made before the search starts, from the allocations that exist then."""
 
     def __init__(
         self,
@@ -52,21 +52,21 @@ class Candidates:
         verdicts: list[bool | CelFailure],
         fractional_steps: bool,
     ) -> None:
-        """`verdicts` are those of the ask's selectors, for each of the supply's items."""
+        """`verdicts` are the results of the request's selectors on each of the node's devices."""
         self.resolved, self._node_pools, self._state = resolved, node_pools, state
         self._devices, self._fractional_steps = len(verdicts), fractional_steps
         self.candidates: list[Candidate] = []
-        self._losses: Counter[_Loss] = Counter()
+        self._rejections: Counter[_Rejection] = Counter()
         self._matching = 0
-        self._members = 0  # of the set that `All` must have whole
+        self._all_count = 0  # the devices that an `All` request must get
         for position, selected in enumerate(verdicts):
             if selected is not False:
-                self._sort(position, *node_pools.items[position], selected)
-        self.needed = max(self._members, 1) if resolved.wants_all else resolved.count
+                self._classify(position, *node_pools.devices[position], selected)
+        self.needed = max(self._all_count, 1) if resolved.wants_all else resolved.count
 
     @property
-    def traps(self) -> list[Reason]:
-        return [candidate.trap for candidate in self.candidates if candidate.trap]
+    def errors(self) -> list[Reason]:
+        return [candidate.error for candidate in self.candidates if candidate.error]
 
     def unusable_pools(self) -> Iterator[Reason]:
         """`All` fails on any such pool, even another driver's."""
@@ -77,46 +77,42 @@ class Candidates:
     def shortage(self) -> Iterator[Reason]:
         """Why there are fewer candidates than needed."""
         needed, total = str(self.needed), self._matching
-        for loss, count in self._losses.most_common():
-            fields = loss._asdict()
+        for rejection, count in self._rejections.most_common():
+            fields = rejection._asdict()
             yield self._reason(fields.pop("code"), count=count, total=total, needed=needed, **fields)
         if total < self.needed:
             yield from self.unusable_pools()
             yield self._reason(Code.TOO_FEW_DEVICES, count=total, total=self._devices, needed=needed)
 
-    def _sort(self, position: int, pool: int, item: PoolDevice, selected: bool | CelFailure) -> None:
+    def _classify(self, position: int, pool: int, item: PoolDevice, selected: bool | CelFailure) -> None:
         resolved, device = self.resolved, item.device
         held = not resolved.written.admin_access and self._state.is_held(pool, device)
         if isinstance(selected, CelFailure) and (resolved.wants_all or not held):
-            self.candidates.append(Candidate(position, pool, device, trap=self._failure(selected, device)))
+            self.candidates.append(Candidate(position, pool, device, error=self._failure(selected, device)))
         if selected is not True:
             return
         self._matching += 1
         share = share_of(resolved.written, device, fractional_steps=self._fractional_steps)
         if isinstance(share, str):
-            self._losses[_Loss(Code.DEVICE_CAPACITY, resource=share)] += 1
+            self._rejections[_Rejection(Code.DEVICE_CAPACITY, resource=share)] += 1
         elif short := self._state.short_capacity(pool, device, share):
-            self._losses[_Loss(Code.DEVICE_CAPACITY, resource=short)] += 1
+            self._rejections[_Rejection(Code.DEVICE_CAPACITY, resource=short)] += 1
         else:
             self._admit(Candidate(position, pool, device, share), item, held)
 
     def _admit(self, candidate: Candidate, item: PoolDevice, held: bool) -> None:
         resolved = self.resolved
-        self._members += 1
-        sourced_taints = (
-            [sourced for sourced in item.sourced_taints if _blocks(sourced, resolved)]
-            if item.sourced_taints
-            else []
+        self._all_count += 1
+        blocking = (
+            [each for each in item.sourced_taints if _blocks(each, resolved)] if item.sourced_taints else []
         )
-        if sourced_taints and (
-            certain := {_taint_loss(sourced): 1 for sourced in sourced_taints if sourced.certain}
-        ):
-            self._losses.update(certain)
+        if blocking and (certain := {_taint_rejection(each): 1 for each in blocking if each.certain}):
+            self._rejections.update(certain)
         elif held:
-            self._losses[_IN_USE] += 1
-        elif sourced_taints or resolved.constraints:
+            self._rejections[_IN_USE] += 1
+        elif blocking or resolved.constraints:
             values = tuple(_values_of(constraint, item) for constraint in resolved.constraints)
-            self.candidates.append(candidate._replace(values=values, trap=self._doubt(sourced_taints)))
+            self.candidates.append(candidate._replace(values=values, error=self._undecided_taint(blocking)))
         else:
             self.candidates.append(candidate)
 
@@ -124,12 +120,10 @@ class Candidates:
         code = Code.SELECTOR_FAILED if failure.certain else Code.SELECTOR_UNSUPPORTED
         return self._reason(code, subject=device.name, detail=failure.message)
 
-    def _doubt(self, sourced_taints: list[SourcedTaint]) -> Reason | None:
-        if sourced_taints:
-            return self._reason(
-                Code.RULE_UNSUPPORTED, taint=str(sourced_taints[0].taint), rule=sourced_taints[0].source
-            )
-        return None
+    def _undecided_taint(self, blocking: list[SourcedTaint]) -> Reason | None:
+        if not blocking:
+            return None
+        return self._reason(Code.RULE_UNSUPPORTED, taint=str(blocking[0].taint), rule=blocking[0].source)
 
     def _reason(self, code: Code, **fields: object) -> Reason:
         return because(code, claim=self.resolved.claim_name, request=self.resolved.name, **fields)
@@ -142,10 +136,10 @@ def _blocks(sourced: SourcedTaint, resolved: ResolvedRequest) -> bool:
     return bool(untolerated((sourced.taint,), resolved.written.tolerations))
 
 
-def _taint_loss(sourced: SourcedTaint) -> _Loss:
+def _taint_rejection(sourced: SourcedTaint) -> _Rejection:
     if sourced.taint.key == HELD_TAINT.key:
-        return _Loss(Code.DEVICES_HELD, subject=f"DaemonSet {sourced.source}")
-    return _Loss(Code.DEVICE_TAINT, taint=str(sourced.taint), rule=sourced.source)
+        return _Rejection(Code.DEVICES_HELD, subject=f"DaemonSet {sourced.source}")
+    return _Rejection(Code.DEVICE_TAINT, taint=str(sourced.taint), rule=sourced.source)
 
 
 def _values_of(constraint: Constraint, item: PoolDevice) -> Values:

@@ -16,14 +16,12 @@ from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm
 
 
 class ClaimAllocation(NamedTuple):
-    """A claim's allocation."""
-
     uses: tuple[tuple[PoolKey, DeviceUse], ...]
     reach: tuple[NodeSelector, ...]  # A node must match all of them.
 
 
 class ClaimTracker:
-    """Claims and pods go by their keys. It holds only the changes, and reads the rest when asked."""
+    """Stores a simulation's changes over the snapshot's claims. Claims and pods are named by key."""
 
     def __init__(self, claims: Mapping[str, ResourceClaim]) -> None:
         self.undo = UndoLog()
@@ -81,7 +79,7 @@ class ClaimTracker:
             for result in claim.allocated_devices:
                 if not result.admin_access:
                     by_pool[result.driver, result.pool].append(_use_of(result))
-        # Most pools are used alike, and one tuple for them all is found faster in the allocator's memory.
+        # Most pools have the same uses. Sharing one tuple speeds up lookups in the allocator's cache.
         alike: dict[DeviceUses, DeviceUses] = {}
         ordered = ((PoolKey(*pool), tuple(sorted(uses))) for pool, uses in by_pool.items())
         return {pool: alike.setdefault(uses, uses) for pool, uses in ordered}
@@ -91,7 +89,7 @@ def allocation_of(picks: Sequence[Pick], node_pools: NodeDevicePools, node_name:
     """From the picks of one claim."""
     uses, reach, is_local = [], [], False
     for pick in picks:
-        pool, item = node_pools.items[pick.position]
+        pool, item = node_pools.devices[pick.position]
         if pick.use:
             uses.append((node_pools.pool_keys[pool], pick.use))
         if item.node_selector:

@@ -10,7 +10,7 @@ from taintwise_simulator.dra.allocation_state import DeviceUses
 from taintwise_simulator.dra.allocator import allocate, with_picks
 from taintwise_simulator.dra.node_pools import Likenesses, NodeDevicePools
 from taintwise_simulator.dra.pending_claims import PendingClaims
-from taintwise_simulator.dra.pool_index import template_sources
+from taintwise_simulator.dra.pool_index import template_pools
 from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass, DeviceRequest, ExactRequest
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
@@ -88,9 +88,9 @@ def _usable_devices(resource: str, template: Template, classes: Mapping[str, Dev
     if not _has_devices(resource, template, classes):
         return None
     pending = PendingClaims([extended_claim({resource: 1}, backing_classes(classes))], classes)
-    node_pools = NodeDevicePools(template_sources(template, RuleSet((), {}, None)), Likenesses())
+    node_pools = NodeDevicePools(template_pools(template, RuleSet((), {}, None)), Likenesses())
     uses: tuple[DeviceUses, ...] = ((),) * len(node_pools.pools)
-    for count in range(most := len(node_pools.items) + _MOST_SHARES):
+    for count in range(most := len(node_pools.devices) + _MOST_SHARES):
         outcome = allocate(pending, node_pools, uses)
         if outcome.reasons:
             return None if outcome.reasons[0].is_undecided else count

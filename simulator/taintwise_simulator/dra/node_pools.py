@@ -13,13 +13,13 @@ from taintwise_simulator.cel.selector import Reads, Selector, all_match, malform
 from taintwise_simulator.dra.pools import DevicePool, PoolDevice, PoolKey
 from taintwise_simulator.objects.slices import ResourceSliceSpec
 
-_FIXED_PARTS = attrgetter("capacity", "consumes_counters", "allow_multiple_allocations")
-# Dicts cannot be hashed, so layouts that look alike at a glance are compared. Forgetting one only costs time.
+_LAYOUT_FIELDS = attrgetter("capacity", "consumes_counters", "allow_multiple_allocations")
+# Layouts contain dicts, so they are bucketed by a cheap key and then compared. An eviction only costs time.
 _LAYOUTS_COMPARED = 16
 
 
 class Likenesses:
-    """Gives the same number to supplies that are alike for a claim that reads only some attributes."""
+    """Gives one number to nodes whose devices are equivalent for a claim that reads only some attributes."""
 
     def __init__(self) -> None:
         self._fresh = count()
@@ -28,7 +28,7 @@ class Likenesses:
         self._layouts: dict[Hashable, deque[tuple[object, int]]] = defaultdict(
             lambda: deque(maxlen=_LAYOUTS_COMPARED)
         )
-        self._fixed: dict[DevicePool, tuple[int, list[int]]] = {}
+        self._descriptions: dict[DevicePool, tuple[int, list[int]]] = {}
         self._read: dict[tuple[DevicePool, Reads], tuple[int, list[int]]] = {}
         self._attributes: dict[tuple[int, Reads], list[str]] = {}
         self._attribute_names: dict[int, tuple[str, ...]] = {}  # by layout
@@ -40,7 +40,7 @@ class Likenesses:
     def verdicts(
         self, pool: DevicePool, selectors: tuple[Selector, ...], reads: Reads
     ) -> list[bool | CelFailure]:
-        """For each of the stock's devices. `reads` covers the selectors."""
+        """For each of the pool's devices. `reads` covers the selectors."""
         verdicts: list[bool | CelFailure] = []
         for spec, number in zip(pool.specs, self._as_read(pool, reads)[1], strict=True):
             known = self._verdicts.get((selectors, number))
@@ -51,10 +51,10 @@ class Likenesses:
         return verdicts
 
     def _as_read(self, pool: DevicePool, reads: Reads) -> tuple[int, list[int]]:
-        """The numbers of the stock, and of each of its slices without their taints."""
+        """The numbers of the pool, and of each of its slices without their taints."""
         known = self._read.get((pool, reads))
         if known is None:
-            condition, layouts = self._fixed.get(pool) or self._fix(pool)
+            condition, layouts = self._descriptions.get(pool) or self._describe(pool)
             slices = [
                 self._number((layout, reads, self._values(spec, layout, reads)))
                 for spec, layout in zip(pool.specs, layouts, strict=True)
@@ -62,24 +62,24 @@ class Likenesses:
             known = self._read[pool, reads] = self._number((condition, *slices)), slices
         return known
 
-    def _fix(self, pool: DevicePool) -> tuple[int, list[int]]:
+    def _describe(self, pool: DevicePool) -> tuple[int, list[int]]:
         taints = [
             (index, str(sourced.taint), sourced.source, sourced.certain)
             for index, sourced_taints in enumerate(pool.sourced_taints)
             for sourced in sourced_taints
         ]
-        self._fixed[pool] = self._number((pool.problem, *taints)), list(map(self._layout, pool.specs))
-        return self._fixed[pool]
+        self._descriptions[pool] = self._number((pool.problem, *taints)), list(map(self._layout, pool.specs))
+        return self._descriptions[pool]
 
     def _layout(self, spec: ResourceSliceSpec) -> int:
-        """Stands for all of a slice but its taints, its reach and the values of its attributes."""
+        """A number for everything in a slice but its taints, node selection and attribute values."""
         devices = spec.devices
         names = tuple(sorted(set[str]().union(*[device.attributes for device in devices])))
         amounts = [amount.value.milli for device in devices[:1] for amount in device.capacity.values()]
         candidates = self._layouts[spec.driver, names, *amounts, *[device.name for device in devices]]
         parts = (
             spec.shared_counters,
-            list(map(_FIXED_PARTS, devices)),
+            list(map(_LAYOUT_FIELDS, devices)),
             list(map(malformed_attribute, devices)),
         )
         for known, number in candidates:
@@ -105,29 +105,29 @@ class Likenesses:
 
 
 class ReachablePool(NamedTuple):
-    """One pool of a node. The copies of a template share its Stock, each under a key of its own."""
+    """One pool of a node. The copies of a template share its DevicePool, each under a key of its own."""
 
     key: PoolKey
     pool: DevicePool
-    reached: tuple[int, ...]  # indexes into the stock's items
+    reached: tuple[int, ...]  # indexes into the pool's devices
 
 
 class NodeDevicePools:
     """A node's pools and devices, in the order in which the scheduler tries them."""
 
-    def __init__(self, sources: Iterable[ReachablePool], likenesses: Likenesses) -> None:
-        ordered = sorted(sources, key=lambda source: (source.pool.has_binding_conditions, source.key))
-        self.pool_keys = [source.key for source in ordered]
-        self.pools = [source.pool for source in ordered]
-        self._reached = tuple([source.reached for source in ordered])
+    def __init__(self, pools: Iterable[ReachablePool], likenesses: Likenesses) -> None:
+        ordered = sorted(pools, key=lambda each: (each.pool.has_binding_conditions, each.key))
+        self.pool_keys = [each.key for each in ordered]
+        self.pools = [each.pool for each in ordered]
+        self._reached = tuple([each.reached for each in ordered])
         self._likenesses = likenesses
         self._numbers: dict[Reads, int] = {}
 
     @cached_property
-    def items(self) -> list[tuple[int, PoolDevice]]:
-        """Each with the index of its stock."""
+    def devices(self) -> list[tuple[int, PoolDevice]]:
+        """Each with the index of its pool."""
         return [
-            (number, pool.items[index])
+            (number, pool.devices[index])
             for number, pool in enumerate(self.pools)
             if pool.is_usable
             for index in self._reached[number]
@@ -140,7 +140,7 @@ class NodeDevicePools:
         return number
 
     def verdicts(self, selectors: tuple[Selector, ...], reads: Reads) -> list[bool | CelFailure]:
-        """What the selectors say of each of `items`. `reads` covers them."""
+        """The result of the selectors on each of `devices`. `reads` covers them."""
         verdicts: list[bool | CelFailure] = []
         for pool, reached in zip(self.pools, self._reached, strict=True):
             if pool.is_usable:

@@ -22,7 +22,7 @@ class PoolIndex:
         version = snapshot.server_version
         self._use_incomplete = version is not None and version < _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS
         self._pools: dict[tuple[PoolKey, int], DevicePool] = {}
-        self._template_sources: dict[str, list[ReachablePool]] = {}
+        self._template_pools: dict[str, list[ReachablePool]] = {}
         self._likenesses = Likenesses()
 
     def of_node(self, node: Node) -> NodeDevicePools:
@@ -32,18 +32,18 @@ class PoolIndex:
 
     def of_new_node(self, template: Template, node: Node) -> NodeDevicePools:
         """Besides the template's devices, it reaches those of the cluster that are on the network."""
-        if template.group_id not in self._template_sources:
-            self._template_sources[template.group_id] = template_sources(template, self._rules)
+        if template.group_id not in self._template_pools:
+            self._template_pools[template.group_id] = template_pools(template, self._rules)
         own = [
             ReachablePool(PoolKey(key.driver, f"{node.name}/{key.name}", is_simulated=True), pool, reached)
-            for key, pool, reached in self._template_sources[template.group_id]
+            for key, pool, reached in self._template_pools[template.group_id]
         ]
         return NodeDevicePools([*own, *self._published(node, ())], self._likenesses)
 
     def _published(self, node: Node, local: Iterable[ResourceSlice]) -> list[ReachablePool]:
-        roaming = [s for s in self._snapshot.slices_by_node.get(None, ()) if _may_reach(s, node)]
+        networked = [s for s in self._snapshot.slices_by_node.get(None, ()) if _may_reach(s, node)]
         generations: dict[PoolKey, list[int]] = defaultdict(list)
-        for slice_ in (*local, *roaming):
+        for slice_ in (*local, *networked):
             generations[_pool_of(slice_)].append(slice_.spec.pool.generation)
         pools = []
         for key, seen in generations.items():
@@ -52,7 +52,7 @@ class PoolIndex:
             is_whole = seen.count(newest) == pool.specs[0].pool.resource_slice_count
             if is_whole or self._use_incomplete or newest == self._generations[key]:
                 pools.append(pool)
-        return _sources(pools, node)
+        return _reachable(pools, node)
 
     def _pool(self, key: PoolKey, generation: int) -> DevicePool:
         if (key, generation) not in self._pools:
@@ -75,15 +75,15 @@ class PoolIndex:
         return {key: max(slice_.spec.pool.generation for slice_ in slices) for key, slices in pools}
 
 
-def template_sources(template: Template, rules: RuleSet) -> list[ReachablePool]:
+def template_pools(template: Template, rules: RuleSet) -> list[ReachablePool]:
     machine, taints_of = template.machine, _template_taints_of(template, rules)
-    return _sources(
+    return _reachable(
         [DevicePool(pool, taints_of, use_incomplete=False) for pool in gather_pools(machine.slices)],
         machine.node,
     )
 
 
-def _sources(pools: Iterable[DevicePool], node: Node) -> list[ReachablePool]:
+def _reachable(pools: Iterable[DevicePool], node: Node) -> list[ReachablePool]:
     return [ReachablePool(pool.key, pool, pool.reached_from(node)) for pool in pools]
 
 

@@ -35,39 +35,41 @@ class DevicePool:
     def __init__(self, pool: Pool, taints_of: TaintLookup, use_incomplete: bool) -> None:
         self.key = PoolKey(pool.driver, pool.name)
         self.specs = [slice_.spec for slice_ in pool.slices]
-        self._devices = [device for spec in self.specs for device in spec.devices]
-        self.sourced_taints = [taints_of(pool.driver, pool.name, device) for device in self._devices]
+        self._published = [device for spec in self.specs for device in spec.devices]
+        self.sourced_taints = [taints_of(pool.driver, pool.name, device) for device in self._published]
         self.counters: dict[CounterKey, int] = {
             (set_.name, name): counter.value.milli
             for spec in self.specs
             for set_ in spec.shared_counters
             for name, counter in set_.counters.items()
         }
-        self.by_name = {device.name: device for device in self._devices}
+        self.by_name = {device.name: device for device in self._published}
         self.problem = self._invalidity() if pool.is_complete else "is incomplete"
         self.is_usable = not self.problem or (use_incomplete and not pool.is_complete)
         self._charges: dict[str, tuple[tuple[CounterKey, int], ...]] = {}
 
     @cached_property
-    def items(self) -> list[PoolDevice]:
+    def devices(self) -> list[PoolDevice]:
         reaches = [_reach(spec, device) for spec in self.specs for device in spec.devices]
         return [
             PoolDevice(self.key.driver, device, sourced_taints, *reach)
-            for device, sourced_taints, reach in zip(self._devices, self.sourced_taints, reaches, strict=True)
+            for device, sourced_taints, reach in zip(
+                self._published, self.sourced_taints, reaches, strict=True
+            )
         ]
 
     @cached_property
     def has_binding_conditions(self) -> bool:
-        return any(device.binding_conditions for device in self._devices)
+        return any(device.binding_conditions for device in self._published)
 
     def reached_from(self, node: Node) -> tuple[int, ...]:
-        """Indexes into `items`."""
+        """Indexes into `devices`."""
         if all(spec.node_name == node.name and not spec.per_device_node_selection for spec in self.specs):
-            return tuple(range(len(self._devices)))
-        named, roaming = self._by_reach
+            return tuple(range(len(self._published)))
+        named, networked = self._by_reach
         selected = [
             index
-            for selector, indexes in roaming.items()
+            for selector, indexes in networked.items()
             if selector is None or selector.matches(node.name, node.labels)
             for index in indexes
         ]
@@ -86,19 +88,19 @@ class DevicePool:
     @cached_property
     def _by_reach(self) -> tuple[dict[str, list[int]], dict[NodeSelector | None, list[int]]]:
         named: dict[str, list[int]] = defaultdict(list)
-        roaming: dict[NodeSelector | None, list[int]] = defaultdict(list)
-        for index, item in enumerate(self.items):
-            (named[item.node_name] if item.node_name else roaming[item.node_selector]).append(index)
-        return named, roaming
+        networked: dict[NodeSelector | None, list[int]] = defaultdict(list)
+        for index, entry in enumerate(self.devices):
+            (named[entry.node_name] if entry.node_name else networked[entry.node_selector]).append(index)
+        return named, networked
 
     def _invalidity(self) -> str:
         sets = [set_ for spec in self.specs for set_ in spec.shared_counters]
         defined = {set_.name: set_.counters.keys() for set_ in sets}
-        if len(self.by_name) < len(self._devices):
+        if len(self.by_name) < len(self._published):
             return "lists a device twice"
         if len(defined) < len(sets):
             return "lists a counter set twice"
-        uses = [use for device in self._devices for use in device.consumes_counters]
+        uses = [use for device in self._published for use in device.consumes_counters]
         if any(use.counter_set not in defined for use in uses):
             return "uses a counter set that it does not define"
         if not all(use.counters.keys() <= defined[use.counter_set] for use in uses):

@@ -16,7 +16,7 @@ from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.reasons import Reason, because
 
-BUDGET = 50_000  # looks at a device
+BUDGET = 50_000  # checks of a device, in one search
 
 
 class Choice(NamedTuple):
@@ -32,7 +32,7 @@ class Stopped(Exception):
 
 
 class Search:
-    """Runs once, and leaves the shelf as it found it."""
+    """Runs once, and leaves the allocation state as it found it."""
 
     def __init__(
         self, requests: Sequence[Sequence[Candidates]], state: AllocationState, constrained: bool = True
@@ -57,25 +57,25 @@ class Search:
     def _serve(self, request: int) -> bool:
         if request == len(self._requests):
             return True
-        for shortlist in self._requests[request]:
-            resolved = shortlist.resolved
-            if self._sizes[resolved.claim] + shortlist.needed <= MAX_RESULTS:
+        for option in self._requests[request]:
+            resolved = option.resolved
+            if self._sizes[resolved.claim] + option.needed <= MAX_RESULTS:
                 if resolved.wants_all:
-                    if self._take_all(request, shortlist):
+                    if self._take_all(request, option):
                         return True
-                elif self._take_some(request, resolved, shortlist.candidates, shortlist.needed):
+                elif self._take_some(request, resolved, option.candidates, option.needed):
                     return True
         return False
 
-    def _take_all(self, request: int, shortlist: Candidates) -> bool:
-        resolved, before = shortlist.resolved, len(self._chosen)
-        for candidate in shortlist.candidates if len(shortlist.candidates) == shortlist.needed else ():
+    def _take_all(self, request: int, option: Candidates) -> bool:
+        resolved, before = option.resolved, len(self._chosen)
+        for candidate in option.candidates if len(option.candidates) == option.needed else ():
             if not self._is_available(resolved, candidate):
                 break
             if broken := self._broken_constraint(resolved, candidate):
                 raise Stopped(because(Code.DEVICE_CONSTRAINT, claim=resolved.claim_name, subject=str(broken)))
             self._take(resolved, candidate)
-        if len(self._chosen) - before == shortlist.needed and self._serve(request + 1):
+        if len(self._chosen) - before == option.needed and self._serve(request + 1):
             return True
         while len(self._chosen) > before:
             self._put_back()
@@ -91,42 +91,44 @@ class Search:
             for c in candidates
             if self._is_available(resolved, c) and not self._broken_constraint(resolved, c)
         ]
-        if self._most_to_gain(resolved, open_) < needed:
-            open_ = [candidate for candidate in open_ if candidate.trap]  # A failing search passes them all.
+        if self._most_allocatable(resolved, open_) < needed:
+            open_ = [
+                candidate for candidate in open_ if candidate.error
+            ]  # The search fails, but an error comes first.
         failed: set[Hashable] = set()
         for index, candidate in enumerate(open_):
-            if candidate.trap:
-                raise Stopped(candidate.trap)
-            if failed and self._role(candidate) in failed:
+            if candidate.error:
+                raise Stopped(candidate.error)
+            if failed and self._equivalence_class(candidate) in failed:
                 continue
             self._take(resolved, candidate)
             if self._take_some(request, resolved, open_[index + 1 :], needed - 1):
                 return True
             self._put_back()
-            failed.add(self._role(candidate))
+            failed.add(self._equivalence_class(candidate))
         return False
 
-    def _most_to_gain(self, resolved: ResolvedRequest, candidates: list[Candidate]) -> int:
+    def _most_allocatable(self, resolved: ResolvedRequest, candidates: list[Candidate]) -> int:
         distinct = [index for index, c in enumerate(resolved.constraints) if c.distinct and self._constrained]
-        different = [len({c.values[index] for c in candidates if not c.trap}) for index in distinct]
+        different = [len({c.values[index] for c in candidates if not c.error}) for index in distinct]
         return min([len(candidates), *different])
 
     def _is_available(self, resolved: ResolvedRequest, candidate: Candidate) -> bool:
         self._steps += 1
         if self._steps > BUDGET:
             raise Stopped(because(Code.SEARCH_BUDGET, count=BUDGET))
-        position, pool, device, share, _, trap = candidate
+        position, pool, device, share, _, error = candidate
         takers = self._takers.get(position)
-        shut_out = takers and (not resolved.written.admin_access or resolved.claim in takers)
-        if shut_out and not device.allow_multiple_allocations:
+        is_taken = takers and (not resolved.written.admin_access or resolved.claim in takers)
+        if is_taken and not device.allow_multiple_allocations:
             return False
         state = self._state
-        return bool(trap) or (
+        return bool(error) or (
             not state.short_capacity(pool, device, share) and state.has_counters(pool, device)
         )
 
     def _broken_constraint(self, resolved: ResolvedRequest, candidate: Candidate) -> Constraint | None:
-        if self._constrained and not candidate.trap:
+        if self._constrained and not candidate.error:
             for constraint, values in zip(resolved.constraints, candidate.values, strict=True):
                 seen = self._values[constraint]
                 # Distinct devices share no value two by two. Matching ones all share at least one.
@@ -151,18 +153,18 @@ class Search:
         for constraint in resolved.constraints:
             self._values[constraint].pop()
 
-    def _role(self, candidate: Candidate) -> Hashable:
-        """Two devices with the same role can be swapped in any allocation."""
+    def _equivalence_class(self, candidate: Candidate) -> Hashable:
+        """Two devices of one class can be swapped in any allocation."""
         if self._takers.get(candidate.position) or self._state.is_shared(candidate.pool, candidate.device):
             return candidate.position
-        return self._idle_roles[candidate.position]
+        return self._idle_classes[candidate.position]
 
     @cached_property
-    def _idle_roles(self) -> dict[int, Hashable]:
+    def _idle_classes(self) -> dict[int, Hashable]:
         uses: defaultdict[int, list[Hashable]] = defaultdict(list)
-        for shortlist in (shortlist for request in self._requests for shortlist in request):
-            for position, pool, device, share, values, trap in shortlist.candidates:
+        for option in (option for request in self._requests for option in request):
+            for position, pool, device, share, values, error in option.candidates:
                 kind = to_json((device.consumes_counters, device.capacity, device.allow_multiple_allocations))
-                uses[position].append((shortlist.resolved, pool, kind, share, values, trap))
+                uses[position].append((option.resolved, pool, kind, share, values, error))
         numbers: dict[Hashable, int] = {}
         return {position: -1 - numbers.setdefault(tuple(use), len(numbers)) for position, use in uses.items()}

@@ -95,7 +95,7 @@ def map_devices(cluster: Cluster, nodes: Collection[str] | None = None, driver: 
     by_node: dict[str, list[DeviceEntry]] = defaultdict(list)
     warnings = [warning.message for warning in cluster.rules.warnings]
     for pool in (_pool(each, cluster.rules) for each in pools if driver in ("", each.driver)):
-        items = [item for item in pool.items if nodes is None or item.node_name in nodes]
+        items = [item for item in pool.devices if nodes is None or item.node_name in nodes]
         allocated = _state(pool, tracker)
         for item in items:
             claims = holders.get(DeviceId(item.driver, pool.key.name, item.device.name), ())

@@ -1,4 +1,4 @@
-"""Which pods hold their node through a custom rule, and the annotations that tell the autoscaler so."""
+"""Finds the pods that a custom rule protects, and the annotations that keep their nodes."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple

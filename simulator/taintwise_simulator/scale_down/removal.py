@@ -1,4 +1,4 @@
-"""Judges the removal of several nodes, in order. What one uses up is missing for the next."""
+"""Simulates removing several nodes in order. Each uses up capacity and budgets before the next."""
 
 from collections.abc import Iterator, Sequence
 
@@ -36,10 +36,10 @@ def pod_reasons(pods: Sequence[PodDrain]) -> Iterator[NodeReason]:
     if blocker := next((pod for pod in pods if pod.outcome is Outcome.BLOCK_DRAIN), None):
         message = f"rule {blocker.rule} blocks pod {blocker.pod}: {blocker.message}"
         yield NodeReason(Unremovable.BLOCKED_BY_POD, blocker.pod, message)
-    if homeless := [pod.pod for pod in pods if pod.needs_destination and not pod.destination]:
-        others = f" and {len(homeless) - 1} more" if len(homeless) > 1 else ""
-        message = f"no node that stays is sure to take pod {homeless[0]}{others}"
-        yield NodeReason(Unremovable.NO_PLACE_TO_MOVE_PODS, homeless[0], message)
+    if unplaced := [pod.pod for pod in pods if pod.needs_destination and not pod.destination]:
+        others = f" and {len(unplaced) - 1} more" if len(unplaced) > 1 else ""
+        message = f"no node that stays is sure to take pod {unplaced[0]}{others}"
+        yield NodeReason(Unremovable.NO_PLACE_TO_MOVE_PODS, unplaced[0], message)
     if awaited := next((pod for pod in pods if pod.outcome is Outcome.WAIT_FOR_COMPLETION), None):
         message = f"rule {awaited.rule} waits for pod {awaited.pod} to complete"
         yield NodeReason(Unremovable.BLOCKED_BY_ON_COMPLETION_POD, awaited.pod, message)
@@ -47,18 +47,18 @@ def pod_reasons(pods: Sequence[PodDrain]) -> Iterator[NodeReason]:
 
 def drain_warnings(cluster: Cluster, nodes: Sequence[NodeDrain]) -> Iterator[str]:
     yield from (warning.message for warning in cluster.rules.warnings)
-    if cluster.groups and (strays := [node.node for node in nodes if not node.node_group]):
-        yield f"the autoscaler removes no node that is outside its groups: {', '.join(strays)}"
-    yield from dict.fromkeys(_unheeded_rules(cluster, nodes))
+    if cluster.groups and (ungrouped := [node.node for node in nodes if not node.node_group]):
+        yield f"the autoscaler removes no node that is outside its groups: {', '.join(ungrouped)}"
+    yield from dict.fromkeys(_rules_the_autoscaler_ignores(cluster, nodes))
 
 
-def _unheeded_rules(cluster: Cluster, nodes: Sequence[NodeDrain]) -> Iterator[str]:
+def _rules_the_autoscaler_ignores(cluster: Cluster, nodes: Sequence[NodeDrain]) -> Iterator[str]:
     options = cluster.settings.drain
     custom = {rule.name for rule in options.rules}
-    stock = Chain(replace(cluster.settings, drain=replace(options, rules=())))
+    built_in = Chain(replace(cluster.settings, drain=replace(options, rules=())))
     context = Context(cluster.snapshot, cluster.settings, cluster.now)
     for entry in (entry for node in nodes for entry in node.pods if entry.rule in custom):
-        rule, status = stock.decide(cluster.snapshot.of(Pod)[entry.pod], context)
+        rule, status = built_in.decide(cluster.snapshot.of(Pod)[entry.pod], context)
         if status.outcome.holds_node and not entry.outcome.holds_node:
             yield f"rule {entry.rule} lets pod {entry.pod} go, but the autoscaler's own rule {rule} keeps it"
         elif entry.outcome.holds_node and not status.outcome.holds_node and not options.protect_nodes:
@@ -88,7 +88,7 @@ class _Removal:
         self._arriving = {name for group in cluster.groups.values() for name in group.arriving}
         self._gone = {name for name, node in self._nodes.items() if node.is_being_deleted}
         self._pods = {name: self._pods_on(name) for name in names}
-        # A named node takes pods only once it is known to stay. For these, that is from the start.
+        # A named node may receive pods only once it is known to stay, as these are from the start.
         decided = {name: self._decide(name) for name in names}
         self._kept = {name: pods for name, pods in decided.items() if self._must_stay(name, pods)}
         self._leaving = set(names) - self._kept.keys()
@@ -97,13 +97,13 @@ class _Removal:
     def judge(self, name: str) -> NodeDrain:
         before = self._simulation.checkpoint()
         decided = self._kept.get(name) or self._decide(name)
-        movers = [pod for pod, entry in decided if entry.needs_destination]
-        pods = self._with_destinations(name, decided, movers)
+        to_move = [pod for pod, entry in decided if entry.needs_destination]
+        pods = self._with_destinations(name, decided, to_move)
         reasons = (*self._own_reasons(name), *pod_reasons(pods))
         risky: list[str] = []
         # A node that only waits for pods to complete is on its way out, and uses up room and budgets.
         if all(reason.code is Unremovable.BLOCKED_BY_ON_COMPLETION_POD for reason in reasons):
-            risky = self._context.budgets.spend(movers)
+            risky = self._context.budgets.spend(to_move)
             self._simulation.remove_node(name)
             self._gone.add(name)
         else:
@@ -140,20 +140,20 @@ class _Removal:
             yield from size_reasons(group, len(staying) + group.upcoming - len(group.arriving))
 
     def _evicted_from(self, name: str) -> list[Pod]:
-        """Of a node that the autoscaler is draining already, the pods that will want room elsewhere."""
+        """The pods that need another node, of a node that the autoscaler is already draining."""
         pods = self._simulation.remove_node(name)
         return [pod for pod in pods if pod.is_workload and not pod.metadata.deletion_timestamp]
 
     def _with_destinations(
-        self, name: str, decided: Sequence[tuple[Pod, PodDrain]], movers: Sequence[Pod]
+        self, name: str, decided: Sequence[tuple[Pod, PodDrain]], to_move: Sequence[Pod]
     ) -> list[PodDrain]:
         # The emptied node stays in the simulation, as it does in a real drain: topology spread counts it.
         for pod, _ in decided:
             self._simulation.remove_pod(pod)
-        packer, homes = self._move(movers, away_from=name)
-        homeless = {pod.key: packer.refusals(pod) or () for pod in movers if pod.key not in homes}
+        packer, destinations = self._move(to_move, away_from=name)
+        unplaced = {pod.key: packer.refusals(pod) or () for pod in to_move if pod.key not in destinations}
         return [
-            replace(entry, destination=homes.get(entry.pod, ""), refusals=homeless.get(entry.pod, ()))
+            replace(entry, destination=destinations.get(entry.pod, ""), refusals=unplaced.get(entry.pod, ()))
             for _, entry in decided
         ]
 

@@ -21,20 +21,20 @@ _Label = tuple[str, str]
 class Budgets:
     def __init__(self, budgets: Iterable[PodDisruptionBudget]) -> None:
         self.left: dict[str, int] = {}
-        # Filed under one label that each asks for, so that a pod meets only the few that could match it.
-        self._filed: dict[tuple[str, _Label | None], list[tuple[str, LabelSelector]]] = defaultdict(list)
+        # Indexed by one label of each selector, so that a pod is compared with few budgets.
+        self._by_label: dict[tuple[str, _Label | None], list[tuple[str, LabelSelector]]] = defaultdict(list)
         for budget in budgets:
             if (selector := budget.spec.selector) is not None:
                 self.left[budget.key] = budget.status.disruptions_allowed
                 label = next(iter(selector.match_labels.items()), None)
-                self._filed[budget.namespace, label].append((budget.key, selector))
+                self._by_label[budget.namespace, label].append((budget.key, selector))
 
     def matching(self, pod: Pod) -> list[str]:
         labels = pod.metadata.labels
         return sorted(
             key
             for label in (None, *labels.items())
-            for key, selector in self._filed.get((pod.namespace, label), ())
+            for key, selector in self._by_label.get((pod.namespace, label), ())
             if selector.matches(labels)
         )
 

@@ -1,1 +1,1 @@
-"""Which taints are passing, which rules reach a device, and who tolerates them."""
+"""Which taints are temporary, which rules reach a device, and who tolerates them."""

@@ -26,7 +26,7 @@ _AUTOSCALER_TRANSIENT_KEYS = frozenset(
         "NodeWithImpairedVolumes",
     }
 )
-# Whole keys only: `nvidia.com/` also holds the lasting `nvidia.com/gpu`.
+# Whole keys only: the prefix `nvidia.com/` would also match the lasting `nvidia.com/gpu`.
 _DRIVER_TRANSIENT_KEYS = frozenset(
     {
         "gpu.nvidia.com/xid",

@@ -66,7 +66,7 @@ class RuleSet:
         return (*map(SourcedTaint, device.taints), *taints) if device.taints else taints
 
     def _from_wide_rules(self, driver: str, device: Device) -> tuple[SourcedTaint, ...]:
-        """Most devices get the same ones, which are worked out once."""
+        """Most devices get the same taints, so those are computed once."""
         name = device.name if device.name in self._wide else None
         taints = self._wide_taints.get((driver, name))
         if taints is None:

@@ -1,4 +1,4 @@
-"""The source of a template: an anonymous machine, before its taints are filtered and patched."""
+"""The source of a template: an anonymised node and its slices, before any taint is filtered or added."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class HeldDevice(NamedTuple):
 
 
 class DaemonCost(NamedTuple):
-    """Of a DaemonSet whose pods ask for something else than its spec says. Amounts are in thousandths."""
+    """For a DaemonSet whose running pods request other amounts than its spec. Amounts are in thousandths."""
 
     specified: dict[str, int]
     admitted: dict[str, int]

@@ -20,7 +20,7 @@ from taintwise_simulator.workloads.pods import daemon_pods
 
 @dataclass(frozen=True)
 class Daemons:
-    """DaemonSets go by `namespace/name`."""
+    """DaemonSets are keyed by `namespace/name`."""
 
     running: frozenset[str]
     absent_holders: frozenset[str]  # those that take devices, but not on a new node: pinned or paused ones
@@ -45,7 +45,7 @@ def daemons_on(node: Node, daemon_sets: Mapping[str, DaemonSet], costs: Mapping[
     return Daemons(
         running,
         frozenset(key for key, pod in pods.items() if key not in running and _takes_devices(pod)),
-        # What was seen of an earlier spec says nothing about this one.
+        # A cost that was observed under an earlier spec no longer applies.
         {
             k: cost
             for k, cost in costs.items()

@@ -60,7 +60,7 @@ class Inventory:
             for s in self.slices
             for device in s.spec.devices
         ]
-        # An identity is described by how often it occurs, which no ordering of the devices can change.
+        # A per-machine value is replaced by its count, which does not depend on the devices' order.
         uses = Counter((s.spec.driver, value) for s, _, own in devices for value in own.values())
         described = []
         for slice_, device, own in devices:

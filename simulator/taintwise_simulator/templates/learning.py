@@ -30,12 +30,12 @@ from taintwise_simulator.templates.resources import count_devices, is_extended
 def sound_nodes(
     newest: Sequence[NodeObservation], current: NodeWithSlices, declared: NodeWithSlices | None
 ) -> list[NodeObservation]:
-    """Leaves out those on which a driver, a plugin or an agent has failed. They also lack its labels."""
+    """Leaves out nodes whose driver, plugin or agent failed, since they also lack its labels."""
     expected = count_devices(current.node, current.slices)
     promised = count_devices(declared.node, declared.slices) if declared else Counter()
     sound = [seen for seen in newest if not seen.is_stuck and _explains_its_losses(seen, expected, promised)]
     if declared is None and not expected and len(sound) == 2:
-        # The group's first node may have taught the template before its devices came, or without them.
+        # The group's first node may have been learned before its devices appeared, or never have got them.
         return [seen for seen in sound if seen.device_counts or seen.workloads] or sound
     return sound
 
@@ -47,7 +47,7 @@ def _explains_its_losses(seen: NodeObservation, expected: Counter[str], promised
         return True
     if seen.was_complete and not counts - expected:
         if lost.keys() & counts.keys():
-            return False  # it was built with them all, and so will the next one be
+            return False  # it once had every device, so the next node will too
         withdrawn = all(map(is_extended, lost)) and lost.keys().isdisjoint(
             {*promised, *seen.wanted_resources}
         )
@@ -57,7 +57,7 @@ def _explains_its_losses(seen: NodeObservation, expected: Counter[str], promised
 
 
 def first_model(newest: Sequence[NodeObservation], classifier: TaintClassifier) -> NodeObservation:
-    """The node to begin with when nothing is known: the oldest of the commonest kind that looks whole."""
+    """With no template yet, the oldest node of the commonest kind that seems to have all its devices."""
 
     def kind(seen: NodeObservation) -> frozenset[tuple[str, int]]:
         return frozenset(seen.device_counts.items())
@@ -74,14 +74,14 @@ def first_model(newest: Sequence[NodeObservation], classifier: TaintClassifier) 
     return max(likely, key=lambda s: (not s.is_stuck, counts[kind(s)], is_whole(s), -lasting_taints(s)))
 
 
-# Of a learned taint or loss that contradicts the declaration, from when it was last seen.
+# A learned taint or loss that contradicts the declaration expires this long after it was last seen.
 LIFETIME = timedelta(days=1)
 # Enough to tell which labels vary, and to find two sound nodes behind a batch that failed.
 NODES_CONSULTED = 32
 
 
 class History(Model, frozen=True):
-    declaration: str = ""  # a digest of the blueprint that was declared
+    declaration: str = ""  # a digest of the declared node and slices
     learn_after: Time | None = None
     learned: BaseTemplate | None = None
     taints_seen: dict[str, Time] = {}
@@ -93,7 +93,7 @@ class History(Model, frozen=True):
 
 
 def follow_declaration(history: History | None, declared: BaseTemplate | None, now: datetime) -> History:
-    """A changed declaration outdates every node that exists. A withdrawn one outdates nothing."""
+    """Once the declaration changes, only later nodes are learned from. Removing it resets nothing."""
     digest = hashlib.sha256(fingerprint(declared.machine)).hexdigest() if declared else ""
     if history is None:
         return History(digest)
@@ -108,31 +108,31 @@ def learn(
     daemon_sets: Mapping[str, DaemonSet],
     now: datetime,
 ) -> History:
-    """`declared` is anonymous. `newest` holds nodes that are fit to learn from, the newest first."""
-    learned, witnesses = history.learned, newest[:2]
+    """`declared` is anonymised. `newest` lists the nodes that may be learned from, the newest first."""
+    learned, samples = history.learned, newest[:2]
     if newest:
         current = learned or BaseTemplate(_starting_point(declared, newest, classifier))
         sound = sound_nodes(newest, current.machine, declared)
-        witnesses = (sound or newest)[:2]
-        learned = _follow(current, declared, sound or witnesses, classifier, only_adding=not sound)
-        learned = _with_overhead(learned, witnesses, daemon_sets)
+        samples = (sound or newest)[:2]
+        learned = _follow(current, declared, sound or samples, classifier, only_adding=not sound)
+        learned = _with_overhead(learned, samples, daemon_sets)
     if learned is None:
         return history
     history = replace(history, learned=learned)
     if declared is None:
         return history
-    return _expire(history, learned, declared, [seen.machine for seen in witnesses], classifier, now)
+    return _expire(history, learned, declared, [seen.machine for seen in samples], classifier, now)
 
 
 def base_template_of(seen: NodeObservation) -> BaseTemplate:
-    """All that one node shows."""
+    """A base template made from this node alone."""
     return BaseTemplate(seen.machine, seen.node.name, seen.static_requests, seen.held)
 
 
 def _starting_point(
     declared: NodeWithSlices | None, newest: Sequence[NodeObservation], classifier: TaintClassifier
 ) -> NodeWithSlices:
-    """With no history, older nodes stand in for it, so that files give the answer of a running server."""
+    """Without history, starts from older nodes, so that files give the same answer as a running server."""
     if declared is None:
         return first_model(newest[1:] if len(newest) > 2 else newest, classifier).machine
     if len(newest) <= 2 or count_devices(declared.node, declared.slices):
@@ -168,21 +168,21 @@ def _follow(
 
 
 def _with_overhead(
-    learned: BaseTemplate, witnesses: Sequence[NodeObservation], daemon_sets: Mapping[str, DaemonSet]
+    learned: BaseTemplate, samples: Sequence[NodeObservation], daemon_sets: Mapping[str, DaemonSet]
 ) -> BaseTemplate:
-    """A DaemonSet's pod reaches a new node a little late, so one that is not there changes nothing."""
+    """Learns what DaemonSet and static pods use. A missing pod changes nothing, as it may only be late."""
     costs = {key: cost for key, cost in learned.daemon_costs.items() if key in daemon_sets}
     for key, pod in specified_pods(daemon_sets).items():
-        if shown := [seen.daemon_requests[key] for seen in witnesses if key in seen.daemon_requests]:
+        if shown := [seen.daemon_requests[key] for seen in samples if key in seen.daemon_requests]:
             specified, known = effective_requests(pod), costs.pop(key, None)
             admitted = _agreed_requests(known.admitted if known else specified, shown)
             if admitted != specified:
                 costs[key] = DaemonCost(specified, admitted)
     held: list[HeldDevice] = []
-    for source in (*(seen.held for seen in witnesses), learned.held):
+    for source in (*(seen.held for seen in samples), learned.held):
         placed = {device.daemon_set for device in held}
         held += [device for device in source if device.daemon_set not in placed]
-    static = _agreed_requests(learned.static_requests, [seen.static_requests for seen in witnesses])
+    static = _agreed_requests(learned.static_requests, [seen.static_requests for seen in samples])
     return replace(learned, static_requests=static, held=tuple(sorted(held)), daemon_costs=costs)
 
 
@@ -228,4 +228,4 @@ class GroupMemory(Model, frozen=True):
     cleared: dict[str, frozenset[str]] = {}
     overdue: frozenset[str] = frozenset()
     complete: frozenset[str] = frozenset()
-    orders: dict[Time, int] = {}  # how many of those placed at each time have no Node yet
+    orders: dict[Time, int] = {}  # by the time of a scale-up, its nodes that have not registered

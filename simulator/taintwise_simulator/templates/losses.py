@@ -1,4 +1,4 @@
-"""What a learned machine lacks of its declaration, and how to give that back.
+"""Finds what a learned template lacks of its declaration, and restores it.
 
 A loss is named by its kind and its subject, such as `label pool`. The names are stored.
 """
@@ -13,7 +13,7 @@ from taintwise_simulator.templates.resources import falls_short, is_extended, ke
 
 
 def losses(machine: NodeWithSlices, declared: NodeWithSlices) -> set[str]:
-    """Both are anonymous."""
+    """Both are anonymised."""
     found = {f"driver {name}" for name in declared.drivers if not keeps_devices(machine, declared, name)}
     for key, value in learnable(declared.node.labels).items():
         if machine.node.labels.get(key) != value and not is_stand_in(value):

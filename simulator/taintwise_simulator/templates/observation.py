@@ -23,18 +23,18 @@ from taintwise_simulator.templates.resources import count_devices, installed_res
 
 @dataclass(frozen=True)
 class NodeObservation:
-    """Each part is worked out when it is first asked for, and most nodes are asked for little."""
+    """Properties are computed lazily, since most nodes need few of them."""
 
     node: Node
     inventory: Inventory
     pods: Collection[Pod]
     claims: Mapping[str, ResourceClaim]
     was_complete: bool = False  # it has been seen with all of the template's devices
-    is_stuck: bool = False  # it outran its allowance, and still has a startup taint
+    is_stuck: bool = False  # it is older than maxNodeStartupTime, and still has a startup taint
 
     @cached_property
     def bare_node(self) -> Node:
-        """Anonymous, and with its sick plugin devices taken for healthy."""
+        """Anonymised. Unhealthy plugin devices count as allocatable."""
         node = anonymise(NodeWithSlices(self.node)).node
         installed = installed_resources(node)
         capacity, allocatable = (
@@ -49,7 +49,7 @@ class NodeObservation:
 
     @cached_property
     def machine(self) -> NodeWithSlices:
-        """Anonymous, and without the drivers that have an incomplete pool."""
+        """Anonymised, and without the drivers that have an incomplete pool."""
         complete = self.inventory.complete_drivers
         slices = tuple(slice_ for slice_ in self.inventory.slices if slice_.spec.driver in complete)
         return NodeWithSlices(

@@ -1,4 +1,4 @@
-"""Compares the room and the devices of machines. A device plugin's extended resources count as devices."""
+"""Compares the resources and devices of nodes. A device plugin's extended resources count as devices."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 # Machines of one type differ a little in these, with their firmware and kernel.
 _TOLERANCES = {"memory": Fraction(2, 100), "ephemeral-storage": Fraction(5, 100)}
-# A declaration gives a round figure, of which the real thing reports a little less.
+# A declaration gives a round figure, and a real node reports a little less.
 _ROUNDING = Fraction(9, 10)
 
 
@@ -26,7 +26,7 @@ def extended_resources(room: Mapping[str, Quantity]) -> dict[str, Quantity]:
 
 
 def installed_resources(node: Node) -> dict[str, Quantity]:
-    """The extended ones, by `capacity`, since `allocatable` leaves out sick devices."""
+    """The extended ones, by `capacity`, since `allocatable` leaves out unhealthy devices."""
     return extended_resources(node.allocatable | node.status.capacity)
 
 
@@ -50,7 +50,7 @@ def count_devices(node: Node, slices: Iterable[ResourceSlice]) -> Counter[str]:
 
 
 def keeps_devices(new: NodeWithSlices, old: NodeWithSlices, driver: str) -> bool:
-    """Whether one anonymous machine has all that the other has of a driver.
+    """Whether `new` has all of the driver's devices that `old` has. Both are anonymised.
 
     As many devices of the same types are the same devices, described anew. More devices may be partitions of
     the old ones, so those must be found among them.

@@ -17,7 +17,7 @@ from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.resources import count_devices, extended_resources
 from taintwise_simulator.templates.template import NodePolicy, Template
 
-# For this long a missing label or an unknown taint is taken for the work of an agent that is about to start.
+# For this long, a missing label or an unknown taint is assumed to await an agent that has yet to start.
 AGENT_GRACE = timedelta(minutes=5)
 NODE_PART = ""
 EVERY_PART = "*"
@@ -30,7 +30,7 @@ class Progress:
     # EVERY_PART once it has finished starting. Stored state may instead name the parts, the node itself and
     # each driver, that have been seen up and free of startup taints.
     cleared: frozenset[str] = frozenset()
-    overdue: bool = False  # it outran its allowance, and has had something to wait for ever since
+    overdue: bool = False  # it passed maxNodeStartupTime, and is still waiting for something
     complete: bool = False  # it has had all of the template's devices
 
     @property
@@ -41,7 +41,7 @@ class Progress:
         return replace(self, cleared=frozenset({EVERY_PART}))
 
     def joined(self, other: "Progress") -> "Progress":
-        """What two observers know together."""
+        """Merges two records of the same node."""
         overdue = (self.overdue or other.overdue) and all(
             p.overdue or not p.has_finished for p in (self, other)
         )
@@ -58,7 +58,7 @@ class Startup:
 
 @dataclass(frozen=True)
 class Expectations:
-    """Of a group's new nodes."""
+    """What a group's new node should have once it has started."""
 
     template: Template | None
     declared_taints: tuple[Taint, ...]  # meant to last, even if the template has learned to do without them
@@ -67,9 +67,9 @@ class Expectations:
 
 
 def follow_clock(progress: Progress, node: Node, allowance: timedelta, now: datetime) -> Progress:
-    """Needs no template, so the nodes that it finishes can teach the one that the others are judged by."""
-    born = _birth(node)
-    if progress.has_finished or born is None or now - born < allowance:
+    """Marks a node older than `allowance` as started. Needs no template, so it can run before learning."""
+    created = _created_at(node)
+    if progress.has_finished or created is None or now - created < allowance:
         return progress
     return replace(progress.finished(), overdue=NODE_PART not in progress.cleared)
 
@@ -93,35 +93,35 @@ def judge_startup(
 
 def _judge_young(seen: NodeObservation, progress: Progress, expected: Expectations, now: datetime) -> Startup:
     template, policy = expected.template, expected.policy
-    node, born = seen.node, _birth(seen.node)
+    node, created = seen.node, _created_at(seen.node)
     if progress.cleared >= {NODE_PART, *(template.machine.drivers if template else ())}:
         return Startup(progress.finished())
     waits, recheck_at = _taint_waits(seen, progress.cleared, policy), None
     # A hand-written Node may have no times. Only a startup taint can then say that it is new.
-    if born:
-        recheck_at = born + expected.allowance
+    if created:
+        recheck_at = created + expected.allowance
         waits += _device_waits(seen, template) if template else ()
-        if template and now - born < AGENT_GRACE and not seen.workloads:
+        if template and now - created < AGENT_GRACE and not seen.workloads:
             waits += _agent_waits(node, template, expected)
-            recheck_at = min(recheck_at, born + AGENT_GRACE)
+            recheck_at = min(recheck_at, created + AGENT_GRACE)
     # A readiness controller may taint a node a moment after it registers.
     if waits or not node.is_ready or any(awaited_conditions(rule, node) for rule in policy.readiness_rules):
         return Startup(progress, tuple(waits), recheck_at)
     return Startup(progress.finished())
 
 
-def _birth(node: Node) -> datetime | None:
+def _created_at(node: Node) -> datetime | None:
     ready = node.ready_condition
     return node.metadata.creation_timestamp or (ready.last_transition_time if ready else None)
 
 
 def _taint_waits(seen: NodeObservation, cleared: frozenset[str], policy: NodePolicy) -> list[str]:
-    holding = (
+    waits = (
         _describe(part, taint, seen.node, policy)
         for part, taint in dict.fromkeys(_taints_by_part(seen.node, seen.inventory, policy.rules))
         if part not in cleared and policy.classifier.classify(taint.key) is TaintClass.STARTUP
     )
-    return list(dict.fromkeys(holding))
+    return list(dict.fromkeys(waits))
 
 
 def _device_waits(seen: NodeObservation, template: Template) -> Iterator[str]:

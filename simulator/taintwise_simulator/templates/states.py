@@ -26,7 +26,7 @@ class NodeState(StrEnum):
 class Assessment(Report, frozen=True):
     state: NodeState
     reasons: tuple[str, ...] = ()
-    overdue: tuple[str, ...] = ()  # what a node that has outrun its allowance still waits for
+    overdue: tuple[str, ...] = ()  # what a node older than maxNodeStartupTime still waits for
 
 
 def assess(
@@ -53,7 +53,7 @@ def assess(
 
 
 def unfit_as_model(node: Node) -> Iterator[str]:
-    """Why neither the autoscaler nor we may take this node to show what a new one looks like."""
+    """Why this node must not serve as a template, for the autoscaler or for learning."""
     if not node.is_ready:
         yield "it is not ready"
     if node.spec.unschedulable:
