@@ -1,5 +1,5 @@
 # A playground: a control plane without kubelets, the stock autoscaler, and taintwise with simulated machines.
-# A rule taints the GPUs of the only GPU node, four pods wait, and one node is added. See docs/deployment.md.
+# A rule taints the GPUs of the only GPU node, four pods wait, and one node is added. See docs/install.md.
 name: taintwise
 
 x-state: &state state:/var/lib/taintwise

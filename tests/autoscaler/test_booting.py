@@ -1,6 +1,6 @@
 """Runs the situations of booting.py with taintwise, with an ordinary provider, and with one behind taintwise.
 
-docs/view.md has the figures. `-rP` prints them.
+docs/concepts.md has the figures. `-rP` prints them.
 """
 
 import json

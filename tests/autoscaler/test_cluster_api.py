@@ -15,7 +15,7 @@ pytestmark = pytest.mark.autoscaler
 @pytest.fixture(params=["stand-in", "real"])
 def capi(request):
     if request.param == "real" and not os.environ.get("CLUSTER_API_BIN"):
-        pytest.skip("set CLUSTER_API_BIN and CLUSTER_API_CRDS; see docs/cluster-api.md")
+        pytest.skip("set CLUSTER_API_BIN and CLUSTER_API_CRDS; see docs/contributing.md")
     rig = request.getfixturevalue("rig")
     if request.param == "real":
         return rig.enter_context(RealControllers(rig.plane))

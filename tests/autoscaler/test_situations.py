@@ -1,6 +1,6 @@
 """The seven situations that an ordinary provider gets wrong, in each way of running taintwise.
 
-docs/view.md has the figures. `-rP` prints them.
+docs/concepts.md has the figures. `-rP` prints them.
 """
 
 from typing import NamedTuple

@@ -1,19 +1,18 @@
-"""The commands of docs/deployment.md, and the rights that the other pages ask for."""
+"""The commands of docs/install.md, and the rights that it asks for."""
 
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.deploy.chart import NAMESPACE, Release, rights
-from tests.support.manual import blocks
+from tests.support.manual import blocks, role_rules
 from tests.support.programs import ROOT, program
 
 
 def test_the_chart_installs_and_upgrades_as_the_manual_says(control_plane, tmp_path):
-    [install] = blocks("docs/deployment.md", "sh")
+    [install] = blocks("docs/install.md", "sh")
     path = os.pathsep.join([str(Path(program("helm")).parent), os.environ["PATH"]])
     env = {"PATH": path, "HOME": str(tmp_path), "KUBECONFIG": str(control_plane.kubeconfig)}
 
@@ -29,13 +28,10 @@ def test_the_chart_installs_and_upgrades_as_the_manual_says(control_plane, tmp_p
     )
 
 
-@pytest.mark.parametrize("page", ["cluster-access.md", "safety.md", "cluster-api.md"])
-def test_the_chart_grants_what_a_page_asks_for(page):
+@pytest.mark.parametrize("role", ["taintwise-read", "taintwise-state", "taintwise-cluster-api"])
+def test_the_chart_grants_what_the_manual_asks_for(role):
     release = Release({"backend": {"kind": "cluster-api"}})
-    [role] = (
-        yaml.safe_load(block) for block in blocks(f"docs/{page}", "yaml") if "rbac.authorization" in block
-    )
 
     # Pools are only listed, to be reported as unsupported.
-    missing = rights(role["rules"]) - release.rights() - release.rights(NAMESPACE)
+    missing = rights(role_rules(role)) - release.rights() - release.rights(NAMESPACE)
     assert missing <= {("cluster.x-k8s.io", "machinepools", "get")}

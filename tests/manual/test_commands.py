@@ -16,8 +16,9 @@ from tests.support.programs import ROOT, program
 from tests.support.server import Server
 
 DEFAULT_ADDRESS = "127.0.0.1:8086"
-# tests/deploy/test_manual.py runs Helm, on a real API server.
-SCRIPTS = [b for page in PAGES for b in fenced(page) if b.language == "sh" and not b.text.startswith("helm ")]
+# test_tasks.py and tests/deploy/test_manual.py run these, on a real API server.
+NEED_A_CLUSTER = ("docs/tasks.md", "docs/install.md")
+SCRIPTS = [b for page in PAGES if page not in NEED_A_CLUSTER for b in fenced(page) if b.language == "sh"]
 CONFIGURATIONS = [
     (page, text) for page in PAGES for text in blocks(page, "yaml") if not text.startswith("apiVersion")
 ]
@@ -40,16 +41,14 @@ def squeezed(text):
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.page)
-def test_commands_succeed_and_print_what_is_shown(script, example, tmp_path):
+def test_commands_succeed_and_print_what_is_shown(script, example):
     folders = [Path(sys.executable).parent, *os.environ["PATH"].split(os.pathsep)]
     if "grpcurl" in script.text or "harness" in script.text:
         folders.insert(0, Path(program("grpcurl")).parent)
     env = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "PYTEST"))}
     env["PATH"] = os.pathsep.join(map(str, folders))
-    env["PYTEST_ARGS"] = (
-        f"--basetemp={tmp_path} tests/simulator/taints"  # or `make test` would come here again
-    )
     commands = script.text.replace(DEFAULT_ADDRESS, example.address)
+    commands = commands.replace("make test", "make --dry-run test")  # which is what runs this test
 
     printed = squeezed(run(["bash", "-eo", "pipefail", "-c", commands], cwd=ROOT, env=env))
 

@@ -29,13 +29,48 @@ def test_the_readme_leads_to_every_page():
     assert set(PAGES) - {link.partition("#")[0] for link in links("README.md")} == {"README.md"}
 
 
-@pytest.mark.parametrize("package", ["simulator/taintwise_simulator", "server/taintwise_server"])
-def test_the_architecture_page_lists_the_parts_that_exist(package):
-    section = prose("docs/architecture.md").partition(f"| In `{package.partition('/')[2]}` |")[2]
-    first_cells = re.findall(r"^\| (.*?) \|", section.partition("\n\n")[0], re.M)
-    parts = [
-        *(ROOT / package).glob("[!_]*.py"),
-        *(init.parent for init in (ROOT / package).glob("*/__init__.py")),
-    ]
+def test_the_code_refers_only_to_pages_that_exist():
+    folders = ("protos", "simulator", "server", "clients", "tests", "deploy", "benchmarks", "examples")
+    files = [ROOT / "docker-compose.yml", ROOT / "Makefile"]
+    for folder in folders:
+        files += (
+            f for f in (ROOT / folder).rglob("*") if f.suffix in (".py", ".proto", ".yaml", ".tpl", ".txt")
+        )
 
-    assert sorted(re.findall(r"`(\w+)`", " ".join(first_cells))) == sorted(part.stem for part in parts)
+    named = {page for file in files for page in re.findall(r"(?<![\w/])docs/[\w-]+\.md", file.read_text())}
+
+    assert named and named <= set(PAGES)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_paths_from_the_top_exist(page):
+    paths = re.findall(r"`((?:protos|simulator|server|clients|tests|deploy|examples)/[\w./-]*)`", prose(page))
+
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def architecture_of(package):
+    """For each of the package's folders, the files and folders that its list item names."""
+    section = prose("docs/architecture.md").partition(f": `{package}/`\n")[2].partition("\n## ")[0]
+    items = (re.findall(r"`([\w/]+(?:\.py|/))`", item) for item in section.split("\n- ")[1:])
+    return {ROOT / package / folder: paths for folder, *paths in items}
+
+
+@pytest.mark.parametrize(
+    "package", ["simulator/taintwise_simulator", "server/taintwise_server", "clients/taintwise"]
+)
+def test_the_architecture_page_names_every_folder_and_only_files_that_exist(package):
+    named = architecture_of(package)
+
+    assert set(named) == {init.parent for init in (ROOT / package).glob("*/__init__.py")}
+    assert [folder / path for folder in named for path in named[folder] if not (folder / path).exists()] == []
+
+
+def test_the_manual_lists_exactly_the_events():
+    sources = [file.read_text() for file in (ROOT / "server").rglob("*.py")]
+    recorders = [text for text in sources if re.search(r"warn_of_\w+\(|event_manifest\(", text)]
+    # Beside its reasons, such a file has only kinds in camel case.
+    reasons = {word for text in recorders for word in re.findall(r'"([A-Z][a-z]+[A-Z]\w+)"', text)}
+    listed = re.findall(r"^\| `(\w+)` \| (?:Normal|Warning) \|", prose("docs/operations.md"), re.M)
+
+    assert set(listed) == reasons - {"ConfigMap"}

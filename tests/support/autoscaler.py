@@ -27,7 +27,7 @@ def autoscaler_binary():
     path = os.environ.get("CLUSTER_AUTOSCALER_BIN")
     if not path:
         pytest.skip(
-            "set CLUSTER_AUTOSCALER_BIN to /cluster-autoscaler from the official image; see docs/testing.md"
+            "set CLUSTER_AUTOSCALER_BIN to the official image's /cluster-autoscaler; see docs/contributing.md"
         )
     return path
 

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+import yaml
+
 from tests.support.programs import ROOT
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
@@ -26,3 +28,10 @@ def blocks(page, language):
 
 def prose(page):
     return _FENCED.sub("", (ROOT / page).read_text())
+
+
+def role_rules(name):
+    """The rules of a role on the page of rights."""
+    roles = map(yaml.safe_load, blocks("docs/install.md", "yaml"))
+    [rules] = [role["rules"] for role in roles if role["metadata"]["name"] == name]
+    return rules

@@ -3,7 +3,6 @@
 from functools import partial
 
 import pytest
-import yaml
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.api.services.provider_replies import instance_to_wire
@@ -12,7 +11,7 @@ from tests.support import manifests
 from tests.support.cluster_api import CAPACITY, GPU, GROUP, INFRA_GROUP, MAX, MIN, ClusterApi
 from tests.support.control_plane import ControlPlane
 from tests.support.live import service_account, until
-from tests.support.manual import blocks
+from tests.support.manual import role_rules
 from tests.support.relay import Relay
 from tests.support.runtimes import ref, refusal, running
 
@@ -157,9 +156,7 @@ async def test_no_group_is_served_from_a_partial_copy(capi, run, control_plane):
 
 
 async def test_the_role_in_the_manual_is_enough(capi, run, control_plane):
-    shown = map(yaml.safe_load, blocks("docs/cluster-api.md", "yaml"))
-    [rules] = [block["rules"] for block in shown if "rules" in block]
-    token = service_account(control_plane, "documented", rules)
+    token = service_account(control_plane, "documented", role_rules("taintwise-cluster-api"))
     kubeconfig = control_plane.write_kubeconfig("documented", {"token": token})
     infrastructure_template(capi, {"capacity": {"cpu": "4"}})
     capi.running("a", "b", annotations={f"{CAPACITY}cpu": None})

@@ -2,14 +2,13 @@ import asyncio
 from itertools import product
 
 import pytest
-import yaml
 
 from taintwise_server.common.errors import ClusterError
 from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.pod import Pod
 from tests.support import manifests as m
 from tests.support.live import healed, live_cluster, service_account, stale_kinds, until
-from tests.support.manual import blocks
+from tests.support.manual import role_rules
 from tests.support.programs import eventually
 
 
@@ -36,14 +35,12 @@ def grant(plane, name, rules):
 
 
 def test_the_manual_asks_for_exactly_the_rights_that_we_use():
-    [role] = map(yaml.safe_load, blocks("docs/cluster-access.md", "yaml"))
-
     def rights(rules):
         return {
             right for rule in rules for right in product(rule["apiGroups"], rule["resources"], rule["verbs"])
         }
 
-    assert rights(role["rules"]) == rights(reading())
+    assert rights(role_rules("taintwise-read")) == rights(reading())
 
 
 async def test_rights_withdrawn_and_given_back(control_plane):
