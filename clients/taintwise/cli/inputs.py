@@ -61,7 +61,7 @@ _OPTIONS = (
         "startup_prefixes",
         multiple=True,
         metavar="PREFIX",
-        help="The same, by prefix.",
+        help="A key prefix of startup taints.",
     ),
     click.option(
         "--status-taint",
@@ -75,16 +75,19 @@ _OPTIONS = (
         "status_prefixes",
         multiple=True,
         metavar="PREFIX",
-        help="The same, by prefix.",
+        help="A key prefix of status taints.",
     ),
     click.option(
-        "--allowed-scheduler-names", multiple=True, metavar="A,B", help="Help only these schedulers' pods."
+        "--allowed-scheduler-names",
+        multiple=True,
+        metavar="A,B",
+        help="Scale up only for these schedulers' pods.",
     ),
     click.option(
         "--bypassed-scheduler-names",
         multiple=True,
         metavar="A,B",
-        help="Do not wait for these schedulers' verdict.",
+        help="Count these schedulers' pods before they are marked unschedulable.",
     ),
 )
 

@@ -18,18 +18,20 @@ Answer = TypeVar("Answer", bound=Report)
 
 SERVER_OPTIONS = (
     click.option(
-        "--server", metavar="HOST:PORT", help="Ask a running server. -f then adds objects: what if?"
+        "--server",
+        metavar="HOST:PORT",
+        help="Ask a running server. -f then adds objects for this question only.",
     ),
     click.option("--server-tls", is_flag=True, help="Use TLS. Each of the next four implies it."),
-    click.option("--server-ca", type=FILE, metavar="FILE", help="The authority of the server's certificate."),
+    click.option("--server-ca", type=FILE, metavar="FILE", help="CA of the server's certificate."),
     click.option("--server-cert", type=FILE, metavar="FILE", help="Your certificate, for mutual TLS."),
-    click.option("--server-key", type=FILE, metavar="FILE", help="Its key."),
-    click.option("--server-name", metavar="NAME", help="The name in its certificate, if not HOST."),
+    click.option("--server-key", type=FILE, metavar="FILE", help="Private key of --server-cert."),
+    click.option("--server-name", metavar="NAME", help="The name in the server's certificate, if not HOST."),
     click.option(
         "--server-timeout",
         type=click.IntRange(1, 86400),
         metavar="SECONDS",
-        help="How long to wait for its answer.  [default: 60]",
+        help="How long to wait for the server's answer.  [default: 60]",
     ),
 )
 

@@ -63,7 +63,7 @@ async def _review_target(
     hosts = [target.deployment for target in targets if target.sidecar is not None]
     if len(hosts) != 1:
         doubt = (
-            f"{len(hosts)} Deployments run taintwise beside an autoscaler, so whose rights count is unknown"
+            f"{len(hosts)} Deployments run taintwise beside an autoscaler; checking rights needs exactly 1"
         )
         return Access("the server", doubt=doubt)
     namespace, account = hosts[0].namespace, hosts[0].spec.template.spec.service_account_name or "default"

@@ -115,7 +115,7 @@ def _view(flags: ServeFlags, directory: AutoscalerDirectory | None) -> Listener 
     listener = None if flags.no_view else _for_autoscaler("view", flags.view, directory)
     if listener and not listener.address.is_loopback:
         raise InputError(
-            f"--view-listen is {flags.view.listen!r}: the view answers whoever asks, "
+            f"--view-listen is {flags.view.listen!r}: the view has no authentication, "
             f"so it listens on loopback only; write 127.0.0.1:{listener.address.port}"
         )
     return listener

@@ -29,5 +29,5 @@ class NoBackend(SimulatedBackend):
 
 
 def _refusal(group_id: str) -> Refused:
-    message = f"backend.kind is none, so group {group_id} cannot change; set it to what runs the machines"
+    message = f"backend.kind is none, so group {group_id} cannot change; set it to cluster-api or grpc"
     return Refused(Grounds.FAILED_PRECONDITION, message)

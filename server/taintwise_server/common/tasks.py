@@ -62,7 +62,7 @@ class Tasks:
             try:
                 return await loop()
             except Exception as error:
-                _log.exception("%s crashed, and is started again", name)
+                _log.exception("%s crashed, and is restarted", name)
                 crashes = crashes + 1 if token in self._crashes else 1
                 cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
                 self._crashes[token] = TaskFault(name, f"crashed with {cause!r}", crashed=True)

@@ -146,7 +146,7 @@ class Reflector:
             if error.status != _GONE:
                 raise
             # Paging again could outlast the next compaction too.
-            log.info("%s: listing in one piece: %s", self._target.kind, error)
+            log.info("%s: listing without pagination: %s", self._target.kind, error)
             page = await self._page(resource, limit=0)
             listed = await self._put_page(page, resource)
         return listed, page.metadata.resource_version

@@ -115,7 +115,9 @@ class DrainSettings(Setting, frozen=True):
         ordered = self.order()
         for path, anchor in places.items():
             if anchor not in ordered:
-                raise FieldError(path, anchor, "the places form a circle; tie one to a built-in rule")
+                raise FieldError(
+                    path, anchor, "the rules' before and after form a cycle; name a built-in rule in one"
+                )
 
 
 def _validate_part(part: CustomRule | PodRequirement, path: str) -> None:

@@ -100,7 +100,7 @@ def _on_completion(pod: Pod, _: Context) -> Status:
 def _replicated(pod: Pod, context: Context) -> Status:
     owner = pod.metadata.controller
     if owner is None:
-        return blocked(Blocking.NOT_REPLICATED, "no controller would make it again")
+        return blocked(Blocking.NOT_REPLICATED, "no controller would recreate it")
     if context.settings.drain.skip_nodes_with_custom_controller_pods and owner.kind not in _REPLICATING:
         return blocked(Blocking.NOT_REPLICATED, f"its controller is of the custom kind {owner.kind}")
     return NO_OPINION

@@ -62,7 +62,7 @@ def _rules_the_autoscaler_ignores(cluster: Cluster, nodes: Sequence[NodeDrain]) 
         if status.outcome.holds_node and not entry.outcome.holds_node:
             yield f"rule {entry.rule} lets pod {entry.pod} go, but the autoscaler's own rule {rule} keeps it"
         elif entry.outcome.holds_node and not status.outcome.holds_node and not options.protect_nodes:
-            yield f"the autoscaler does not heed rule {entry.rule} unless drain.protectNodes is on"
+            yield f"the autoscaler ignores rule {entry.rule} unless drain.protectNodes is on"
 
 
 class UnknownNodeError(ValueError):

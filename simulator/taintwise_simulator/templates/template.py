@@ -133,7 +133,7 @@ class Template:
         elif is_stand_in(value):
             taken = "new nodes are given one stand-in value, though theirs may differ"
         else:
-            taken = f"a new node is taken to have {value!r}, which is no promise"
+            taken = f"a new node is taken to have {value!r}, but may get another value"
         return f"label {key} is not the same on all nodes of group {self.group_id}: {taken}"
 
 

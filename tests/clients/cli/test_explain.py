@@ -108,7 +108,7 @@ def test_alike_groups_share_an_entry(explain):
 def test_many_groups_are_cut_short_unless_all_are_asked_for():
     objects = [pod("p"), *(node(f"n{number}", group=f"g{number}") for number in range(15))]
 
-    assert "5 more groups do no better" in printed("explain", "p", objects=objects)
+    assert "5 more groups fit no better" in printed("explain", "p", objects=objects)
     assert printed("explain", "p", "--all", objects=objects).count("Group g") == 15
 
 

@@ -34,8 +34,8 @@ def requiring(**requirement):
         ([keep(cel="pod.metadata.")], "rules[0].cel", "compile"),
         ([keep(before="PDB", after="Mirror")], "rules[0].after", "keep one"),
         ([keep(before="Pdb")], "rules[0].before", "LocalStorage, PDB"),
-        ([keep(after="keep")], "rules[0].after", "circle"),
-        ([keep("a", after="b"), keep("b", before="a")], "rules[0].after", "circle"),
+        ([keep(after="keep")], "rules[0].after", "cycle"),
+        ([keep("a", after="b"), keep("b", before="a")], "rules[0].after", "cycle"),
     ],
 )
 def test_a_wrong_rule_is_named(rules, field, advice):

@@ -20,12 +20,12 @@ _FOUND_SOMETHING = 3
     "--deployment",
     default="",
     metavar="[NAMESPACE/]NAME",
-    help="The autoscaler's, if it is not found by itself.",
+    help="The autoscaler's Deployment, if it is not detected.",
 )
 @click.option(
     "--fail-on",
     type=click.Choice(["error", "warning", "unchecked"]),
-    help=f"Exit {_FOUND_SOMETHING} if a finding is at least this grave.",
+    help=f"Exit {_FOUND_SOMETHING} if a finding is at least this severe.",
 )
 @with_output
 @with_asker

@@ -48,7 +48,7 @@ def render(explanation: Explanation, in_full: bool = False) -> Iterator[Renderab
         yield from _groups(outlooks)
     if hidden := len(explanation.groups) - sum(map(len, shown)):
         yield ""
-        yield text(f"{hidden} more groups do no better. See them with --all.", "dim")
+        yield text(f"{hidden} more groups fit no better. See them with --all.", "dim")
     yield from warnings(explanation.warnings)
 
 

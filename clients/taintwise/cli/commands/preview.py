@@ -84,7 +84,7 @@ def _eviction_rows(eviction: Eviction) -> Iterator[tuple[object, ...]]:
 
 def _notes(eviction: Eviction) -> Iterator[str]:
     if not eviction.recreated:
-        yield "no controller makes it again, so nothing is bought for it"
+        yield "no controller recreates it, so nothing is bought for it"
     elif eviction.may_return:
         yield "its claim tolerates the taint: the new pod may get a tainted device and be evicted again"
     if eviction.already_due:

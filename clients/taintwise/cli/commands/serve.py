@@ -9,11 +9,16 @@ _ADDRESS = "HOST:PORT"
 
 
 @click.command("serve", context_settings={"show_default": True})
-@click.option("--listen", default="127.0.0.1:8086", metavar=_ADDRESS, help="Every gRPC service.")
-@click.option("--cert", metavar="FILE", help="Its certificate, for mutual TLS.")
-@click.option("--key", metavar="FILE", help="Its key.")
-@click.option("--client-ca", metavar="FILE", help="The authority of its clients' certificates.")
-@click.option("--allow-plaintext", is_flag=True, help="Serve gRPC without TLS on an address off loopback.")
+@click.option(
+    "--listen",
+    default="127.0.0.1:8086",
+    metavar=_ADDRESS,
+    help="Address of the provider, the expander and the Engine API.",
+)
+@click.option("--cert", metavar="FILE", help="Certificate for mutual TLS on --listen.")
+@click.option("--key", metavar="FILE", help="Private key of --cert.")
+@click.option("--client-ca", metavar="FILE", help="CA of the client certificates on --listen.")
+@click.option("--allow-plaintext", is_flag=True, help="Serve gRPC without TLS on a non-loopback address.")
 @click.option(
     "--autoscaler-dir",
     metavar="DIR",
@@ -25,21 +30,26 @@ _ADDRESS = "HOST:PORT"
     help="Take the autoscaler's credentials from here.  [default: --kubeconfig, else its service account]",
 )
 @click.option("--autoscaler-cert", metavar="FILE", help="With mutual TLS, the autoscaler's certificate.")
-@click.option("--autoscaler-key", metavar="FILE", help="Its key.")
-@click.option("--autoscaler-cacert", metavar="FILE", help="The authority of --cert.  [default: --client-ca]")
+@click.option("--autoscaler-key", metavar="FILE", help="Private key of --autoscaler-cert.")
+@click.option("--autoscaler-cacert", metavar="FILE", help="CA that signed --cert.  [default: --client-ca]")
 @click.option("--no-view", is_flag=True, help="With --autoscaler-dir, leave the cluster view out.")
-@click.option("--view-listen", metavar=_ADDRESS, help="The cluster view, on loopback.")
-@click.option("--view-cert", metavar="FILE", help="Its certificate.")
-@click.option("--view-key", metavar="FILE", help="Its key.")
-@click.option("--expander-listen", metavar=_ADDRESS, help="The expander, with TLS as the autoscaler demands.")
-@click.option("--expander-cert", metavar="FILE", help="Its certificate.")
-@click.option("--expander-key", metavar="FILE", help="Its key.")
-@click.option("--engine-listen", metavar=_ADDRESS, help="The read-only Engine API by itself.")
-@click.option("--engine-cert", metavar="FILE", help="Its certificate.")
-@click.option("--engine-key", metavar="FILE", help="Its key.")
-@click.option("--engine-client-ca", metavar="FILE", help="Admit only clients with a certificate from here.")
-@click.option("--metrics-listen", metavar=_ADDRESS, help="Metrics and probes, over HTTP.")
-@click.option("--log-format", type=click.Choice(["text", "json"]), default="text", help="On standard error.")
+@click.option("--view-listen", metavar=_ADDRESS, help="Address of the cluster view; loopback only.")
+@click.option("--view-cert", metavar="FILE", help="TLS certificate for --view-listen.")
+@click.option("--view-key", metavar="FILE", help="Private key of --view-cert.")
+@click.option("--expander-listen", metavar=_ADDRESS, help="Address of the expander's TLS listener.")
+@click.option("--expander-cert", metavar="FILE", help="TLS certificate for --expander-listen.")
+@click.option("--expander-key", metavar="FILE", help="Private key of --expander-cert.")
+@click.option("--engine-listen", metavar=_ADDRESS, help="Address for the read-only Engine API alone.")
+@click.option("--engine-cert", metavar="FILE", help="TLS certificate for --engine-listen.")
+@click.option("--engine-key", metavar="FILE", help="Private key of --engine-cert.")
+@click.option("--engine-client-ca", metavar="FILE", help="Require client certificates from this CA.")
+@click.option("--metrics-listen", metavar=_ADDRESS, help="Address of metrics and probes, over HTTP.")
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Format of the log on standard error.",
+)
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 @click.option(
     "--stale-after",
@@ -53,7 +63,7 @@ _ADDRESS = "HOST:PORT"
     metavar="DURATION",
     help="Renew each watch after this long. A shorter time finds a silent connection sooner.",
 )
-@click.option("--dry-run", is_flag=True, help="Answer everything, and change nothing.")
+@click.option("--dry-run", is_flag=True, help="Log orders and deletions instead of making them.")
 @with_inputs
 def command(inputs: Inputs, log_format: str, log_level: str, **given: Any) -> None:
     """Serve a Cluster Autoscaler as its provider, expander and cluster view."""

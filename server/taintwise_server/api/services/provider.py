@@ -186,7 +186,7 @@ class ProviderService(CloudProviderServicer):
 def _if_known(reply: Reply | None) -> Reply:
     """The autoscaler would keep a guess for good, but asks again after an error."""
     if reply is None:
-        raise Refused(Grounds.UNAVAILABLE, "the provider behind us has not answered this yet")
+        raise Refused(Grounds.UNAVAILABLE, "the upstream provider has not answered this yet")
     return reply
 
 

@@ -87,7 +87,7 @@ def group_priced(registry: NodeGroupRegistry, request: PricingNodePriceRequest) 
 def node_price(registry: NodeGroupRegistry, request: PricingNodePriceRequest) -> float:
     group_id = group_priced(registry, request)
     if group_id is None:
-        raise Refused(Grounds.NOT_FOUND, f"node {request.node.name!r} is in none of our groups")
+        raise Refused(Grounds.NOT_FOUND, f"node {request.node.name!r} is in no node group")
     price = registry.groups[group_id].hourly_price
     if price is None:
         raise Refused(Grounds.UNIMPLEMENTED, f"group {group_id} has no hourlyPrice")

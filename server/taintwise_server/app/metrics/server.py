@@ -54,4 +54,6 @@ def files(health: Health) -> Iterator[Metric]:
     expiry = {
         c.subject: c.value.expires.timestamp() for c in health.files if isinstance(c, WatchedCertificate)
     }
-    yield gauge("certificate_expiry_timestamp_seconds", "Of the certificate in use.", expiry, "listener")
+    yield gauge(
+        "certificate_expiry_timestamp_seconds", "When the certificate in use expires.", expiry, "listener"
+    )

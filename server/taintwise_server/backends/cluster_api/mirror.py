@@ -98,7 +98,7 @@ class Mirror:
     @property
     def fault(self) -> str:
         if why := next(filter(None, (reflector.freshness.fault for reflector in self._essential)), None):
-            return f"our copy of Cluster API's objects is out of date: {why}"
+            return f"the cached Cluster API objects are out of date: {why}"
         return "" if self.machines.resource else "the cluster does not serve Cluster API v1beta1 or v1beta2"
 
     def collection_of(self, group_id: str) -> Collection[Scalable]:

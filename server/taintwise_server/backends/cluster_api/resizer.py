@@ -90,7 +90,7 @@ class Resizer:
                     return
         except (ClusterError, FieldError) as error:
             raise self._refusal(Grounds.UNAVAILABLE, str(error)) from None
-        raise self._refusal(Grounds.UNAVAILABLE, "others keep changing it")
+        raise self._refusal(Grounds.UNAVAILABLE, "its updates keep conflicting")
 
     async def _read(self) -> Scalable:
         group = from_manifest(Scalable, await self._api.request("GET", self._path()))
@@ -171,7 +171,7 @@ class Resizer:
             except ClusterError as error:
                 if error.status != HTTPStatus.CONFLICT:
                     raise
-        raise self._refusal(Grounds.UNAVAILABLE, f"others keep changing Machine {seen.key}")
+        raise self._refusal(Grounds.UNAVAILABLE, f"updates keep conflicting on Machine {seen.key}")
 
     async def _write_mark(self, machine: Machine, mark: str | None, version: str = "") -> None:
         condition = {"resourceVersion": version} if version else {}
@@ -183,7 +183,7 @@ class Resizer:
                 raise
             # Should it land during the next deletion, that would remove the wrong Machine.
             raise OutcomeUnknown(
-                f"the mark of Machine {machine.key} may or may not have changed: {error}"
+                f"the delete-machine annotation of Machine {machine.key} may or may not have changed: {error}"
             ) from None
 
     async def _await_marks(self, names: set[str], size: int) -> None:
@@ -194,7 +194,10 @@ class Resizer:
             return tallied.marked == names & tallied.staying.keys()
 
         if not await _wait_for(shown):
-            raise self._refusal(Grounds.UNAVAILABLE, "the watch of its Machines does not show our marks")
+            raise self._refusal(
+                Grounds.UNAVAILABLE,
+                "the watch of its Machines does not show the delete-machine annotations yet",
+            )
 
     async def _take_back_marks(self, size: int) -> None:
         """A mark that stays is harmless to us: the next deletion knows it for a leftover."""

@@ -47,7 +47,7 @@ class Upstream:
         try:
             pems = self._read_pems()
         except InputError as error:
-            _log.debug("keeping the certificates that we have: %s", error)
+            _log.debug("keeping the old certificates: %s", error)
             return
         if pems != self._pems:
             self._pems, old = pems, self._channel

@@ -54,5 +54,5 @@ class Brake:
 def _describe(group_id: str, state: BrakeState) -> str:
     return (
         f"the spending brake refuses orders for group {group_id} until {state.until:%Y-%m-%d %H:%M:%S} UTC: "
-        f"{state.failures} new nodes in a row never became usable, and of the last, {state.last_failure}"
+        f"{state.failures} new nodes in a row never became usable. The last failure: {state.last_failure}"
     )

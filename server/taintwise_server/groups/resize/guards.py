@@ -85,7 +85,7 @@ class DeletionGuard:
                     f"{group.id} but is none of its instances, so it may be {instance.id!r}"
                 )
             if use and unmatched.may_be_in(group, node):
-                raise _mismatch(instance, node, f"{use}; the back end cannot place it, so {HOW_TO_EXCLUDE}")
+                raise _mismatch(instance, node, f"{use}; its group is unknown, so {HOW_TO_EXCLUDE}")
 
     def check_keeps_nodes(self, group: BackendGroup, size: int) -> None:
         self._check_all_decoded(Node)

@@ -56,7 +56,7 @@ def _set_up(autoscaler: Autoscaler, facts: Facts) -> Iterator[Finding]:
     if autoscaler.has_hidden_flags:
         message = f"{autoscaler} starts through a shell, which may add flags"
         yield finding(
-            Severity.UNCHECKED, message, "see that it passes all of DIR/flags, or list them as args"
+            Severity.UNCHECKED, message, "check that it passes all of DIR/flags, or list them as args"
         )
     if not facts.has_config:
         message = "without taintwise's configuration, the settings that both must share are not compared"
@@ -104,7 +104,7 @@ def _expanders(autoscaler: Autoscaler, wanted: str) -> Iterator[Finding]:
         yield finding(Severity.ERROR, message=message)
     elif len(order) == 1:
         yield finding(
-            Severity.WARNING, message=f"{autoscaler} picks a group at random when taintwise is away"
+            Severity.WARNING, message=f"{autoscaler} picks a group at random when taintwise is unavailable"
         )
 
 

@@ -58,7 +58,7 @@ def check_api_versions(facts: Facts) -> Iterator[Finding]:
             Severity.WARNING, fault.subject, fault.message, "correct the object, or upgrade taintwise"
         )
     if facts.served is None:
-        yield finding(Severity.UNCHECKED, "API", "no API server said what it serves", _LIVE)
+        yield finding(Severity.UNCHECKED, "API", "no API server was read", _LIVE)
         return
     if not (slices := facts.served["ResourceSlice"]):
         message = "the cluster serves no ResourceSlices, so it has no DRA devices"
@@ -90,7 +90,7 @@ def diagnose(cluster: Cluster, facts: Facts, autoscalers: Sequence[Autoscaler]) 
     blind = {check: kind for kind, checks in _READERS.items() if kind in facts.unread for check in checks}
     findings = [f for f in _findings(cluster, facts, autoscalers) if f.check not in blind]
     findings += [
-        Finding(check, Severity.UNCHECKED, kind, f"{kind}s could not be read", "mend the finding under RBAC")
+        Finding(check, Severity.UNCHECKED, kind, f"{kind}s could not be read", "fix the finding under RBAC")
         for check, kind in blind.items()
     ]
     ranked = sorted(dict.fromkeys(findings), key=lambda f: (-f.severity.rank, list(Check).index(f.check)))

@@ -24,11 +24,11 @@ _LOSES_LEASE = (Severity.WARNING, "it loses its lease when taintwise restarts")
 _HARM = {
     "cloud-provider": (Severity.ERROR, "it does not call taintwise"),
     "cloud-config": (Severity.ERROR, "it cannot reach taintwise"),
-    "kubeconfig": (Severity.ERROR, "it reads the cluster past the view"),
+    "kubeconfig": (Severity.ERROR, "it bypasses the cluster view"),
     "grpc-expander-url": _NO_EXPANDER,
     "grpc-expander-cert": _NO_EXPANDER,
     "node-info-cache-expire-time": (Severity.ERROR, "it keeps its copy of an old node, taints and all"),
-    "force-ds": (Severity.WARNING, "it overrates the room of new nodes"),
+    "force-ds": (Severity.WARNING, "it overestimates the free capacity of new nodes"),
     "balancing-ignore-label": (Severity.WARNING, "it finds no groups alike enough to balance"),
     "enable-dynamic-resource-allocation": (Severity.ERROR, "it ignores claims"),
     "feature-gates": (Severity.ERROR, "it ignores device taints"),
@@ -49,7 +49,7 @@ def compare_flags(autoscaler: Autoscaler, wanted: Sequence[WantedFlag]) -> Itera
             continue
         if any("$" in value for value in values):
             message = f"{autoscaler} takes the value of --{flag.name} from a variable"
-            yield _finding(Severity.UNCHECKED, f"--{flag.name}", message, f"see that it is {flag.value}")
+            yield _finding(Severity.UNCHECKED, f"--{flag.name}", message, f"check that it is {flag.value}")
         elif values or not (flag.is_default or autoscaler.has_hidden_flags):
             yield _difference(autoscaler, flag, values)
 
@@ -67,7 +67,7 @@ def harmful_flags(autoscaler: Autoscaler) -> Iterator[Finding]:
         fix = "remove it, and set allowedSchedulerNames in taintwise's configuration"
         yield _finding(Severity.WARNING, "--allowed-scheduler-names", message, fix)
     if "readiness.k8s.io/" in _values(autoscaler, "startup-taint-prefix"):
-        message = f"{autoscaler} takes a node that has served, and is tainted again, for one that is starting"
+        message = f"{autoscaler} takes a node that has served, and is tainted again, for a starting node"
         fix = "remove --startup-taint-prefix=readiness.k8s.io/; the view does this job"
         yield _finding(Severity.WARNING, "--startup-taint-prefix", message, fix)
 
@@ -76,7 +76,7 @@ def unshared_taints(autoscaler: Autoscaler, classifier: TaintClassifier) -> Iter
     for name, (class_, key) in _TAINT_FLAGS.items():
         for value in _values(autoscaler, name):
             if classifier.classify(value) is not class_ and "$" not in value:
-                message = f"{autoscaler} has --{name}={value}, but taintwise does not treat that taint so"
+                message = f"{autoscaler} has --{name}={value}, but taintwise's configuration lacks that taint"
                 fix = f"add {value} to taints.{key} in the configuration"
                 yield _finding(Severity.WARNING, f"--{name}", message, fix)
 

@@ -44,7 +44,7 @@ def check_limits(autoscaler: Autoscaler, settings: Settings) -> Iterator[Finding
 
 
 def _only_theirs(autoscaler: Autoscaler, limit: Limit, value: str, settings: Settings) -> Finding:
-    harm = "can pass it" if settings.order_ahead else "could pass it, if it were turned on"
+    harm = "can exceed it" if settings.order_ahead else "could exceed it, if it were turned on"
     message = f"only {autoscaler} knows the limit --{limit.flag}={value}, so orderAhead {harm}"
     key, written = f"limits.{KEY_OF_FLAG[limit.flag]}", f'"{value}"' if ":" in value else value
     fix = f"add {written} to {key}" if limit.flag == GPUS else f"set {key} to {written}"

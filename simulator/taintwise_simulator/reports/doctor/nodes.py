@@ -21,7 +21,7 @@ _DECLARE = "in its entry under nodeGroups; `taintwise init` drafts them from a l
 
 def check_groups(cluster: Cluster, facts: Facts) -> Iterator[Finding]:
     for subject, message, grave in facts.group_faults:
-        fix = "mend what the message names, in the back end or in the configuration"
+        fix = "fix what the message names, in the back end or in the configuration"
         yield _finding(Severity.ERROR if grave else Severity.WARNING, subject, message, fix)
     if not facts.has_config:
         message = "without taintwise's configuration, only the groups that nodes' labels name are known"
@@ -123,7 +123,7 @@ def check_starting(cluster: Cluster, facts: Facts) -> Iterator[Finding]:
             )
     for brake in facts.brakes:
         yield finding(
-            brake.subject, brake.message, "mend what keeps the group's new nodes from becoming usable"
+            brake.subject, brake.message, "fix what keeps the group's new nodes from becoming usable"
         )
 
 

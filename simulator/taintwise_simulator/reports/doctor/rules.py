@@ -49,6 +49,4 @@ def _wide_rule(rule: DeviceTaintRule, spoiled: list[str], cluster: Cluster) -> I
     if rule.spec.taint.effect == NO_EXECUTE:
         yield finding(Severity.WARNING, "is NoExecute and names no pool, so it evicts pods on any node")
     if cluster.settings.taints.classify(rule.spec.taint.key) is TaintClass.STARTUP:
-        yield finding(
-            Severity.WARNING, "adds a startup taint and names no pool, so no node is ever rid of it"
-        )
+        yield finding(Severity.WARNING, "adds a startup taint and names no pool, so it is never lifted")

@@ -38,7 +38,7 @@ class Draft(Report, frozen=True):
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _SIMULATED_PROVIDER = "taintwise://"
 _WITHOUT_MACHINES = {
-    "simulated": "`simulated` only makes up Nodes, for trials.",
+    "simulated": "`simulated` only creates fake Nodes, for trials.",
     "none": "`none` serves the commands that only read, and refuses to add or delete a node.",
 }
 _BACKEND_NOTE = (
@@ -173,7 +173,7 @@ def _doubts(guessed: GuessedGroup, machine: NodeWithSlices) -> Iterator[str]:
     if keys := sorted({placed.taint.key for placed in machine.taints()}):
         yield (
             f"Decide: every new node is taken to keep the taints {', '.join(keys)}. "
-            "List any that pass under taints.startup or taints.status."
+            "List any temporary ones under taints.startup or taints.status."
         )
     if len(zones := {node.labels.get(_ZONE_LABEL) for node in guessed.nodes}) > 1:
         yield f"Decide: its nodes lie in {len(zones)} zones, and a template names one. Use a group for each."

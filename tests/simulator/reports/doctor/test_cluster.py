@@ -45,7 +45,7 @@ OBJECTS = {
     "evictions in one pool": ([rule("r", effect="NoExecute", pool="a")], []),
     "an endless startup": (
         [rule("r", STARTUP["key"], device="gpu-0")],
-        ["WARNING no node is ever rid of it"],
+        ["WARNING it is never lifted"],
     ),
     "a pool that is gone": ([rule("r", pool="z")], ["WARNING the pool z, which does not exist"]),
     "a startup taint stays": (member("b", taints=[STARTUP]), [f"ERROR startup taint {STARTUP['key']}"]),

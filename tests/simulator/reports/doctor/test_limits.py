@@ -20,7 +20,7 @@ CASES = {
     ),
     "only its own": (["--max-nodes-total", "9"], {}, ["WARNING set limits.maxNodesTotal to 9"]),
     "while we order ahead": (["--cores-total=8:64"], {"orderAhead": True}, ['ERROR coresTotal to "8:64"']),
-    "a lower one": (["--max-nodes-total=9"], TWENTY | {"orderAhead": True}, ["ERROR can pass it"]),
+    "a lower one": (["--max-nodes-total=9"], TWENTY | {"orderAhead": True}, ["ERROR can exceed it"]),
     "a higher one": (["--max-nodes-total=30"], TWENTY, ["WARNING give it --max-nodes-total=20"]),
     "only ours": ([], TWENTY, ["WARNING give it --max-nodes-total=20"]),
     "the last value": (["--max-nodes-total=9", "--max-nodes-total=20"], TWENTY, []),
