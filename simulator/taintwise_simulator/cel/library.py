@@ -126,9 +126,13 @@ def compile_program(expression: str, variable: str, type_: str) -> Program | Cel
 
 
 def _check_literals(operations: Sequence[Operation]) -> None:
-    """Kubernetes compiles patterns and converts texts in advance, where they are literals."""
+    """Kubernetes checks patterns, formats and conversions in advance, where they are literals."""
     spent = 0
     for _, function, operands, _, _ in operations:
+        if function == "format" and operands[0].HasField("constant") and operands[1].HasField("list"):
+            clauses, values = operands[0].constant.string.replace("%%", "").count("%"), operands[1].list.items
+            if clauses != len(values):
+                raise InvalidError(f"a format with {clauses} clauses is given {len(values)} values")
         is_pattern = function in _PATTERN_FUNCTIONS
         if (is_pattern or function in _CONVERSIONS) and operands[is_pattern].constant.HasField("string"):
             text = operands[is_pattern].constant.string

@@ -27,6 +27,7 @@ _REPLACEMENTS = {
         f"type(_a) != list ? _a == _b : size(_a) <= {_MOST_INCLUDED} ? _b in _a :"
         f" _b in _a.slice(0, {_MOST_INCLUDED}) || _fail('includes takes at most {_MOST_INCLUDED} values')"
     ),
+    "lists.range": "cel.bind(_a, _0, lists.range(_a < 0 ? 0 : _a))",
     "validate": "optional.ofNonZeroValue(_problems(_0, _1))",
     "format.named": "cel.bind(_a, _0, _is_format(_a) ? optional.of(_format(_a)) : optional.none())",
     "net.IP:type": "'ip'",
@@ -79,6 +80,8 @@ def _replacement(operation: Operation) -> str | None:
         return f"cel.bind(_a, _0, cel.bind(_b, _2, _b > size(_a) ? -1 : _a.{function}(_1, _b)))"
     if function in _ON_DURATIONS and types[0].name == "duration":
         return _ON_DURATIONS[function]
+    if function == "orValue" and types[0] == DYN:  # Kubernetes lets a value that is no optional through.
+        return "cel.bind(_a, _0, type(_a) == type(optional.none()) ? _a.orValue(_1) : _a)"
     if function == "sum":
         return "_sum(_0)" if operation.result.name in ("dyn", "int") else _typed_sum(operation.result.name)
     if function in _ON_SCALARS and types[0].name in _SCALAR_TYPES and NULL not in types:

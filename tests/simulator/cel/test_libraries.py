@@ -51,7 +51,8 @@ TRUE = [
     "!format.dns1035LabelPrefix().validate('gpu-').hasValue() && format.uuid().validate('1').hasValue()",
     "'%s has %d'.format([device.driver, 8]) == 'd has 8'",
 ]
-TRUE_WITH_LIST_ATTRIBUTES = [
+TRUE_FROM_1_36 = [
+    f"{OWN}.model.orValue('') != '' && dyn({OWN}.?absent).orValue(1) == 1 && lists.range(-1) == []",
     f"{OWN}.formats.includes('fp8') && !{OWN}.formats.includes('fp') && {OWN}.model.includes('H100-80GB')",
     f"{OWN}.firmware.includes(semver('2.1.0')) && {OWN}.firmware.exists(v, v.major() == 2)",
     f"{OWN}.lanes.max() == 16 && {OWN}.lanes.sum() == 20 && {OWN}.formats.indexOf('fp8') == 1",
@@ -87,12 +88,13 @@ INVALID = [
     "device.driver.matches('(')",
     "device.driver.find('(?=a)') == ''",
     "duration('soon') > duration('1s')",
+    "'%s-%s'.format([device.driver]) == ''",
     "math.greatest(1, 2) == 2",
     "".join(f"{TEN}.all({name}, " for name in "abcdefg") + "true" + ")" * 7,
 ]
 
 
-@pytest.mark.parametrize("expression", [*TRUE, *TRUE_WITH_LIST_ATTRIBUTES])
+@pytest.mark.parametrize("expression", [*TRUE, *TRUE_FROM_1_36])
 def test_a_library_gives_kubernetes_result(expression):
     assert Selector(expression).matches("d", DEVICE) is True
 
