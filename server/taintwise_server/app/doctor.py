@@ -33,6 +33,7 @@ async def examine_cluster(config_source: ConfigSource, origin: ClusterOrigin, de
         if targets and not config.state_namespace:
             config = replace(config, state_namespace=targets[0].deployment.namespace)
         runtime, faults = await _open(config, source, stack)
+        runtime.log_input_warnings()
         cluster, facts = runtime.registry.cluster(), await gather_facts(runtime, config, targets)
     facts = dataclasses.replace(
         facts,

@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from taintwise_server.api.questions.input_warnings import input_warnings
 from taintwise_server.app.interpreter import loading_cluster
 from taintwise_server.backends.backend import WHOLE_BACKEND, Backend
 from taintwise_server.backends.factory import make_backend
@@ -76,6 +77,7 @@ class Runtime:
         self._log_faults()
         self.tasks.start(self.registry.controller)
         if serving:
+            self.log_input_warnings()
             await self.review()
             self.tasks.start(self._reviews)
 
@@ -100,6 +102,11 @@ class Runtime:
         self.brake.config = config.brake
         self.registry.configure(config)
         self.backend.reconfigure(config)
+        self.log_input_warnings()
+
+    def log_input_warnings(self) -> None:
+        for warning in input_warnings(self.source, self.config):
+            _log.warning("%s", warning)
 
     @property
     def group_faults(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from taintwise_server.cache.embedded import EmbeddedCluster
+from taintwise_server.cache.files import FileCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import InputError
 from taintwise_server.manifests.objects import read_objects
@@ -40,7 +40,7 @@ class ClusterOrigin:
         if self.kubeconfig is not None and self.files:
             raise InputError("--kubeconfig and -f each name a cluster; give only one of them")
         if not self.is_live:
-            return EmbeddedCluster(read_objects(self.files, self.on_progress))
+            return FileCluster(read_objects(self.files, self.on_progress))
         # Imported here, so that commands on files do not pay for an HTTP client.
         from taintwise_server.cache.live import LiveCluster
         from taintwise_server.kube.credentials import load_credentials

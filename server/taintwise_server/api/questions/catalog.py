@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from taintwise_server.api.questions.question import GatherFacts, Question, refusing
+from taintwise_server.api.questions.question import GatherFacts, Question, refusing, with_warnings
 from taintwise_server.api.questions.what_if import Manifests
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, Refused
@@ -13,6 +13,7 @@ from taintwise_simulator.objects.kueue import Workload
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.rules import DeviceTaintRule
+from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
 from taintwise_simulator.objects.workloads import Job, JobSet
 from taintwise_simulator.reports.devices import DeviceMap, map_devices
 from taintwise_simulator.reports.doctor.deployment import find_autoscalers
@@ -111,7 +112,8 @@ class PreviewRules(Question[Preview], frozen=True):
     def answer(self, cluster: Cluster) -> Preview:
         loaded = Manifests(self.rules, self.rule_manifests).load("the rules")
         with refusing(PreviewError):
-            return preview(cluster, [obj for obj, _ in loaded if isinstance(obj, DeviceTaintRule)])
+            report = preview(cluster, [obj for obj, _ in loaded if isinstance(obj, DeviceTaintRule)])
+        return with_warnings(report, key_warnings(in_objects(loaded)))
 
 
 class ExplainPod(Question[Explanation], frozen=True):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
+from taintwise_server.api.questions.input_warnings import input_warnings
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, InputError, Refused
 from taintwise_simulator.cluster.cluster import Cluster
@@ -32,12 +33,18 @@ class Question(Report, Generic[Answer], frozen=True):
         def answer(cluster: Cluster) -> Answer:
             with refusing():
                 report = self.answer(cluster)
-            return replace(report, warnings=(*getattr(report, "warnings", ()), *doubts)) if doubts else report
+            return with_warnings(report, (*input_warnings(source, cluster.settings), *doubts))
 
         return answer
 
     def answer(self, cluster: Cluster) -> Answer:
         raise NotImplementedError
+
+
+def with_warnings(report: Answer, warnings: tuple[str, ...]) -> Answer:
+    """A diagnosis has findings instead, and stays as it is."""
+    earlier = getattr(report, "warnings", None)
+    return replace(report, warnings=(*earlier, *warnings)) if warnings and earlier is not None else report
 
 
 @contextmanager

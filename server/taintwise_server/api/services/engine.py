@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from taintwise_protos.taintwise.v1 import engine_pb2
 from taintwise_server.api.questions.catalog import QUESTIONS
 from taintwise_server.api.questions.mirror import from_message, to_bytes
-from taintwise_server.api.questions.question import GatherFacts, Question, refusing
+from taintwise_server.api.questions.question import GatherFacts, Question, refusing, with_warnings
 from taintwise_server.api.questions.request_size import spend_on_request
 from taintwise_server.api.questions.what_if import Manifests, lay_over
 from taintwise_server.api.services.calls import Context
@@ -25,6 +25,7 @@ from taintwise_server.manifests.memory_budget import MemoryBudget, TooLargeError
 from taintwise_server.manifests.objects import LoadedObject
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.meta import Report
+from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
 
 SERVICE = engine_pb2.DESCRIPTOR.services_by_name["Engine"]
 MOST_REQUESTS = 32
@@ -72,7 +73,8 @@ class EngineService:
             cancellable = _CancellableCluster(
                 cluster.snapshot, cluster.groups, cluster.settings, cluster.now, gone.is_set
             )
-            return _encode(answer(lay_over(cancellable, objects)), method.output_type)
+            report = answer(lay_over(cancellable, objects))
+            return _encode(with_warnings(report, key_warnings(in_objects(objects))), method.output_type)
 
         try:
             return await self._worker.ask(work)
