@@ -6,7 +6,7 @@ The library parses and evaluates. In between, checker.py checks the types and re
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from cel_expr_python import cel
@@ -52,6 +52,8 @@ _CALLBACKS = frozenset(
 )
 _PATTERN_FUNCTIONS = ("matches", "find", "findAll")
 _CONVERSIONS = ("bool", "int", "uint", "double", "duration", "timestamp")
+_RETYPING = ("dyn", "_?_:_", "_+_", "or", "orValue", "flatten")
+_LONGEST_SELECTOR = 10 * 1024  # in bytes
 _PARSER_LIMIT = re.compile(r"recursion|exceed|limit", re.IGNORECASE)
 _TOO_DEEP = CelFailure("it is nested too deeply", certain=False)
 
@@ -62,12 +64,7 @@ class Program:
     def __init__(self, compiled: Any, estimator: CostEstimator, operations: Sequence[Operation]) -> None:
         self._compiled, self._estimator = compiled, estimator
         self.functions = frozenset(operation.function for operation in operations)
-        # Without its type, a map of domains cannot be told from others, for which a missing key is an error.
-        self._loses_domains = any(
-            operation.function in ("dyn", "_?_:_", "_+_", "or", "orValue", "flatten")
-            and any(map(_holds_domains, operation.types))
-            for operation in operations
-        )
+        self._errors_are_certain = not any(map(_loses_type, operations))
 
     def cost(self, variables: Mapping[str, object]) -> int | CelFailure:
         """The most that `run` can cost. Never run what this gives a failure for."""
@@ -89,12 +86,14 @@ class Program:
         if result.type() == cel.Type.BOOL:
             return bool(result.value())
         if result.type() == cel.Type.ERROR:
-            return CelFailure(_tidy(result.value()), certain=not self._loses_domains)
+            return CelFailure(_tidy(result.value()), certain=self._errors_are_certain)
         return CelFailure(f"the result is of type {result.type().name().lower()}, not bool", certain=True)
 
 
 def compile_program(expression: str, variable: str, type_: str) -> Program | CelFailure:
     """`type_` is `device` for a selector, or `dyn`. A failure is certain if Kubernetes refuses it too."""
+    if type_ == "device" and len(expression.encode(errors="replace")) > _LONGEST_SELECTOR:
+        return CelFailure(f"it is longer than {_LONGEST_SELECTOR} bytes", certain=True)
     environment = _environment(variable)
     try:
         envelope = any_pb2.Any.FromString(environment.compile(expression, disable_check=True).serialize())
@@ -151,13 +150,21 @@ def _parse(expression: str) -> Any:
     return Parsed.FromString(_serialized(expression)).expr
 
 
+@lru_cache(maxsize=256)
 def _serialized(expression: str) -> bytes:
     parsed = _environment("text").compile(expression, disable_check=True)
     return any_pb2.Any.FromString(parsed.serialize()).value
 
 
-def _holds_domains(type_: Type) -> bool:
-    return any(part.has_default or part.name == "device" for part in type_.walk())
+def _loses_type(operation: Operation) -> bool:
+    """After such an operation we may fail where Kubernetes does not."""
+    parts = [part for type_ in operation.types for part in type_.walk()]
+    if operation.function == MAP_INSERT:
+        return Type("uint") in parts  # It comes back from Python as an int.
+    # Only its type tells a map of domains from others, for which a missing key is an error.
+    return operation.function in _RETYPING and any(
+        part.has_default or part.name == "device" for part in parts
+    )
 
 
 @cache

@@ -24,7 +24,7 @@ _REPLACEMENTS = {
     "max": "_0.sort().reverse()[0]",
     "isSorted": "cel.bind(_a, _0, _a == _a.sort())",
     "includes": _with_both(
-        f"type(_a) != list ? _a == _b : size(_a) <= {_MOST_INCLUDED} ? _b in _a :"
+        f"type(_a) != type([]) ? _a == _b : size(_a) <= {_MOST_INCLUDED} ? _b in _a :"
         f" _b in _a.slice(0, {_MOST_INCLUDED}) || _fail('includes takes at most {_MOST_INCLUDED} values')"
     ),
     "lists.range": "cel.bind(_a, _0, lists.range(_a < 0 ? 0 : _a))",
@@ -34,8 +34,8 @@ _REPLACEMENTS = {
     "net.CIDR:type": "'cidr'",
 }
 _ON_LISTS = {
-    "indexOf": _with_both(f"type(_a) == list ? {_FOUND_AT}.first().orValue(-1) : _a.indexOf(_b)"),
-    "lastIndexOf": _with_both(f"type(_a) == list ? {_FOUND_AT}.last().orValue(-1) : _a.lastIndexOf(_b)"),
+    "indexOf": _with_both(f"type(_a) == type([]) ? {_FOUND_AT}.first().orValue(-1) : _a.indexOf(_b)"),
+    "lastIndexOf": _with_both(f"type(_a) == type([]) ? {_FOUND_AT}.last().orValue(-1) : _a.lastIndexOf(_b)"),
 }
 _ON_DOMAINS = {
     "_[_]": "_0[?_1].orValue({})",

@@ -28,6 +28,7 @@ TRUE = [
     "['b', 'a'].min() == 'a' && [1u, 2u].max() + 1u == 3u && ![2.0, 1.0].isSorted()",
     "[1u, 2u].sum() + 1u == 4u && [duration('1m'), duration('30s')].sum() == duration('90s')",
     "duration('2s').getMilliseconds() == 2000 && int(duration('1s')) == 1000000000 && 1 < 1.5",
+    "cel.bind(list, [4, 5], list.indexOf(5) == 1)",
     "sets.equivalent([1, 1, 2], [2, 1]) && !sets.intersects(['a'], ['b'])",
     "[5, 6].all(i, v, v == i + 5) && {'a': 1}.existsOne(k, v, k == 'a' && v == 1)",
     "[5, 6].transformList(i, v, i > 0, v) == [6] && [5, 6].transformMap(i, v, v + 1) == {0: 6, 1: 7}",
@@ -89,6 +90,7 @@ INVALID = [
     "device.driver.find('(?=a)') == ''",
     "duration('soon') > duration('1s')",
     "'%s-%s'.format([device.driver]) == ''",
+    f"device.driver == '{'d' * 10_240}'",
     "math.greatest(1, 2) == 2",
     "".join(f"{TEN}.all({name}, " for name in "abcdefg") + "true" + ")" * 7,
 ]
@@ -106,7 +108,7 @@ def test_an_error_while_it_runs_is_certain(expression):
     assert (selector.is_invalid, selector.matches("d", DEVICE).certain) == (False, True)
 
 
-@pytest.mark.parametrize("expression", INVALID)
+@pytest.mark.parametrize("expression", INVALID, ids=lambda expression: expression[:70])
 def test_what_kubernetes_cannot_compile_is_invalid(expression):
     assert Selector(expression).is_invalid
 

@@ -63,6 +63,7 @@ def result(outcome):
         ("device.attributes['other'].size() == 0 && !('other' in device.attributes)", True),
         ("{'a': device.attributes['d']}['other'].size() == 0", FAILS),
         ("dyn(device).attributes['other'].size() == 0", UNKNOWN),
+        ("[1].transformMap(i, v, 1u)[0] + 1u == 2u", UNKNOWN),
         ("lists.range(1000).all(a, lists.range(1000).all(b, true))", UNKNOWN),
     ],
 )
