@@ -131,7 +131,7 @@ class ResolvedRequest:
 
 
 class PendingClaims:
-    """Compared by identity, so make one for all pods that ask alike."""
+    """Compared by identity, so pods with equal claims should share one."""
 
     def __init__(self, claims: Sequence[tuple[str, DeviceClaim]], classes: Mapping[str, DeviceClass]) -> None:
         self.claims = tuple(claims)
@@ -142,7 +142,7 @@ class PendingClaims:
             for request in claim.requests
         ]
         self.resolved_requests = [resolved for alternatives in self.requests for resolved in alternatives]
-        self.obstacles = tuple(dict.fromkeys(self._obstacles(classes)))  # they hold on every node
+        self.obstacles = tuple(dict.fromkeys(self._obstacles(classes)))  # these apply on every node
         self.reads = self._reads()
 
     @property
@@ -164,16 +164,9 @@ class PendingClaims:
                 if selector.compile_error and selector.is_invalid:
                     yield resolved.invalid_selector(selector.compile_error)
         for number, (name, _) in enumerate(self.claims):
-            own = [
-                resolved_requests
-                for resolved_requests in self.requests
-                if resolved_requests and resolved_requests[0].claim == number
-            ]
-            if (
-                least := sum(
-                    min(resolved.count for resolved in resolved_requests) for resolved_requests in own
-                )
-            ) > MAX_RESULTS:
+            own = [each for each in self.requests if each and each[0].claim == number]
+            least = sum(min(resolved.count for resolved in alternatives) for alternatives in own)
+            if least > MAX_RESULTS:
                 yield too_many(name, least)
 
     def _reads(self) -> Reads:
