@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from benchmarks.generator.cluster import KUEUE, Generated
-from taintwise_server.app.autoscaler_dir.certificates import ensure_certificate
+from taintwise_server.app.autoscaler_dir import ensure_certificate
 from taintwise_server.common.listeners import KeyPair
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import load_credentials

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from taintwise_server.app.autoscaler_dir.certificates import ensure_certificate
-from taintwise_server.app.autoscaler_dir.files import PRIVATE, write_file
+from taintwise_server.app.autoscaler_dir import ensure_certificate
+from taintwise_server.app.autoscaler_dir import PRIVATE
+from taintwise_server.app.autoscaler_dir import write_file
 from taintwise_server.common.listeners import KeyPair
 
 

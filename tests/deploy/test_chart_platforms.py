@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from taintwise_server.app.autoscaler_dir.directory import AutoscalerDirectory, Offered
+from taintwise_server.app.autoscaler_dir import AutoscalerDirectory, TlsListener
 from taintwise_server.backends.backend import Backend
 from taintwise_server.common.errors import InputError
 from taintwise_server.common.listeners import Address
@@ -76,7 +76,7 @@ def test_nor_does_a_folders_name_add_a_line(tmp_path):
 
     with pytest.raises(InputError, match="invisible"):
         AutoscalerDirectory(tmp_path / "a\nb").write(
-            Config(), Backend.longest_write, here, Offered(here, certificate), None, None
+            Config(), Backend.longest_write, here, TlsListener(here, certificate), None, None
         )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from taintwise_server.app.autoscaler_dir.certificates import ensure_certificate
+from taintwise_server.app.autoscaler_dir import ensure_certificate
 from taintwise_server.common.listeners import KeyPair
 from tests.support import infrastructure
 from tests.support.cluster_api import GROUP, INFRA_GROUP, ClusterApi, crd, install

@@ -52,7 +52,7 @@ def ask_server(
 ) -> Answer:
     # Imported here, so that commands on files do not pay for gRPC.
     from taintwise.client import connection, errors
-    from taintwise.client.objects import what_if
+    from taintwise.client.connection import what_if
     from taintwise_protos.taintwise.v1 import engine_pb2, engine_pb2_grpc
     from taintwise_server.api.questions.mirror import UnknownValueError, from_message, to_message
 

@@ -3,8 +3,17 @@ from typing import Self, TypeVar
 
 import grpc
 
-from taintwise.client.connection import DEFAULT_ADDRESS, DEFAULT_TIMEOUT, Tls, open_async_channel, own_errors
-from taintwise.client.objects import Objects, as_texts, names, what_if
+from taintwise.client.connection import (
+    DEFAULT_ADDRESS,
+    DEFAULT_TIMEOUT,
+    Objects,
+    Tls,
+    as_texts,
+    names,
+    open_async_channel,
+    own_errors,
+    what_if,
+)
 from taintwise_protos.taintwise.v1 import engine_pb2 as pb
 from taintwise_protos.taintwise.v1.engine_pb2_grpc import EngineStub
 

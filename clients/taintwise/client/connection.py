@@ -1,16 +1,21 @@
-"""What both clients share: how to connect, and what a failed call becomes."""
+"""What both clients share: how to connect, how to send manifests, and what a failed call becomes."""
 
+import json
 import os
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from datetime import date
+from pathlib import Path, PurePath
+from typing import Any, TypeAlias
 
 import grpc
 
 from taintwise.client import errors
+from taintwise.client.errors import InvalidRequestError
+from taintwise_protos.taintwise.v1 import engine_pb2 as pb
 
 DEFAULT_ADDRESS = "127.0.0.1:8086"
 DEFAULT_TIMEOUT = 60.0
@@ -23,6 +28,9 @@ _ERRORS: dict[str, type[errors.TaintwiseError]] = {
     "RESOURCE_EXHAUSTED": errors.UnavailableError,
     "DEADLINE_EXCEEDED": errors.DeadlineError,
 }
+# A manifest, or YAML or JSON text with any number of them.
+Source: TypeAlias = Mapping[str, Any] | str
+Objects: TypeAlias = Source | Iterable[Source]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,3 +101,31 @@ def own_errors(address: str) -> Iterator[None]:
             "UNIMPLEMENTED": f"{address} does not serve this call of taintwise.v1.Engine: {details}",
         }
         raise _ERRORS.get(code, errors.TaintwiseError)(wording.get(code, details), code) from error
+
+
+def what_if(objects: Objects) -> pb.WhatIf:
+    return pb.WhatIf(manifests=as_texts(objects))
+
+
+def as_texts(objects: Objects) -> list[str]:
+    """Text keeps every integer exact, which a Struct does not."""
+    sources = [objects] if isinstance(objects, Mapping | str | PurePath) else objects
+    try:
+        return [
+            source if isinstance(source, str) else json.dumps(source, default=_plain) for source in sources
+        ]
+    except (TypeError, ValueError) as error:
+        raise InvalidRequestError(f"not a manifest: {error}", "INVALID_ARGUMENT") from None
+
+
+def names(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _plain(value: object) -> object:
+    """YAML loaders turn timestamps into dates."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a {type(value).__name__}; give dicts, or the text of a file")

@@ -17,6 +17,8 @@ from taintwise_simulator.reports.doctor.deployment import Autoscaler
 from taintwise_simulator.reports.doctor.report import Access, Facts, Fault, Right
 
 _TIMEOUT_SECONDS = 20
+_REVIEWS = "/apis/authorization.k8s.io/v1"
+_REVIEWS_AT_ONCE = 10
 
 
 async def with_live_facts(
@@ -69,10 +71,6 @@ async def _review_target(
     namespace, account = hosts[0].namespace, hosts[0].spec.template.spec.service_account_name or "default"
     rights = list(needed_rights(config, served, config.state_namespace or namespace))
     return await review_account(api, rights, namespace, account)
-
-
-_REVIEWS = "/apis/authorization.k8s.io/v1"
-_REVIEWS_AT_ONCE = 10
 
 
 def needed_rights(config: Config, served: Mapping[str, str], state_namespace: str) -> Iterator[Right]:

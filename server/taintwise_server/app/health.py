@@ -12,7 +12,7 @@ from taintwise_server.app.watched import Watched
 from taintwise_server.cache.live import LiveCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.tasks import TaskFault
-from taintwise_server.events.journal import Incident, Journal
+from taintwise_server.events.recorder import Incident, Journal
 from taintwise_simulator.objects.meta import Report
 
 AREAS = ("cluster", "backend", "brake", "state", "configuration", "certificate", "controller")

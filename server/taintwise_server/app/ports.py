@@ -16,13 +16,13 @@ from taintwise_server.api.services.expander import ExpanderService
 from taintwise_server.api.services.hosting import LARGEST_REQUEST, GrpcListener, Hosted
 from taintwise_server.api.services.provider import ProviderService
 from taintwise_server.api.view.server import View
-from taintwise_server.app.autoscaler_dir.directory import Offered
+from taintwise_server.app.autoscaler_dir import TlsListener
 from taintwise_server.app.doctor import gather_facts
 from taintwise_server.app.health import Health
 from taintwise_server.app.metrics.page import MetricsPage
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.app.serve_options import ServeOptions
-from taintwise_server.app.tls import WatchedCertificate
+from taintwise_server.app.watched import WatchedCertificate
 from taintwise_server.cache.live import LiveCluster
 from taintwise_server.common.listeners import Address, Listener, cannot_listen
 
@@ -35,7 +35,7 @@ class Ports:
         self._cluster = runtime.source.credentials if isinstance(runtime.source, LiveCluster) else None
         self._view: View | None = None
         self._listeners: list[GrpcListener] = []
-        self._offered: dict[str, Offered] = {}  # the TLS listeners, by name
+        self._tls_listeners: dict[str, TlsListener] = {}  # the TLS listeners, by name
         self._provider_at = options.main.address
         self._flags: list[str] = []  # the autoscaler's, as last written
 
@@ -85,7 +85,7 @@ class Ports:
     def _write_autoscaler_dir(self, provider: Address) -> None:
         self._provider_at = provider
         if directory := self._options.directory:
-            expander, view = self._offered["expander"], self._offered.get("view")
+            expander, view = self._tls_listeners["expander"], self._tls_listeners.get("view")
             config, longest_write = self._runtime.config, self._runtime.backend.longest_write
             self._flags = directory.write(config, longest_write, provider, expander, view, self._cluster)
 
@@ -111,7 +111,7 @@ class Ports:
         )
         self._listeners.append(bound)
         if certificate:
-            self._offered[name] = Offered(bound.address, certificate)
+            self._tls_listeners[name] = TlsListener(bound.address, certificate)
         return bound.address
 
     async def _open_view(self, listener: Listener) -> None:
@@ -123,7 +123,7 @@ class Ports:
             address = await self._view.start(listener.address, certificate.https_context())
         except OSError:
             raise cannot_listen("--view-listen", listener.address) from None
-        self._offered["view"] = Offered(address, certificate)
+        self._tls_listeners["view"] = TlsListener(address, certificate)
         _log.info("the cluster view is at https://%s", address)
 
     def _provider(self) -> Hosted:

@@ -3,24 +3,30 @@
 import asyncio
 import logging
 import signal
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from http import HTTPStatus
 
-from taintwise_server.app.endpoints import http_endpoints
-from taintwise_server.app.health import Health
-from taintwise_server.app.metrics.page import MetricsPage
+import msgspec
+from aiohttp import web
+
+from taintwise_server.app.health import Health, State
+from taintwise_server.app.metrics.page import CONTENT_TYPE, MetricsPage
 from taintwise_server.app.ports import Ports
 from taintwise_server.app.runtime import open_runtime
 from taintwise_server.app.serve_options import ServeOptions
 from taintwise_server.app.watched import WatchedConfig
 from taintwise_server.cache.origin import ClusterOrigin
 from taintwise_server.common.errors import InputError
+from taintwise_server.common.listeners import Address, cannot_listen
 from taintwise_server.config.loader import ConfigSource
 
 # The first release that reads resource.k8s.io/v1, which is what the view serves.
 _OLDEST_VIEWER = (1, 34)
 _log = logging.getLogger(__name__)
+_Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
 async def serve(config_source: ConfigSource, origin: ClusterOrigin, options: ServeOptions) -> None:
@@ -66,3 +72,46 @@ async def _serve(source: ConfigSource, origin: ClusterOrigin, options: ServeOpti
             runtime.tasks.start(files.controller(health.journal))
         runtime.tasks.supervise("health", partial(health.follow, ports.set_serving))
         await asyncio.Future()  # until cancelled
+
+
+@asynccontextmanager
+async def http_endpoints(address: Address, health: Health, metrics: MetricsPage) -> AsyncIterator[Address]:
+    """For probes and metrics. It opens before the cluster is read, and closes last."""
+
+    async def alive(_: web.Request) -> web.Response:
+        """Only a stuck event loop fails it. A restart cannot bring back an API server."""
+        return web.Response(text="ok\n")
+
+    async def scrape(_: web.Request) -> web.Response:
+        return web.Response(body=await metrics.render(), headers={"Content-Type": CONTENT_TYPE})
+
+    app = web.Application()
+    app.router.add_get("/livez", alive)
+    app.router.add_get("/startupz", _probe(health, lambda: health.started))
+    app.router.add_get("/readyz", _probe(health, lambda: health.state is State.READY))
+    app.router.add_get("/metrics", scrape)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        yield await _bind(runner, address)
+    finally:
+        await runner.cleanup()
+
+
+def _probe(health: Health, passes: Callable[[], bool]) -> _Handler:
+    async def answer(_: web.Request) -> web.Response:
+        body = msgspec.json.format(msgspec.json.encode(health.report())) + b"\n"
+        status = HTTPStatus.OK if passes() else HTTPStatus.SERVICE_UNAVAILABLE
+        return web.Response(status=status, body=body, content_type="application/json")
+
+    return answer
+
+
+async def _bind(runner: web.AppRunner, address: Address) -> Address:
+    # As in gRPC, a wildcard stands for both IPv4 and IPv6: the kubelet may probe either.
+    host = None if address.is_wildcard else address.host
+    try:
+        await web.TCPSite(runner, host, address.port).start()
+    except OSError:
+        raise cannot_listen("--metrics-listen", address) from None
+    return address._replace(port=runner.addresses[0][1])

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from taintwise_server.app.autoscaler_dir.client_tls import ClientTls
-from taintwise_server.app.autoscaler_dir.directory import AutoscalerDirectory
-from taintwise_server.app.tls import WatchedCertificate
+from taintwise_server.app.autoscaler_dir import AutoscalerDirectory, ClientTls
+from taintwise_server.app.watched import WatchedCertificate
 from taintwise_server.common.errors import InputError
 from taintwise_server.common.listeners import Address, KeyPair, Listener, parse_address
 from taintwise_server.kube.reflector import Tuning
@@ -181,7 +180,7 @@ def _client_tls(flags: DirectoryFlags, main: Listener) -> ClientTls | None:
         )
     client = ClientTls(pair, Path(flags.cacert) if flags.cacert else main.client_ca)
     server = WatchedCertificate("main", main.key_pair, main.client_ca)
-    client.rehearse(server.value.context, main.address.dialable.host)
+    client.check_handshake(server.value.context, main.address.dialable.host)
     return client
 
 

@@ -1,12 +1,13 @@
-"""Each back end is imported only when it is chosen, so that commands on files start quickly."""
+"""Chooses the back end. A real one is imported only when chosen, so that commands on files start quickly."""
 
-from taintwise_server.backends.backend import Backend
-from taintwise_server.backends.none import NoBackend
+from collections.abc import Iterator, Sequence
+
+from taintwise_server.backends.backend import Backend, Call, Instance
 from taintwise_server.backends.simulated.backend import SimulatedBackend
 from taintwise_server.cache.embedded import EmbeddedCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import Clock, system_clock
-from taintwise_server.common.errors import InputError
+from taintwise_server.common.errors import Grounds, InputError, Refused
 from taintwise_server.config.backends import (
     BackendConfig,
     ClusterApiConfig,
@@ -15,6 +16,7 @@ from taintwise_server.config.backends import (
     SimulatedConfig,
 )
 from taintwise_server.config.schema import Config
+from taintwise_simulator.reports.doctor.report import Right
 
 
 def backend_class(config: BackendConfig) -> type[Backend]:
@@ -44,3 +46,29 @@ def make_backend(
     raise InputError(
         f"the {config.backend.kind} back end needs a live cluster; give --kubeconfig instead of files"
     )
+
+
+class NoBackend(SimulatedBackend):
+    """The kind `none`: groups come from the configuration and the Nodes' labels, and never change."""
+
+    def _set_up(self, config: Config) -> None:
+        self._read_only = True
+        super()._set_up(config)
+
+    @classmethod
+    def needed_rights(cls, config: Config) -> Iterator[Right]:
+        return iter(())
+
+    async def increase(self, group_id: str, count: int, call: Call) -> None:
+        raise _refusal(group_id)
+
+    async def cancel(self, group_id: str, count: int, call: Call) -> None:
+        raise _refusal(group_id)
+
+    async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
+        raise _refusal(group_id)
+
+
+def _refusal(group_id: str) -> Refused:
+    message = f"backend.kind is none, so group {group_id} cannot change; set it to cluster-api or grpc"
+    return Refused(Grounds.FAILED_PRECONDITION, message)

@@ -22,8 +22,8 @@ class _Family:
     members: int = 0
 
 
-class Siblings:
-    """An object of each family that has members."""
+class FieldSharing:
+    """Saves memory: an object shares its equal fields with one of the same family, such as a replica."""
 
     def __init__(self) -> None:
         self._families: dict[str, _Family] = {}
@@ -95,7 +95,7 @@ log = logging.getLogger(__name__)
 class Informer:
     def __init__(self, store: Store, model: type[KubeObject]) -> None:
         self._store, self._model = store, model
-        self._siblings = Siblings()
+        self._sharing = FieldSharing()
         self.undecodable: dict[str, str] = {}  # by key, what is wrong; the store has the last good copy
 
     def put(self, key: str, body: msgspec.Raw, api_version: str) -> None:
@@ -105,13 +105,13 @@ class Informer:
             self._report(key, str(error))
             return
         self.undecodable.pop(key, None)
-        self._siblings.share(decoded, self._store.of(self._model).get(key))
+        self._sharing.share(decoded, self._store.of(self._model).get(key))
         self._store.put(decoded, bytes(body) if self._model in KEPT_WHOLE else b"")
 
     def remove(self, key: str) -> None:
         self.undecodable.pop(key, None)
         if gone := self._store.of(self._model).get(key):
-            self._siblings.forget(gone)
+            self._sharing.forget(gone)
         self._store.remove(self._model, key)
 
     def _report(self, key: str, problem: str) -> None:

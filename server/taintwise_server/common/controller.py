@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+from taintwise_server.common.clock import share_loop
 from taintwise_server.common.errors import ClusterError, Refused
-from taintwise_server.common.time_slices import share_loop
 
 Key = TypeVar("Key", bound=Hashable)
 _MOST_DOUBLINGS = 30

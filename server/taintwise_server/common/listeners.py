@@ -31,7 +31,7 @@ class Address(NamedTuple):
 
     @property
     def dialable(self) -> "Address":
-        """How a neighbour in the same pod reaches a listener on this address."""
+        """How another container of the pod reaches a listener on this address."""
         return self._replace(host=_LOOPBACK_OF_WILDCARD.get(self.host, self.host))
 
 

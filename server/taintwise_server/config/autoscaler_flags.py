@@ -11,6 +11,8 @@ from taintwise_simulator.reports.doctor.deployment import parse_flags
 from taintwise_simulator.reports.doctor.report import WantedFlag
 from taintwise_simulator.templates.template import TEMPLATE_LABEL
 
+_DIR, _EXPANDER = Path("DIR"), Address("HOST", 0)
+
 
 @dataclass(frozen=True)
 class Wiring:
@@ -89,9 +91,6 @@ def _as_flags(settings: Settings) -> dict[str, str]:
     if settings.autoscaler_release >= (1, 35):
         flags["max-node-startup-time"] = str(settings.max_node_startup_time)
     return flags
-
-
-_DIR, _EXPANDER = Path("DIR"), Address("HOST", 0)
 
 
 def wanted_flags(settings: Settings, has_view: bool) -> list[WantedFlag]:

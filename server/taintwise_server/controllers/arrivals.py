@@ -14,7 +14,7 @@ from taintwise_simulator.templates.resources import extended_resources
 from taintwise_simulator.templates.states import NodeState
 
 # A machine that goes sooner was merely not wanted after all.
-_FAIR_CHANCE = timedelta(minutes=2)
+_SHORTEST_FAILED_LIFE = timedelta(minutes=2)
 
 
 @dataclass
@@ -84,7 +84,7 @@ class Arrivals:
         """Returns whether there is nothing more to learn from it."""
         age = self._clock() - arrival.first_seen
         if instance is None:
-            lack, failed = "was removed before it became usable", age >= _FAIR_CHANCE
+            lack, failed = "was removed before it became usable", age >= _SHORTEST_FAILED_LIFE
         else:
             name = instance.node_name or name
             lack, failed = self._lack(instance, arrival)

@@ -10,10 +10,10 @@ from http import HTTPStatus
 from itertools import islice
 
 from taintwise_server.cache.source import ClusterSource
+from taintwise_server.common.clock import share_loop
 from taintwise_server.common.controller import Controller, Resync
 from taintwise_server.common.errors import ClusterError
 from taintwise_server.common.tasks import Tasks
-from taintwise_server.common.time_slices import share_loop
 from taintwise_server.events.recorder import event_manifest, node_subject
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_simulator.cluster.settings import Settings
@@ -41,7 +41,7 @@ class Protector:
         self._due: set[str] = set()
         self._context = self._new_context()
         self._scanner = Controller("protection", self._scan, resync=Resync(_TICK_SECONDS, lambda: [""]))
-        self._nodes = Controller("protection", self._settle, workers=_NODES_AT_ONCE)
+        self._nodes = Controller("protection", self._reconcile, workers=_NODES_AT_ONCE)
 
     def start(self, tasks: Tasks) -> None:
         self._store.subscribe(Pod, self._pod_changed)
@@ -112,9 +112,9 @@ class Protector:
         try:
             return self._holds.may_hold(pod, context)
         except Exception:
-            return True  # Settling its node then meets the error, and reports and retries it.
+            return True  # Reconciling its node then meets the error, and reports and retries it.
 
-    async def _settle(self, name: str) -> None:
+    async def _reconcile(self, name: str) -> None:
         await self._index_changed_pods()
         if self._scanned_with is not self._registry.config:
             return  # The next scan queues every node.

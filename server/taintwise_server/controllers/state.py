@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from taintwise_server.groups.state.config_map_store import ConfigMapStore
 
 SECONDS_BETWEEN_WRITES = 5.0
-_PATIENCE_SECONDS = 1  # the autoscaler is waiting
+_WRITE_WAIT_SECONDS = 1  # the autoscaler is waiting
 
 
 class StateController:
@@ -79,14 +79,14 @@ class StateController:
             return True
         conflict = asyncio.Event()
         await asyncio.wait(
-            [self._write(self._config_maps, group_id, conflict)], timeout=2 * _PATIENCE_SECONDS
+            [self._write(self._config_maps, group_id, conflict)], timeout=2 * _WRITE_WAIT_SECONDS
         )
         if not (conflict.is_set() or self._writes[group_id][1].done()):
             self._config_maps.note_failure(group_id, "the API server is slow to answer")
         if group_id in self._config_maps.unsaved:
             # Reading may still work, and show that the other replica has an intent of its own.
             await asyncio.wait(
-                [self._tasks.spawn(self._config_maps.read_again(group_id))], timeout=_PATIENCE_SECONDS
+                [self._tasks.spawn(self._config_maps.read_again(group_id))], timeout=_WRITE_WAIT_SECONDS
             )
         return not conflict.is_set()
 
@@ -94,7 +94,7 @@ class StateController:
         """If this fails, the stored intent errs on the safe side until the next review."""
         if self._config_maps:
             await asyncio.wait(
-                [self._write(self._config_maps, group_id, asyncio.Event())], timeout=_PATIENCE_SECONDS
+                [self._write(self._config_maps, group_id, asyncio.Event())], timeout=_WRITE_WAIT_SECONDS
             )
 
     def _write(
@@ -122,7 +122,7 @@ class StateController:
         )
 
     def _adopt(self, group_id: str, record: GroupRecord, before: GroupRecord | None) -> None:
-        """The writer has been watching for at least as long as we have, so its word counts for more."""
+        """The writer has been watching for at least as long as we have, so its record wins."""
         self._leadership.note_other_writer()
         self._registry.remembered[group_id] = record.memory
         if record.brake or self._brake.states.get(group_id, BrakeState()).failures:

@@ -1,14 +1,14 @@
-"""Warnings that go to the log and, as Kubernetes Events, to the cluster."""
+"""Records what has happened: as Kubernetes Events, in the log, and for the probes."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from taintwise_server.cache.source import ClusterSource
-from taintwise_server.common.clock import Clock
+from taintwise_server.common.clock import Clock, system_clock
 from taintwise_server.common.errors import ClusterError
 from taintwise_server.common.tasks import Tasks
-from taintwise_simulator.objects.meta import Manifest
+from taintwise_simulator.objects.meta import Manifest, Report
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.templates.template import group_hash
 
@@ -76,3 +76,24 @@ class Events:
 def config_map_name(group_id: str) -> str:
     """Of the ConfigMap that holds the group's state, and that its Events are about."""
     return f"taintwise-{group_hash(group_id)}"
+
+
+class Incident(Report, frozen=True):
+    time: str
+    area: str
+    subject: str
+    message: str
+
+
+class Journal:
+    """The latest incident of each subject, which a look at the present would miss."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str], Incident] = {}
+
+    def note(self, area: str, subject: str, message: str) -> None:
+        now = system_clock().isoformat(timespec="seconds")
+        self._latest[area, subject] = Incident(now, area, subject, message)
+
+    def __iter__(self) -> Iterator[Incident]:
+        return iter(self._latest.values())

@@ -45,7 +45,7 @@ class Membership:
         return next((o for o in others if o != instance and o.state is not InstanceState.DELETING), None)
 
     def group_of(self, provider_id: str, name: str, labels: Mapping[str, str]) -> str | None:
-        """The back end has the first word, and the label the second."""
+        """By the back end's instances, or else by the node's label."""
         if found := self.instance_of(provider_id, name):
             return found[0]
         labelled = labels.get(GROUP_LABEL)

@@ -14,8 +14,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from taintwise_server.backends.backend import Backend, BackendGroup, GroupReader, Instance, InstanceState
-from taintwise_server.cache.node_index import NodeIndex
-from taintwise_server.cache.policy import LivePolicy
+from taintwise_server.cache.derived import LivePolicy, NodeIndex
 from taintwise_server.cache.store import Store
 from taintwise_server.common.clock import Clock
 from taintwise_server.common.controller import Controller, Resync
@@ -34,7 +33,7 @@ from taintwise_simulator.templates.template import Template
 
 Answer = TypeVar("Answer")
 _TICK_SECONDS = 1
-_CHANGES = ""  # the controller's key for finding the groups to settle; the other keys are their ids
+_CHANGES = ""  # the controller's key for finding the groups to recompute; the other keys are their ids
 _log = logging.getLogger(__name__)
 
 
@@ -51,9 +50,9 @@ class NodeGroupRegistry:
         self._group_of_node: dict[str, str] = {}
         self._node_with_id: dict[str, str] = {}
         self._found_at_start = set(store.of(Node))
-        self._unread: set[str] = set()  # groups that changed in the back end
-        self._dirty_nodes: set[str] = set()  # nodes that changed
-        self._unsettled: set[str] = set()  # groups that must be judged again
+        self._unread_groups: set[str] = set()  # changed in the back end
+        self._dirty_nodes: set[str] = set()
+        self._dirty_groups: set[str] = set()
         self.controller = Controller(
             "groups", self._reconcile, resync=Resync(_TICK_SECONDS, lambda: [_CHANGES])
         )
@@ -68,16 +67,16 @@ class NodeGroupRegistry:
     def configure(self, config: Config) -> None:
         self.config = config
         self.policy.set_settings(config)
-        self._unsettle_all()
+        self._mark_all_dirty()
 
     def backend_changed(self, group_id: str) -> None:
-        self._unread.add(group_id)
+        self._unread_groups.add(group_id)
         self.controller.enqueue(_CHANGES)
 
     @property
     def membership(self) -> Membership:
-        while self._unread:
-            group_id = self._unread.pop()
+        while self._unread_groups:
+            group_id = self._unread_groups.pop()
             self._try(group_id, self._read_group, group_id)
         return self._membership
 
@@ -86,9 +85,9 @@ class NodeGroupRegistry:
         return self.membership.groups
 
     def tracked(self, group_id: str) -> TrackedGroup | None:
-        self._file_nodes()
-        if group_id in self._unsettled:
-            self._try(group_id, self._settle, group_id)
+        self._assign_nodes()
+        if group_id in self._dirty_groups:
+            self._try(group_id, self._recompute, group_id)
         return self._tracked.get(group_id)
 
     def template(self, group_id: str) -> Template | None:
@@ -97,7 +96,7 @@ class NodeGroupRegistry:
 
     def assessment(self, node_name: str) -> Assessment | None:
         """None for a node that is in no group."""
-        self._file_nodes()
+        self._assign_nodes()
         group = self.tracked(self._group_of_node.get(node_name, ""))
         return group.members[node_name].assessment if group else None
 
@@ -106,8 +105,8 @@ class NodeGroupRegistry:
 
     def node_groups(self) -> dict[str, NodeGroup]:
         now = self.clock()
-        settled = ((backend, self.tracked(id_)) for id_, backend in sorted(self.groups.items()))
-        return {backend.id: group.describe(backend, now) for backend, group in settled if group}
+        current = ((backend, self.tracked(id_)) for id_, backend in sorted(self.groups.items()))
+        return {backend.id: group.describe(backend, now) for backend, group in current if group}
 
     def cluster(self) -> Cluster:
         return Cluster(self.store.snapshot(), self.node_groups(), self.config, self.clock())
@@ -116,14 +115,14 @@ class NodeGroupRegistry:
         failed = key in self.controller.faults
         if key != _CHANGES:
             if failed:
-                self._unread.add(key)
+                self._unread_groups.add(key)
             self.tracked(key)
             return
         if failed:
             self._dirty_nodes.update(self.store.of(Node))
         self.notice_time()
-        self._file_nodes()
-        for group_id in self._unsettled:
+        self._assign_nodes()
+        for group_id in self._dirty_groups:
             self.controller.enqueue(group_id)
 
     def _try(self, key: str, step: Callable[[str], None], subject: str) -> None:
@@ -136,7 +135,7 @@ class NodeGroupRegistry:
     def notice_time(self) -> None:
         now = self.clock()
         self.policy.follow_server_version()
-        self._unsettled.update(id_ for id_, group in self._tracked.items() if group.recheck_at <= now)
+        self._dirty_groups.update(id_ for id_, group in self._tracked.items() if group.recheck_at <= now)
 
     def _touch_node(self, name: str) -> None:
         self._dirty_nodes.add(name)
@@ -159,7 +158,7 @@ class NodeGroupRegistry:
         if pool is None:
             for group in self._tracked.values():
                 group.touch_all()
-            self._unsettle_all()
+            self._mark_all_dirty()
             return
         for slice_ in self.index.slices_in(pool):
             if slice_.spec.node_name:
@@ -167,22 +166,22 @@ class NodeGroupRegistry:
 
     def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
         if old is None or new is None or not _is_heartbeat(old, new):
-            self._unsettle_all()
+            self._mark_all_dirty()
 
     def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         before = set(self._volume_labels)
         self._volume_labels += Counter(zone_keys_of([new] if new else []))
         self._volume_labels -= Counter(zone_keys_of([old] if old else []))
         if self._volume_labels.keys() != before:
-            self._unsettle_all()
+            self._mark_all_dirty()
 
     def _workloads_changed(self, node_name: str) -> None:
         group = self._tracked.get(self._group_of_node.get(node_name, ""))
         if group and node_name in group.members and group.depends_on_workloads(node_name):
             self._touch_node(node_name)
 
-    def _unsettle_all(self) -> None:
-        self._unsettled.update(self._tracked)
+    def _mark_all_dirty(self) -> None:
+        self._dirty_groups.update(self._tracked)
         self.controller.enqueue(_CHANGES)
 
     def _read_group(self, group_id: str) -> None:
@@ -197,29 +196,29 @@ class NodeGroupRegistry:
             if group_id not in self._tracked:
                 self._tracked[group_id] = TrackedGroup(group_id, self.index, self.remembered.get(group_id))
             self._tracked[group_id].read(group, self.clock())
-        self._unsettled.add(group_id)
+        self._dirty_groups.add(group_id)
 
-    def _file_nodes(self) -> None:
+    def _assign_nodes(self) -> None:
         membership = self.membership
         while self._dirty_nodes:
-            self._try(_CHANGES, lambda name: self._file_node(name, membership), self._dirty_nodes.pop())
+            self._try(_CHANGES, lambda name: self._assign_node(name, membership), self._dirty_nodes.pop())
 
-    def _file_node(self, name: str, membership: Membership) -> None:
+    def _assign_node(self, name: str, membership: Membership) -> None:
         node = self.store.of(Node).get(name)
         group_id = membership.group_of(node.spec.provider_id, name, node.labels) if node else None
         previous = self._group_of_node.pop(name, None)
         if previous is not None and previous != group_id:
             self._tracked[previous].remove(name)
-            self._unsettled.add(previous)
+            self._dirty_groups.add(previous)
         if node and group_id is not None:
             self._group_of_node[name] = group_id
             found = membership.instance_of(node.spec.provider_id, name)
             leaving = found is not None and found[1].state is InstanceState.DELETING
             progress = Progress() if previous == group_id else self._progress_before_we_looked(node, group_id)
             self._tracked[group_id].put(node, leaving=leaving, progress=progress)
-            self._unsettled.add(group_id)
+            self._dirty_groups.add(group_id)
         if previous != group_id:
-            _tell(self.node_listeners, name)
+            _notify(self.node_listeners, name)
 
     def _progress_before_we_looked(self, node: Node, group_id: str) -> Progress:
         memory = self.remembered.get(group_id)
@@ -228,21 +227,23 @@ class NodeGroupRegistry:
         has_served = node.name in self._found_at_start and self.index.workload_pods_on(node.name)
         return Progress().finished() if has_served else Progress()
 
-    def _settle(self, group_id: str) -> None:
-        self._unsettled.discard(group_id)
+    def _recompute(self, group_id: str) -> None:
+        self._dirty_groups.discard(group_id)
         if group_id not in self._membership.groups:
             self._tracked.pop(group_id, None)
-            _tell(self.template_listeners, group_id)
+            _notify(self.template_listeners, group_id)
             return
         group = self._tracked[group_id]
         before = group.template
         policy, daemon_sets = self.policy, self.store.of(DaemonSet)
-        around = GroupContext(policy.current, policy.settings, daemon_sets, self._volume_labels, self.clock())
-        for name in group.settle(self._membership.groups[group_id], around):
+        context = GroupContext(
+            policy.current, policy.settings, daemon_sets, self._volume_labels, self.clock()
+        )
+        for name in group.recompute(self._membership.groups[group_id], context):
             _log_state(name, group.members[name].assessment)
-            _tell(self.node_listeners, name)
+            _notify(self.node_listeners, name)
         if group.template != before:
-            _tell(self.template_listeners, group_id)
+            _notify(self.template_listeners, group_id)
 
 
 class EngineWorker:
@@ -286,6 +287,6 @@ def _log_state(name: str, assessment: Assessment) -> None:
     _log.log(level, "node %s is %s", name, "; ".join([assessment.state.lower(), *assessment.reasons]))
 
 
-def _tell(listeners: list[Callable[[str], None]], subject: str) -> None:
+def _notify(listeners: list[Callable[[str], None]], subject: str) -> None:
     for listener in listeners:
         listener(subject)

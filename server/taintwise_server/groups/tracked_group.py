@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from taintwise_server.backends.backend import BackendGroup, InstanceState
-from taintwise_server.cache.node_index import NodeIndex
+from taintwise_server.cache.derived import NodeIndex
 from taintwise_simulator.cluster.cluster import NodeGroup
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.node import Node
@@ -51,18 +51,18 @@ class Orders:
             self.placed[now] += target - self._target
         self._target = target
 
-    def reconcile(self, open_count: int, joined: int, patience: timedelta, now: datetime) -> None:
+    def reconcile(self, open_count: int, joined: int, provision_time: timedelta, now: datetime) -> None:
         """`joined` Nodes have appeared since the last call, and `open_count` orders remain."""
         excess = self.placed.total() - max(open_count, 0)
         if excess < 0:
             self.placed[now] -= excess
         # A new Node most likely answers an order that was still awaited. What is withdrawn is what is oldest.
-        awaited = [at for at in sorted(self.placed) if now - at < patience]
+        awaited = [at for at in sorted(self.placed) if now - at < provision_time]
         excess -= self._drop(awaited, min(excess, joined))
         self._drop(sorted(self.placed), excess)
 
-    def expired(self, patience: timedelta, now: datetime) -> int:
-        return sum(count for at, count in self.placed.items() if now - at >= patience)
+    def expired(self, provision_time: timedelta, now: datetime) -> int:
+        return sum(count for at, count in self.placed.items() if now - at >= provision_time)
 
     def _drop(self, times: Iterable[datetime], most: int) -> int:
         dropped = 0
@@ -201,19 +201,19 @@ class TrackedGroup:
         own = count_devices(member.node, self._index.inventory(name).slices)
         return own != count_devices(template.machine.node, template.machine.slices)
 
-    def settle(self, backend: BackendGroup, around: GroupContext) -> list[str]:
+    def recompute(self, backend: BackendGroup, context: GroupContext) -> list[str]:
         """Returns the names of the nodes whose state changed, or that wait for something else now."""
-        now, before = around.now, _judged_by(self.template)
-        self._take_settings(backend, around)
+        now, before = context.now, _compared_fields(self.template)
+        self._take_settings(backend, context)
         self._touched.update(
             name for name, m in self.members.items() if m.startup.recheck_at and m.startup.recheck_at <= now
         )
         for member in map(self.members.__getitem__, self._touched):
             member.follow(Startup(follow_clock(member.progress, member.node, self._startup_time, now)))
-        self._learn(around)
-        while self._judge_startups(around, before):
-            self._learn(around)
-        changed = [name for name in self._touched if self._assess(self.members[name], around.policy)]
+        self._learn(context)
+        while self._judge_startups(context, before):
+            self._learn(context)
+        changed = [name for name in self._touched if self._assess(self.members[name], context.policy)]
         self._touched.clear()
         self._orders.reconcile(self._without_node(backend), self._joined, self._provision_time, now)
         self._joined = 0
@@ -241,8 +241,8 @@ class TrackedGroup:
         failed = sum(i.error is not None and i.state is InstanceState.CREATING for i in backend.instances)
         return backend.target_size - sum(not member.leaving for member in self.members.values()) - failed
 
-    def _take_settings(self, backend: BackendGroup, around: GroupContext) -> None:
-        settings, options, patterns = around.settings, backend.options, around.policy.patterns
+    def _take_settings(self, backend: BackendGroup, context: GroupContext) -> None:
+        settings, options, patterns = context.settings, backend.options, context.policy.patterns
         own = (
             options.max_node_startup_time
             if settings.autoscaler_release >= _TAKES_GROUP_STARTUP_TIME
@@ -256,54 +256,54 @@ class TrackedGroup:
             machine, self._anonymised_with = self._declared_machine, patterns
             self._declared = BaseTemplate(anonymise(machine, patterns)) if machine else None
 
-    def _judge_startups(self, around: GroupContext, template_before: object) -> bool:
+    def _judge_startups(self, context: GroupContext, template_before: object) -> bool:
         """Returns whether a node has finished that may change the template which the others are judged by."""
-        if _judged_by(self.template) != template_before:
+        if _compared_fields(self.template) != template_before:
             self.touch_all()
         members = sorted(map(self.members.__getitem__, self._touched), key=_age_rank)
-        if self.template is None and (ready := [m for m in members if self._would_finish(m, around)]):
-            likely = [self._sight(member, around.policy) for member in reversed(ready[:NODES_CONSULTED])]
-            members.insert(0, self.members[first_model(likely, around.policy.classifier).node.name])
+        if self.template is None and (ready := [m for m in members if self._would_finish(m, context)]):
+            likely = [self._observe(member, context.policy) for member in reversed(ready[:NODES_CONSULTED])]
+            members.insert(0, self.members[first_model(likely, context.policy.classifier).node.name])
         models, finished = sum(member.is_model for member in self.members.values()), False
         for member in members:
             was_model = member.is_model
-            member.follow(self._judge(member, around))
+            member.follow(self._judge(member, context))
             if member.is_model and not was_model:
                 finished = True
                 if models < 2:
                     break
         return finished
 
-    def _would_finish(self, member: Member, around: GroupContext) -> bool:
-        return not member.is_model and self._judge(member, around).progress.has_finished
+    def _would_finish(self, member: Member, context: GroupContext) -> bool:
+        return not member.is_model and self._judge(member, context).progress.has_finished
 
-    def _judge(self, member: Member, around: GroupContext) -> Startup:
-        seen = self._index.observation(member.node, around.policy.patterns)
+    def _judge(self, member: Member, context: GroupContext) -> Startup:
+        seen = self._index.observation(member.node, context.policy.patterns)
         taints = self._declared.machine.node.spec.taints if self._declared else ()
-        expected = Expectations(self.template, taints, around.policy, self._startup_time)
-        return judge_startup(seen, member.progress, expected, around.now)
+        expected = Expectations(self.template, taints, context.policy, self._startup_time)
+        return judge_startup(seen, member.progress, expected, context.now)
 
-    def _sight(self, member: Member, policy: NodePolicy) -> NodeObservation:
+    def _observe(self, member: Member, policy: NodePolicy) -> NodeObservation:
         classes = (policy.classifier.classify(taint.key) for taint in member.node.spec.taints)
         is_stuck = member.progress.overdue and TaintClass.STARTUP in classes
         return self._index.observation(
             member.node, policy.patterns, was_complete=member.progress.complete, is_stuck=is_stuck
         )
 
-    def _learn(self, around: GroupContext) -> None:
-        history, policy = self.history or History(), around.policy
+    def _learn(self, context: GroupContext) -> None:
+        history, policy = self.history or History(), context.policy
         models = (m for m in self.members.values() if m.is_model and history.may_learn_from(m.node))
         consulted = heapq.nlargest(NODES_CONSULTED, models, key=_age_rank)
         names = [member.node.name for member in consulted]
-        # Most changes are to older nodes. With the history among the inputs, learning repeats until it rests.
-        cluster = (policy, dict(around.daemon_sets), set(around.volume_labels))
-        inputs = (names, history, self._declared, cluster, around.now.replace(second=0, microsecond=0))
+        # Most changes are to older nodes. With the history among the inputs, learning repeats until stable.
+        cluster = (policy, dict(context.daemon_sets), set(context.volume_labels))
+        inputs = (names, history, self._declared, cluster, context.now.replace(second=0, microsecond=0))
         if inputs == self._learned_with and self._touched.isdisjoint(names):
             return
         self._learned_with = inputs
-        newest = [self._sight(member, policy) for member in consulted]
+        newest = [self._observe(member, policy) for member in consulted]
         declared = self._declared.machine if self._declared else None
-        self.history = learn(history, declared, newest, policy.classifier, around.daemon_sets, around.now)
+        self.history = learn(history, declared, newest, policy.classifier, context.daemon_sets, context.now)
         self.template = None
         if base_template := self.base_template:
             self.template = build_template(
@@ -311,8 +311,8 @@ class TrackedGroup:
                 base_template,
                 policy.classifier,
                 policy.rules,
-                around.daemon_sets,
-                volume_labels=around.volume_labels,
+                context.daemon_sets,
+                volume_labels=context.volume_labels,
                 patterns=policy.patterns,
             )
 
@@ -332,7 +332,7 @@ def stored_progress(memory: GroupMemory, node: Node) -> Progress | None:
     return Progress(memory.cleared[uid], uid in memory.overdue, uid in memory.complete)
 
 
-def _judged_by(template: Template | None) -> object:
+def _compared_fields(template: Template | None) -> object:
     """All of a template that the state of a node depends on."""
     if template is None:
         return None

@@ -42,7 +42,7 @@ class ApiClient:
         """JSON in and out. A PATCH is a merge patch unless `content_type` says otherwise."""
         content_type = content_type or f"application/{'merge-patch+json' if method == 'PATCH' else 'json'}"
         payload = None if body is None else (content_type, msgspec.json.encode(body))
-        async with self.transport.open(method, path, params, payload, patience=self._timeout) as response:
+        async with self.transport.open(method, path, params, payload, idle_timeout=self._timeout) as response:
             answer = await response.read()
         try:
             return msgspec.json.decode(answer or b"{}", type=Manifest)

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.errors import InputError
-from taintwise_server.kube.endpoint import Endpoint
-from taintwise_server.kube.login import Login, LoginError, LoginSource, read
+from taintwise_server.kube.login import Endpoint, Login, LoginError, LoginSource, read
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # Every watch meets the same 401 at once, and one run of a plugin should answer them all.
@@ -49,7 +48,7 @@ class Credentials:
                 await self._renew()
             if self._access is None or (self._failure and was_rejected):
                 raise LoginError(str(self._failure))
-            # After a failed renewal the old login may well be good still: the server is the judge.
+            # After a failed renewal the old login may still be valid, so it is tried.
             return self._access
 
     async def _renew(self) -> None:

@@ -1,4 +1,4 @@
-"""Mirrors one resource into a sink, by list and watch.
+"""Mirrors one resource into a sink, by list and watch, and tracks how current that copy is.
 
 The server ends each watch after a time that we name, and we resume it. A healthy watch is therefore
 never quiet for longer than that, however idle the resource, and one that is has gone silent.
@@ -15,21 +15,81 @@ from typing import Protocol
 
 import msgspec
 
-from taintwise_server.common.clock import monotonic
+from taintwise_server.common.clock import monotonic, share_loop
 from taintwise_server.common.controller import Backoff, Controller
 from taintwise_server.common.errors import ClusterError
-from taintwise_server.common.time_slices import share_loop
 from taintwise_server.kube import wire
 from taintwise_server.kube.client import ApiClient
-from taintwise_server.kube.freshness import Freshness
 from taintwise_server.kube.resources import Resource
 from taintwise_server.kube.transport import SilenceError
 
+log = logging.getLogger(__name__)
 _GONE = 410
 _FIRST_PAGE_ITEMS = 100
 _PAGE_BYTES = 2 << 20  # splitting a page into items cannot be interrupted
 
-log = logging.getLogger(__name__)
+
+class Freshness:
+    def __init__(self, name: str, grace: float) -> None:
+        self._name, self._grace = name, grace
+        self.synced = asyncio.Event()  # the copy has been complete at least once
+        self.tried = asyncio.Event()  # the first attempt has ended, well or badly
+        self._known_at = self._fault_from = monotonic()
+        self._trouble: str | None = "not listed yet"
+        self._logged: str | None = None
+        self.interruptions = 0  # even those that end within the grace period
+        self.on_interruption: Callable[[str], None] = lambda _: None
+        self.unapplied: dict[str, str] = {}  # by key, the changes that came but could not be applied yet
+
+    @property
+    def age(self) -> float:
+        """Seconds since the copy was last known to be current, or else since we began."""
+        return monotonic() - self._known_at
+
+    @property
+    def fault(self) -> str | None:
+        """Why the copy may be out of date. Trouble that is younger than the grace is no fault."""
+        if self.unapplied:
+            return next(iter(self.unapplied.values()))
+        return self._trouble if monotonic() >= self._fault_from else None
+
+    @property
+    def troubled(self) -> bool:
+        return self._trouble is not None
+
+    def heard(self) -> None:
+        """A sign of life, which says nothing while we are still catching up."""
+        if self._trouble is None:
+            self._known_at = monotonic()
+
+    def confirm(self) -> None:
+        if self._logged:
+            log.info("%s: up to date", self._name)
+        self._trouble = self._logged = None
+        self._known_at = monotonic()
+        self.synced.set()
+        self.tried.set()
+
+    def recover(self) -> None:
+        if self.troubled:
+            self.confirm()
+
+    def fall_behind(self, why: str) -> None:
+        if self._trouble is None:
+            self._fault_from = monotonic() + self._grace
+            self.interruptions += 1
+            self.on_interruption(why)
+        self._trouble = why
+
+    def fail(self, why: str, *, long_ago: bool = False) -> None:
+        """`long_ago`: the trouble began well before it showed, so it gets no grace."""
+        self.fall_behind(why)
+        if long_ago:
+            self._fault_from = monotonic()
+        if why != self._logged:
+            log.warning("%s: %s", self._name, why)
+        self._logged = why
+        self.tried.set()
 
 
 class Sink(Protocol):
@@ -55,7 +115,7 @@ class Tuning:
     """Times are in seconds."""
 
     page_items: int = 1000
-    list_patience: float = 65.0  # the API server gives up on a request after 60
+    list_timeout: float = 65.0  # the API server gives up on a request after 60
     watch_length: int = 40  # at most; each is up to a quarter shorter, so that watches spread out
     silence_margin: float = 10.0
     catch_up: float = 1.0  # for a resumed watch to deliver what we missed, or to be refused
@@ -164,7 +224,7 @@ class Reflector:
             raise ClusterError("the server does not serve Kubernetes' core API; check its URL", 404)
         if found or self.resource is None:
             return found
-        # Discovery lags while an API server starts. Forget no objects on its word alone.
+        # Discovery lags while an API server starts. So check with a list before dropping objects.
         try:
             await self._page(self.resource, 1)
         except ClusterError as error:
@@ -194,7 +254,7 @@ class Reflector:
         paging = {"limit": str(limit or ""), "continue": token}
         params = self._selector | {name: value for name, value in paging.items() if value}
         async with self._api.transport.open(
-            "GET", path, params, patience=self._tuning.list_patience
+            "GET", path, params, idle_timeout=self._tuning.list_timeout
         ) as response:
             body = await response.read()
         try:
@@ -213,9 +273,9 @@ class Reflector:
         length = random.randint(tuning.watch_length - tuning.watch_length // 4, tuning.watch_length)
         params = {**self._selector, "watch": "true", "allowWatchBookmarks": "true"}
         params |= {"resourceVersion": self.resource_version, "timeoutSeconds": str(length)}
-        patience = tuning.watch_length + tuning.silence_margin
+        idle_timeout = tuning.watch_length + tuning.silence_margin
         async with self._api.transport.open(
-            "GET", path, params, patience=patience, delayed=self.freshness.fall_behind
+            "GET", path, params, idle_timeout=idle_timeout, delayed=self.freshness.fall_behind
         ) as response:
             opened = monotonic()
             if just_listed:

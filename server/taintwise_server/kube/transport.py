@@ -62,16 +62,16 @@ class Transport:
         params: Mapping[str, str] | None = None,
         payload: Payload | None = None,
         *,
-        patience: float,
+        idle_timeout: float,
         delayed: Callable[[str], None] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response to read from. `patience` limits each wait for bytes, not the whole.
+        """A successful response to read from. `idle_timeout` limits each wait for bytes, not the whole.
 
         `delayed` hears each time that the server tells us to wait.
         """
         what = f"{method} {self._credentials.server}{path}"
         try:
-            async with await self._answer(method, path, params, payload, patience, delayed) as response:
+            async with await self._answer(method, path, params, payload, idle_timeout, delayed) as response:
                 if response.status >= 300:
                     said = _message(await response.read()) or response.reason
                     raise ClusterError(f"{what}: {response.status}: {said}", response.status)
@@ -79,7 +79,7 @@ class Transport:
         except (LoginError, *_NOT_CONNECTED) as error:
             raise NotSentError(f"{what}: {error}") from error
         except TimeoutError as error:
-            raise SilenceError(f"{what}: the connection was silent for {patience:g} s") from error
+            raise SilenceError(f"{what}: the connection was silent for {idle_timeout:g} s") from error
         except (aiohttp.ClientError, OSError, _UnansweredWriteError) as error:
             raise ClusterError(f"{what}: the connection failed: {error}") from error
 
@@ -89,7 +89,7 @@ class Transport:
         path: str,
         params: Mapping[str, str] | None,
         payload: Payload | None,
-        patience: float,
+        idle_timeout: float,
         delayed: Callable[[str], None] | None,
     ) -> aiohttp.ClientResponse:
         """Tries again after a 401 or a 429, which the server sends before it acts."""
@@ -97,7 +97,7 @@ class Transport:
         may_wait = _READS_WAIT_SECONDS if method == "GET" else _WRITES_WAIT_SECONDS
         logins = 0
         for _ in range(_RETRIES):
-            response = await self._send(method, path, params, payload, patience, access)
+            response = await self._send(method, path, params, payload, idle_timeout, access)
             pause = _retry_after(response)
             if response.status == 401 and logins < _LOGIN_RETRIES:
                 await response.read()
@@ -115,7 +115,7 @@ class Transport:
                 access = await self._credentials.access()
             else:
                 return response
-        return await self._send(method, path, params, payload, patience, access)
+        return await self._send(method, path, params, payload, idle_timeout, access)
 
     async def _send(
         self,
@@ -123,12 +123,12 @@ class Transport:
         path: str,
         params: Mapping[str, str] | None,
         payload: Payload | None,
-        patience: float,
+        idle_timeout: float,
         access: Access,
     ) -> aiohttp.ClientResponse:
-        server, connect_seconds = self._credentials.server, min(_CONNECT_SECONDS, patience)
+        server, connect_seconds = self._credentials.server, min(_CONNECT_SECONDS, idle_timeout)
         # aiohttp's read limit does not cover a body that the peer never takes.
-        async with asyncio.timeout(connect_seconds + patience):
+        async with asyncio.timeout(connect_seconds + idle_timeout):
             return await self._connected().request(
                 method,
                 server + path,
@@ -141,7 +141,7 @@ class Transport:
                 else None,
                 proxy=self._proxy,
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(connect=connect_seconds, sock_read=patience),
+                timeout=aiohttp.ClientTimeout(connect=connect_seconds, sock_read=idle_timeout),
             )
 
     def _connected(self) -> aiohttp.ClientSession:

@@ -57,7 +57,7 @@ class Reader(Generic[T]):
         try:
             return self._decoder.decode(body)
         except (RecursionError, msgspec.DecodeError, UnicodeError):
-            return self._decoder.decode(_tamed(bytes(body)))
+            return self._decoder.decode(_sanitized(bytes(body)))
 
 
 PAGE, EVENT, ITEM, STATUS = Reader(Page), Reader(Event), Reader(Item), Reader(Status)
@@ -67,7 +67,7 @@ _UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])
 _ESCAPE = re.compile(rb"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)")
 
 
-def _tamed(body: bytes) -> bytes:
+def _sanitized(body: bytes) -> bytes:
     """Without what Go accepts and msgspec does not: half a surrogate pair, bad UTF-8, very deep nesting."""
     body = body.decode(errors="replace").encode()
     body = _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], body)

@@ -1,7 +1,7 @@
 import pytest
 
 from taintwise import AsyncClient, Tls
-from taintwise_server.app.autoscaler_dir.certificates import ensure_certificate
+from taintwise_server.app.autoscaler_dir import ensure_certificate
 from taintwise_server.common.listeners import KeyPair
 from tests.clients.cli.running import printed, run, saved
 from tests.support.manifests import pod

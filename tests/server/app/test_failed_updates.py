@@ -10,7 +10,7 @@ from taintwise_server.api.view import publisher
 from taintwise_server.api.view.server import View
 from taintwise_server.app import watched
 from taintwise_server.app.health import Health, State
-from taintwise_server.app.metrics.server import status
+from taintwise_server.app.metrics.page import status
 from taintwise_server.app.runtime import open_runtime
 from taintwise_server.app.watched import WatchedConfig
 from taintwise_server.cache.origin import ClusterOrigin

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_server.app.autoscaler_dir.certificates import ensure_certificate
+from taintwise_server.app.autoscaler_dir import ensure_certificate
 from taintwise_server.common.listeners import KeyPair
 from tests.support import manifests
 from tests.support.programs import eventually

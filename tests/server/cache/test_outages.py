@@ -41,7 +41,7 @@ async def test_listing_once_does_not_wait(relay):
 
 
 async def test_silence_makes_the_store_stale_until_a_new_connection_works(control_plane, relay):
-    async with live_cluster(relay.kubeconfig, watch_length=1, silence_margin=1, list_patience=2) as cluster:
+    async with live_cluster(relay.kubeconfig, watch_length=1, silence_margin=1, list_timeout=2) as cluster:
         relay.go_silent()
         control_plane.api.create(m.node("unheard"))
         await until(lambda: {"Node", "Pod"} <= stale_kinds(cluster), "stale faults")

@@ -1,10 +1,10 @@
 import asyncio
 
-from taintwise_server.common.time_slices import share_loop
+from taintwise_server.common.clock import share_loop
 
 
 async def test_busy_tasks_get_their_turns_in_order_and_one_in_a_round(monkeypatch):
-    monkeypatch.setattr("taintwise_server.common.time_slices._TURN_SECONDS", 0)
+    monkeypatch.setattr("taintwise_server.common.clock._SLICE_SECONDS", 0)
     steps = []
 
     async def work(name):

@@ -5,7 +5,7 @@ import pytest
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.groups.resize.guards import NodeRef
-from taintwise_server.groups.resize.placeholders import placeholders
+from taintwise_server.groups.resize.scaler import placeholders
 from taintwise_simulator.objects.codec import from_json
 from tests.server.groups.providers import add_busy, polled, writes
 from tests.support import manifests

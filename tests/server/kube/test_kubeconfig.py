@@ -6,9 +6,8 @@ import pytest
 
 from taintwise_server.common.errors import InputError
 from taintwise_server.kube.credentials import load_credentials
-from taintwise_server.kube.endpoint import Endpoint
-from taintwise_server.kube.exec_plugin import ExecPlugin, PluginEntry
-from taintwise_server.kube.login import LoginError
+from taintwise_server.kube.kubeconfig import ExecPlugin, PluginEntry
+from taintwise_server.kube.login import Endpoint, LoginError
 
 SERVER = "https://127.0.0.1:1"
 

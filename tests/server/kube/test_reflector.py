@@ -80,7 +80,7 @@ async def test_a_short_reconnect_resumes_and_is_no_fault(control_plane, relay):
 
 
 async def test_a_silent_connection_is_a_fault_without_grace(control_plane, relay):
-    sink, quick = Recorder(), {"watch_length": 1, "silence_margin": 1, "list_patience": 2, "grace": 600}
+    sink, quick = Recorder(), {"watch_length": 1, "silence_margin": 1, "list_timeout": 2, "grace": 600}
     async with reflecting(
         await api_client(relay.kubeconfig, timeout=2), CONFIG_MAPS, sink, **quick
     ) as mirror:

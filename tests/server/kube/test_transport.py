@@ -12,8 +12,7 @@ from taintwise_server.common.errors import ClusterError
 from taintwise_server.kube import transport
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import Credentials
-from taintwise_server.kube.endpoint import Endpoint
-from taintwise_server.kube.login import StoredLogin
+from taintwise_server.kube.login import Endpoint, StoredLogin
 from taintwise_server.kube.transport import NotSentError
 from tests.support.programs import free_port
 
@@ -109,7 +108,7 @@ async def test_reads_wait_as_told_and_writes_only_briefly(
     answers = [{"status": status, "headers": {"Retry-After": str(seconds)}} for seconds in told]
     async with scripted(*answers, OK) as (api, _):
         with nullcontext() if succeeds else pytest.raises(ClusterError, match="429"):
-            async with api.transport.open(method, "/a", patience=30, delayed=heard.append):
+            async with api.transport.open(method, "/a", idle_timeout=30, delayed=heard.append):
                 pass
     assert (pauses, len(heard)) == (waited, len(waited))
 

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 def can_take_options(defaults: WireOptions) -> bool:
-    """1.35 and 1.36 have a startup allowance but no field for it, so any reply would set it to zero."""
+    """1.35 and 1.36 have a maximum startup time but no field for it, so any reply would set it to zero."""
     sent = {field.name for field, _ in defaults.ListFields()}
     return "maxNodeStartupDuration" in sent or any(old in sent for _, old in _DURATION_FIELDS.values())
 

@@ -18,8 +18,7 @@ from taintwise_server.groups.leadership import Leadership
 from taintwise_server.groups.order_ahead import OrderAhead
 from taintwise_server.groups.registry import NodeGroupRegistry, gpu_label_of
 from taintwise_server.groups.resize.guards import NodeRef
-from taintwise_server.groups.resize.placeholders import group_of_placeholder, placeholders
-from taintwise_server.groups.resize.scaler import Scaler
+from taintwise_server.groups.resize.scaler import Scaler, group_of_placeholder, placeholders
 
 Reply = TypeVar("Reply")
 _NOT_OURS = pb.NodeGroupForNodeResponse(nodeGroup=pb.NodeGroup())

@@ -4,7 +4,7 @@ from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_protos.autoscaler.externalgrpc_pb2 import NodeGroupTemplateNodeInfoResponse as Reply
 from taintwise_protos.autoscaler.externalgrpc_pb2 import PricingNodePriceRequest, PricingPodPriceRequest
 from taintwise_server.backends.backend import BackendGroup, Instance, InstanceState
-from taintwise_server.backends.grpc import unknown_fields
+from taintwise_server.backends.grpc import replies
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.kube.protobuf import node_to_wire, pod_from_wire, slice_to_wire
@@ -21,6 +21,7 @@ _STATES = {
     InstanceState.DELETING: pb.InstanceStatus.instanceDeleting,
 }
 _OUT_OF_RESOURCES, _OTHER_ERROR = 1, 99
+_SECONDS_AN_HOUR = 3600
 
 
 def group_to_wire(group: BackendGroup) -> pb.NodeGroup:
@@ -62,7 +63,7 @@ class TemplateReplies:
         inputs, known = (template.machine, template.daemons, classes, upstream), self._encoded.get(group_id)
         if known is None or known[0] != inputs:
             reply = _encode(template, classes)
-            reply = reply if upstream is None else unknown_fields.restore(reply, upstream)
+            reply = reply if upstream is None else replies.restore(reply, upstream)
             known = self._encoded[group_id] = (inputs, reply)
         return known[1]
 
@@ -72,9 +73,6 @@ def _encode(template: Template, classes: dict[str, DeviceClass]) -> Reply:
     node = node_to_wire(less_room(with_usable_extended_resources(template, classes), template.daemons.excess))
     slices = [slice_to_wire(slice_).SerializeToString() for slice_ in template.machine.slices]
     return Reply(nodeInfo=node, nodeBytes=node.SerializeToString(), resourceSliceBytes=slices)
-
-
-_SECONDS_AN_HOUR = 3600
 
 
 def group_priced(registry: NodeGroupRegistry, request: PricingNodePriceRequest) -> str | None:

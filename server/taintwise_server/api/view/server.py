@@ -6,11 +6,16 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from taintwise_server.api.view.feed import Feed
+from taintwise_server.api.view.feed import Feed, Watchers
 from taintwise_server.api.view.publisher import Publisher
-from taintwise_server.api.view.query import Query, parse_query
-from taintwise_server.api.view.streams import StalledError, Stream, expired_body, status_body
-from taintwise_server.api.view.watchers import Watchers
+from taintwise_server.api.view.streams import (
+    Query,
+    StalledError,
+    Stream,
+    expired_body,
+    parse_query,
+    status_body,
+)
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.listeners import Address
 from taintwise_server.common.tasks import Tasks

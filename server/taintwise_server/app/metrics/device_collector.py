@@ -1,10 +1,10 @@
-"""Counts each group's nodes and devices, in turns short enough that the provider's calls hardly wait."""
+"""Counts each group's nodes and devices, in steps short enough that the provider's calls hardly wait."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from taintwise_server.common.time_slices import share_loop
+from taintwise_server.common.clock import share_loop
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.tracked_group import Member, TrackedGroup
 from taintwise_simulator.taints.rules import RuleSet

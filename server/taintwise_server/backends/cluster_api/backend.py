@@ -14,8 +14,8 @@ from taintwise_server.backends.backend import (
     InstanceState,
     rights_to,
 )
+from taintwise_server.backends.cluster_api.capacity import TemplateName, template_of
 from taintwise_server.backends.cluster_api.groups import Described, Groups
-from taintwise_server.backends.cluster_api.infrastructure import TemplateName, template_of
 from taintwise_server.backends.cluster_api.objects import Machine
 from taintwise_server.backends.cluster_api.resizer import Resizer
 from taintwise_server.backends.entries import Entries
@@ -33,7 +33,7 @@ from taintwise_simulator.reports.doctor.report import Right
 _TICK_SECONDS = 0.5
 _FIRST_READ_SECONDS = 10
 # A provider fills in a template's capacity some time after the template is made.
-_OFFER_SECONDS, _EMPTY_OFFER_SECONDS = 60, 5
+_TEMPLATE_SECONDS, _EMPTY_TEMPLATE_SECONDS = 60, 5
 
 
 class ClusterApiBackend(Backend):
@@ -47,8 +47,8 @@ class ClusterApiBackend(Backend):
         self._entries = Entries(config)
         self._described: dict[str, Described] = {}
         self._groups = Groups(config.backend, self._source.store, self._changed)
-        self._mirror = self._groups.mirror
-        self._offer_reads: dict[TemplateName, tuple[float, asyncio.Task[None]]] = {}
+        self._cache = self._groups.cache
+        self._template_reads: dict[TemplateName, tuple[float, asyncio.Task[None]]] = {}
         self._is_open = False
         self._health = (False, "")
 
@@ -70,10 +70,10 @@ class ClusterApiBackend(Backend):
         else:
             credentials = await load_credentials(self._config.kubeconfig)
         self._api, self._is_open = ApiClient(credentials), True
-        await self._mirror.open(
+        await self._cache.open(
             self._api, self._config.api_group, self._config.namespaces, None if self._once else self.tasks
         )
-        if reads := self._read_offers():
+        if reads := self._read_templates():
             await asyncio.wait(reads, timeout=_FIRST_READ_SECONDS)
         self._change_all()
         if not self._once:
@@ -90,7 +90,7 @@ class ClusterApiBackend(Backend):
         self._change_all()
 
     def faults(self) -> Mapping[str, str]:
-        if fault := self._mirror.fault:
+        if fault := self._cache.fault:
             return {WHOLE_BACKEND: fault}
         problems = {id_: self._describe(id_).problem for id_ in self._groups.candidates()}
         return self._entries.unmatched(self.group_ids()) | {id_: why for id_, why in problems.items() if why}
@@ -117,20 +117,22 @@ class ClusterApiBackend(Backend):
     async def cancel(self, group_id: str, count: int, call: Call) -> None:
         group = self._current(group_id)
         staying = group.staying
-        unborn = min(count, max(0, group.target_size - len(staying)))
+        uncreated = min(count, max(0, group.target_size - len(staying)))
         pending = [instance for instance in staying if instance.state is InstanceState.CREATING]
         # Those that have failed go first, then those that have come least far.
         pending.sort(key=lambda i: (i.error is None, bool(self._machine(i).spec.provider_id)))
-        if count > unborn + len(pending):
-            message = f"only {unborn + len(pending)} orders of group {group_id} can be withdrawn, not {count}"
+        if count > uncreated + len(pending):
+            message = (
+                f"only {uncreated + len(pending)} orders of group {group_id} can be withdrawn, not {count}"
+            )
             raise Refused(Grounds.FAILED_PRECONDITION, message)
-        victims = pending[: count - unborn]
+        victims = pending[: count - uncreated]
         for instance in victims:
             if alike := self._groups.finder.ending_alike(instance.id):
                 message = f"providerID mismatch: Machine {instance.handle} may be Node {alike[0].name}"
                 raise Refused(Grounds.FAILED_PRECONDITION, message)
         await self._resizer(group_id, call).shrink(
-            group.target_size, list(map(self._machine, victims)), unborn
+            group.target_size, list(map(self._machine, victims)), uncreated
         )
 
     async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
@@ -158,7 +160,7 @@ class ClusterApiBackend(Backend):
 
     def _resizer(self, group_id: str, call: Call) -> Resizer:
         note = partial(self._groups.note_count, group_id)
-        return Resizer(self._api, self._mirror, self._config.api_group, group_id, call, note)
+        return Resizer(self._api, self._cache, self._config.api_group, group_id, call, note)
 
     def _current(self, group_id: str) -> BackendGroup:
         group = self.group(group_id)
@@ -167,10 +169,10 @@ class ClusterApiBackend(Backend):
         return group
 
     def _machine(self, instance: Instance) -> Machine:
-        return self._mirror.machines.objects[instance.handle]
+        return self._cache.machines.objects[instance.handle]
 
     def _describe(self, group_id: str) -> Described:
-        if not self._mirror.is_complete:
+        if not self._cache.is_complete:
             return Described(None)
         if group_id in self._described:
             return self._described[group_id]
@@ -180,13 +182,13 @@ class ClusterApiBackend(Backend):
             waiting = group.declared is None and not problem
             group = self._entries.add_to(group)
             group = replace(group, declared=None) if waiting else group
-        if self._mirror.scalable(group_id):
+        if self._cache.scalable(group_id):
             self._described[group_id] = Described(group, problem)
         return Described(group, problem)
 
     def _changed(self, group_id: str) -> None:
         self._described.pop(group_id, None)
-        if self._mirror.is_complete:
+        if self._cache.is_complete:
             self._on_change(group_id)
 
     def _change_all(self) -> None:
@@ -194,26 +196,26 @@ class ClusterApiBackend(Backend):
             self._changed(group_id)
 
     async def _keep_up(self, _: str) -> None:
-        self._read_offers()
-        if self._health != (health := (self._mirror.is_complete, self._mirror.fault)):
+        self._read_templates()
+        if self._health != (health := (self._cache.is_complete, self._cache.fault)):
             self._health = health
             self._change_all()
 
-    def _read_offers(self) -> list[asyncio.Task[None]]:
+    def _read_templates(self) -> list[asyncio.Task[None]]:
         wanted = {
             template_of(s) for s in filter(None, map(self._groups.autoscaled, self._groups.candidates()))
         }
-        now, known = monotonic(), self._groups.offers.known
-        for name in self._offer_reads.keys() - wanted:
-            self._offer_reads.pop(name)[1].cancel()
+        now, known = monotonic(), self._groups.templates.known
+        for name in self._template_reads.keys() - wanted:
+            self._template_reads.pop(name)[1].cancel()
             known.pop(name, None)
         for name in wanted:
-            pause = _OFFER_SECONDS if name in known and known[name].capacity else _EMPTY_OFFER_SECONDS
-            last = self._offer_reads.get(name)
+            pause = _TEMPLATE_SECONDS if name in known and known[name].capacity else _EMPTY_TEMPLATE_SECONDS
+            last = self._template_reads.get(name)
             if last is None or (last[1].done() and now - last[0] >= pause):
-                self._offer_reads[name] = (now, self.tasks.spawn(self._read_offer(name)))
-        return [task for _, task in self._offer_reads.values()]
+                self._template_reads[name] = (now, self.tasks.spawn(self._read_template(name)))
+        return [task for _, task in self._template_reads.values()]
 
-    async def _read_offer(self, name: TemplateName) -> None:
-        if await self._groups.offers.read(self._api, name):
+    async def _read_template(self, name: TemplateName) -> None:
+        if await self._groups.templates.read(self._api, name):
             self._change_all()

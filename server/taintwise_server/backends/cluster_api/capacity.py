@@ -1,20 +1,26 @@
 """The machine that a group's capacity annotations and its infrastructure template declare."""
 
+import logging
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from taintwise_server.backends.cluster_api.annotations import count, read
-from taintwise_server.backends.cluster_api.infrastructure import Offer
-from taintwise_server.backends.cluster_api.objects import Scalable
+from taintwise_server.backends.cluster_api.objects import Scalable, count, read
 from taintwise_server.backends.entries import merged_taints
-from taintwise_simulator.objects.codec import to_plain
+from taintwise_server.common.errors import ClusterError
+from taintwise_server.kube.client import ApiClient
+from taintwise_server.kube.resources import Resource
+from taintwise_simulator.objects.codec import convert, to_plain
 from taintwise_simulator.objects.field_errors import FieldError
+from taintwise_simulator.objects.meta import Model, object_key
 from taintwise_simulator.objects.quantity import Quantity, parse_quantity
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.declaration import declared_node, declared_slices
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
+_PERMANENT_STATUSES = (400, 403, 404)
+_log = logging.getLogger(__name__)
 _PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-storage"}
 _DEFAULT_PODS = 110
@@ -26,18 +32,70 @@ _SYNCED_LABEL = re.compile(
 _TAINT = re.compile(r"([^=:]+)(?:=([^=:]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
 
 
-def declared_by(scalable: Scalable, offer: Offer, default_architecture: str) -> NodeWithSlices:
+class NodeSystemInfo(Model, frozen=True):
+    architecture: str = ""
+    operating_system: str = ""
+
+
+class TemplateStatus(Model, frozen=True):
+    """A template's status."""
+
+    capacity: dict[str, Quantity] = {}
+    node_info: NodeSystemInfo = NodeSystemInfo()
+
+
+class TemplateName(NamedTuple):
+    group: str
+    kind: str
+    key: str
+
+
+def template_of(scalable: Scalable) -> TemplateName:
+    ref = scalable.spec.template.spec.infrastructure_ref
+    return TemplateName(ref.group, ref.kind, object_key(scalable.namespace, ref.name))
+
+
+class TemplateStatuses:
+    def __init__(self) -> None:
+        # Without an entry we do not know yet. Guessing would change the declaration later, and undo learning.
+        self.known: dict[TemplateName, TemplateStatus] = {}
+        self._resources: dict[tuple[str, str], Resource] = {}
+
+    async def read(self, api: ApiClient, name: TemplateName) -> bool:
+        """Returns whether it has changed."""
+        before = self.known.get(name)
+        try:
+            self.known[name] = await self._fetch(api, name)
+        except (ClusterError, FieldError) as error:
+            self._resources.pop((name.group, name.kind), None)
+            if before is None and (isinstance(error, FieldError) or error.status in _PERMANENT_STATUSES):
+                _log.info("%s %s is unreadable, so only annotations count: %s", name.kind, name.key, error)
+                self.known[name] = TemplateStatus()
+        return self.known.get(name) != before
+
+    async def _fetch(self, api: ApiClient, name: TemplateName) -> TemplateStatus:
+        resource = self._resources.get((name.group, name.kind))
+        resource = resource or await api.find(name.group, name.kind, await api.served_versions(name.group))
+        if resource is None:
+            raise ClusterError("the cluster does not serve its kind", 404)
+        self._resources[name.group, name.kind] = resource
+        return convert(
+            (await api.request("GET", resource.path(name.key))).get("status") or {}, TemplateStatus
+        )
+
+
+def declared_by(scalable: Scalable, status: TemplateStatus, default_architecture: str) -> NodeWithSlices:
     """It may lack CPU or memory. Raises ValueError."""
     annotations, template = scalable.metadata.annotations, scalable.spec.template
     gpus = read(annotations, f"{_PREFIX}gpu-count", count) or 0
     labels = {
-        "kubernetes.io/os": offer.node_info.operating_system or "linux",
-        "kubernetes.io/arch": offer.node_info.architecture or default_architecture,
+        "kubernetes.io/os": status.node_info.operating_system or "linux",
+        "kubernetes.io/arch": status.node_info.architecture or default_architecture,
         **{key: value for key, value in template.metadata.labels.items() if _SYNCED_LABEL.fullmatch(key)},
         **_labels(annotations.get(f"{_PREFIX}labels", "")),
     }
     taints = merged_taints(template.spec.taints, _taints(annotations.get(f"{_PREFIX}taints", "")))
-    room = offer.capacity | _room(annotations, gpus)
+    room = status.capacity | _room(annotations, gpus)
     node = {"metadata": {"labels": labels}, "spec": {"taints": taints}, "status": {"capacity": room}}
     try:
         return NodeWithSlices(

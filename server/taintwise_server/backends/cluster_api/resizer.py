@@ -11,10 +11,10 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from taintwise_server.backends.backend import Call, OutcomeUnknown
-from taintwise_server.backends.cluster_api import tally
-from taintwise_server.backends.cluster_api.mirror import Mirror
+from taintwise_server.backends.cluster_api import delete_marks
+from taintwise_server.backends.cluster_api.cache import ManagementCache
+from taintwise_server.backends.cluster_api.delete_marks import OUR_MARK, DeleteMarks
 from taintwise_server.backends.cluster_api.objects import Machine, Scalable
-from taintwise_server.backends.cluster_api.tally import OUR_MARK, Tally
 from taintwise_server.common.errors import ClusterError, Grounds, Refused
 from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.resources import Resource
@@ -38,20 +38,20 @@ class Resizer:
     def __init__(
         self,
         api: ApiClient,
-        mirror: Mirror,
+        cache: ManagementCache,
         api_group: str,
         group_id: str,
         call: Call,
         note: Callable[[int, str], None],
     ) -> None:
-        self._api, self._mirror, self._api_group = api, mirror, api_group
+        self._api, self._cache, self._api_group = api, cache, api_group
         self._group_id, self._call, self._note = group_id, call, note
         self._marked: list[Machine] = []
 
     async def grow(self, size: int, count: int) -> None:
         """`size` is the target that the caller has seen."""
         # A higher count would keep a Machine that has been drained and given up.
-        if not await _wait_for(lambda: not (tallied := self._tally(size)).leaving & tallied.ours):
+        if not await _wait_for(lambda: not (state := self._delete_marks(size)).leaving & state.ours):
             raise self._refusal(Grounds.UNAVAILABLE, "Cluster API has not begun an earlier deletion yet")
 
         async def prepare(group: Scalable) -> int:
@@ -60,17 +60,17 @@ class Resizer:
 
         await self._resize(prepare)
 
-    async def shrink(self, size: int, victims: list[Machine], unborn: int = 0) -> None:
-        """Removes `victims`, and cancels as many Machines as `unborn` that do not exist yet."""
+    async def shrink(self, size: int, victims: list[Machine], uncreated: int = 0) -> None:
+        """Removes `victims`, and cancels as many Machines as `uncreated` that do not exist yet."""
         plan: _Plan | None = None
 
         async def prepare(group: Scalable) -> int:
             nonlocal plan
-            plan = plan or await self._mark_all(group, size, victims, unborn)
+            plan = plan or await self._mark_all(group, size, victims, uncreated)
             if plan.by:
                 self._check_size(group, size)
                 self._check_unchanged(victims)
-                self._check_no(self._rollout(group) or self._tally(size).departure_from(*plan))
+                self._check_no(self._rollout(group) or self._delete_marks(size).changed_since_marking(*plan))
             return group.replicas - plan.by
 
         try:
@@ -127,7 +127,7 @@ class Resizer:
     def _check_unchanged(self, victims: list[Machine]) -> None:
         """One that had no Node may have got one."""
         for seen in victims:
-            now = self._mirror.machines.objects.get(seen.key)
+            now = self._cache.machines.objects.get(seen.key)
             if now and _identity(now) != _identity(seen):
                 raise self._refusal(Grounds.UNAVAILABLE, f"Machine {seen.key} has just changed")
 
@@ -136,34 +136,34 @@ class Resizer:
             raise self._refusal(Grounds.FAILED_PRECONDITION, obstacle)
 
     def _rollout(self, group: Scalable) -> str:
-        return tally.rollout(self._mirror, self._group_id, group)
+        return delete_marks.rollout(self._cache, self._group_id, group)
 
-    async def _mark_all(self, group: Scalable, size: int, victims: list[Machine], unborn: int) -> _Plan:
-        tallied = self._tally(group.replicas)
-        victims = [m for m in victims if m.key in tallied.staying and m.key not in tallied.leaving]
+    async def _mark_all(self, group: Scalable, size: int, victims: list[Machine], uncreated: int) -> _Plan:
+        state = self._delete_marks(group.replicas)
+        victims = [m for m in victims if m.key in state.staying and m.key not in state.leaving]
         names = {machine.key for machine in victims}
-        plan = _Plan(names | tallied.leaving, len(victims) + unborn)
+        plan = _Plan(names | state.leaving, len(victims) + uncreated)
         if not plan.by:
             return plan
         self._check_size(group, size)
-        self._check_no(self._rollout(group) or tallied.obstacle(names, plan.by))
+        self._check_no(self._rollout(group) or state.obstacle(names, plan.by))
         for machine in victims:
             await self._mark(machine)
         # Only now: should an earlier, unanswered write land meanwhile, it must find a marked Machine.
-        for name in tallied.left_over - names:
+        for name in state.left_over - names:
             self._marked.clear()  # For the same reason, the new marks must stay from here on.
-            await self._write_mark(tallied.staying[name], None)
+            await self._write_mark(state.staying[name], None)
         await self._await_marks(plan.going, size)
         return plan
 
     async def _mark(self, seen: Machine) -> None:
         """`seen` is the Machine as it was when its deletion was judged safe."""
         for _ in range(_ATTEMPTS):
-            path = _served(self._mirror.machines.resource).path(seen.key)
+            path = _served(self._cache.machines.resource).path(seen.key)
             machine = from_manifest(Machine, await self._api.request("GET", path))
             if machine.is_deleting or _identity(machine) != _identity(seen):
                 raise self._refusal(Grounds.UNAVAILABLE, f"Machine {seen.key} has just changed")
-            if tally.mark_key(self._api_group) in machine.metadata.annotations:
+            if delete_marks.mark_key(self._api_group) in machine.metadata.annotations:
                 return None
             try:
                 self._marked.append(machine)
@@ -175,9 +175,9 @@ class Resizer:
 
     async def _write_mark(self, machine: Machine, mark: str | None, version: str = "") -> None:
         condition = {"resourceVersion": version} if version else {}
-        patch = {"metadata": {**condition, "annotations": {tally.mark_key(self._api_group): mark}}}
+        patch = {"metadata": {**condition, "annotations": {delete_marks.mark_key(self._api_group): mark}}}
         try:
-            await self._api.request("PATCH", _served(self._mirror.machines.resource).path(machine.key), patch)
+            await self._api.request("PATCH", _served(self._cache.machines.resource).path(machine.key), patch)
         except ClusterError as error:
             if _had_no_effect(error):
                 raise
@@ -190,8 +190,8 @@ class Resizer:
         """Cluster API chooses from its own watch of Machines. Ours is the best sign that it has the marks."""
 
         def shown() -> bool:
-            tallied = self._tally(size)
-            return tallied.marked == names & tallied.staying.keys()
+            state = self._delete_marks(size)
+            return state.marked == names & state.staying.keys()
 
         if not await _wait_for(shown):
             raise self._refusal(
@@ -206,11 +206,11 @@ class Resizer:
                 for machine in self._marked:
                     await self._write_mark(machine, None)
 
-    def _tally(self, replicas: int) -> Tally:
-        return Tally(self._mirror.machines_of(self._group_id), replicas, self._api_group)
+    def _delete_marks(self, replicas: int) -> DeleteMarks:
+        return DeleteMarks(self._cache.machines_of(self._group_id), replicas, self._api_group)
 
     def _path(self) -> str:
-        resource = _served(self._mirror.collection_of(self._group_id).resource)
+        resource = _served(self._cache.collection_of(self._group_id).resource)
         return resource.path(self._group_id.partition("/")[2])
 
     def _refusal(self, grounds: Grounds, why: str) -> Refused:

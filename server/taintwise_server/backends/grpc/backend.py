@@ -19,10 +19,8 @@ from taintwise_server.backends.backend import (
     PassedOn,
 )
 from taintwise_server.backends.entries import Entries
-from taintwise_server.backends.grpc.group import UpstreamGroup
-from taintwise_server.backends.grpc.nodes import Nodes
-from taintwise_server.backends.grpc.questions import Questions, external_node
-from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
+from taintwise_server.backends.grpc.group import NodeMatcher, UpstreamGroup
+from taintwise_server.backends.grpc.upstream import UNANSWERED, AnswerCache, Upstream, external_node
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.controller import Backoff, Controller, Resync
 from taintwise_server.common.errors import ClusterError, Grounds, Refused
@@ -47,7 +45,7 @@ class GrpcBackend(Backend):
         self.longest_call = config.backend.timeout.span
         # Storing the change, then a refresh, the fresh reading, who owns unmatched Nodes, and the write.
         self.longest_write = timedelta(seconds=5) + 4 * self.longest_call
-        self.upstream = self._answers = Questions(
+        self.upstream = self._answers = AnswerCache(
             self._upstream, self._interval, self.tasks, self._template_reply
         )
         self._groups: dict[str, UpstreamGroup] = {}
@@ -62,7 +60,7 @@ class GrpcBackend(Backend):
         )
         self._early_poll_from = 0.0
         self._fault = ""
-        self._nodes = Nodes(self._source.store, self._changed, self._poll_early)
+        self._nodes = NodeMatcher(self._source.store, self._changed, self._poll_early)
 
     async def start(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change
@@ -139,7 +137,7 @@ class GrpcBackend(Backend):
 
     async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
         request = pb.NodeGroupDeleteNodesRequest.FromString(call.request)
-        nodes = [self._nodes.naming(instance, request.nodes) for instance in instances]
+        nodes = [self._nodes.external(instance, request.nodes) for instance in instances]
         request.ClearField("nodes")
         request.MergeFrom(pb.NodeGroupDeleteNodesRequest(id=group_id, nodes=nodes))
         await self._write(group_id, "NodeGroupDeleteNodes", request)
@@ -180,7 +178,7 @@ class GrpcBackend(Backend):
 
     def _group_changed(self, group_id: str) -> None:
         known = self._groups.get(group_id)
-        self._nodes.file(group_id, {instance.id for instance in known.instances} if known else set())
+        self._nodes.index(group_id, {instance.id for instance in known.instances} if known else set())
         self._changed(group_id)
 
     def _may_still_exist(self, instance_id: str, unlisted_since: float) -> bool:

@@ -1,15 +1,19 @@
-"""One group of the upstream, as it was last read."""
+"""One group of the upstream as it was last read, and the Nodes of its instances."""
 
 import asyncio
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_server.backends.backend import Instance, InstanceState, PassedOn
-from taintwise_server.backends.grpc import readings
-from taintwise_server.backends.grpc.questions import price_request
-from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream
+from taintwise_server.backends.grpc import replies
+from taintwise_server.backends.grpc.upstream import UNANSWERED, Upstream, external_node, price_request
+from taintwise_server.backends.provider_ids import NodeFinder, ending, resemble
+from taintwise_server.cache.store import Store
 from taintwise_server.common.clock import monotonic
+from taintwise_simulator.objects.node import Node
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 _TEMPLATE_SECONDS = 60
@@ -71,7 +75,7 @@ class UpstreamGroup:
             had = (i.id for i in self.instances if i.state is not InstanceState.DELETING and not i.error)
             missing = dict.fromkeys(had, monotonic()) | self.missing
             # A machine that is listed twice would count twice.
-            listed = {wire.id: readings.instance_of(wire) for wire in reply.instances}
+            listed = {wire.id: replies.instance_of(wire) for wire in reply.instances}
             self._nodes_reply, self.instances = reply, tuple(listed.values())
             self.missing = {id_: since for id_, since in missing.items() if id_ not in listed}
         self.missing = {
@@ -91,7 +95,7 @@ class UpstreamGroup:
         try:
             request = pb.NodeGroupTemplateNodeInfoRequest(id=self.id)
             reply = await self._upstream.call("NodeGroupTemplateNodeInfo", request)
-            self.machine, self.template, self.template_problem = readings.machine_of(reply), reply, ""
+            self.machine, self.template, self.template_problem = replies.machine_of(reply), reply, ""
         except ValueError as error:
             self.template_problem = f"the provider's template is unusable: {error}"
         except PassedOn as error:
@@ -107,3 +111,51 @@ class UpstreamGroup:
     def _state(self) -> tuple[object, ...]:
         template = (self.machine, self.template_asked_at is None, self.hourly_price)
         return self.size, self.fault, self.instances, self.missing, template
+
+
+class NodeMatcher:
+    def __init__(self, store: Store, changed: Callable[[str], None], poll_soon: Callable[[], None]) -> None:
+        self._changed, self._poll_soon = changed, poll_soon
+        self._ids_of: dict[str, set[str]] = {}
+        self._by_ending: dict[str, set[tuple[str, str]]] = defaultdict(set)  # ids, each with its group
+        self._finder = NodeFinder(store, self._node_changed)
+
+    def __contains__(self, provider_id: object) -> bool:
+        return any(id_ == provider_id for id_, _ in self._by_ending.get(ending(str(provider_id)), ()))
+
+    def index(self, group_id: str, ids: set[str]) -> None:
+        before, self._ids_of[group_id] = self._ids_of.get(group_id, set()), ids
+        for id_ in before ^ ids:
+            alike = self._by_ending[ending(id_)]
+            alike ^= {(id_, group_id)}
+            for other in {group for _, group in alike} - {group_id}:
+                self._changed(other)
+            if not alike:
+                del self._by_ending[ending(id_)]
+
+    def with_node(self, instance: Instance) -> Instance:
+        node = self._finder.find(instance.id, self)
+        if node is None or (node.spec.provider_id != instance.id and len(self._ids_like(node)) > 1):
+            return instance
+        return replace(instance, node_name=node.name)
+
+    def external(self, instance: Instance, asked: Iterable[pb.ExternalGrpcNode]) -> pb.ExternalGrpcNode:
+        """The machine as the caller described it, with the id that the upstream knows it by."""
+        node = self._finder.nodes.get(instance.node_name)
+        external = external_node(node, "") if node else pb.ExternalGrpcNode(name=instance.id)
+        for given in asked:
+            if given.providerID == instance.id or (node and given.name == node.name):
+                external.MergeFrom(given)
+        external.providerID, external.name = instance.id, node.name if node else instance.id
+        return external
+
+    def _ids_like(self, node: Node) -> list[str]:
+        alike = self._by_ending.get(ending(node.spec.provider_id), ())
+        return [id_ for id_, _ in alike if resemble(id_, node.spec.provider_id)]
+
+    def _node_changed(self, node: Node) -> None:
+        groups = {group for _, group in self._by_ending.get(ending(node.spec.provider_id), ())}
+        for group_id in groups:
+            self._changed(group_id)
+        if not groups:
+            self._poll_soon()

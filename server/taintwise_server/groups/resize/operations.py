@@ -9,9 +9,8 @@ from taintwise_server.backends.backend import Backend, BackendGroup, Call, Insta
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.resize.brake import Brake
-from taintwise_server.groups.resize.guards import DeletionGuard, NodeRef
+from taintwise_server.groups.resize.guards import DeletionGuard, NodeRef, UnmatchedNodes
 from taintwise_server.groups.resize.pending import PendingResizes
-from taintwise_server.groups.resize.unmatched import UnmatchedNodes
 
 # For a group's id: how many more nodes the cluster-wide limits allow, and which limit says so. None: any.
 Headroom: TypeAlias = Callable[[str], tuple[int, str] | None]

@@ -8,19 +8,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from taintwise_server.backends.backend import BackendGroup, Call, OutcomeUnknown, PassedOn
+from taintwise_server.backends.backend import (
+    BackendGroup,
+    Call,
+    Instance,
+    InstanceState,
+    OutcomeUnknown,
+    PassedOn,
+)
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import Clock
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.tasks import Tasks
-from taintwise_server.groups.resize.guards import NodeRef
+from taintwise_server.groups.resize.guards import NodeRef, UnmatchedNodes
 from taintwise_server.groups.resize.operations import Decrease, Deletion, Headroom, Operation, Order, Parts
-from taintwise_server.groups.resize.placeholders import group_of_placeholder, placeholders
-from taintwise_server.groups.resize.unmatched import UnmatchedNodes
 from taintwise_server.groups.state.record import Outcome, Resize
 
 _ATTEMPTS = 3
 _log = logging.getLogger(__name__)
+_SCHEME = "taintwise-placeholder://"
+_MOST = 5000  # Kubernetes' limit on nodes, against a back end that gives an absurd size
 
 
 class IntentStore(Protocol):
@@ -221,3 +228,17 @@ def _known(group_id: str, group: BackendGroup | None) -> BackendGroup:
 def _is_cancelled() -> bool:
     task = asyncio.current_task()
     return task is not None and task.cancelling() > 0
+
+
+def placeholders(group: BackendGroup) -> list[Instance]:
+    """Instances that stand for orders which the back end lists no machine for.
+
+    Without them the autoscaler would lower the target after its provision time, and a refusal of that ends
+    its loop for every group. It deletes placeholders instead, and only logs a refusal.
+    """
+    slots = range(len(group.staying), group.target_size)[:_MOST]
+    return [Instance(f"{_SCHEME}{group.id}/{slot}", InstanceState.CREATING) for slot in slots]
+
+
+def group_of_placeholder(provider_id: str) -> str | None:
+    return provider_id[len(_SCHEME) :].rpartition("/")[0] if provider_id.startswith(_SCHEME) else None

@@ -5,7 +5,7 @@ import aiohttp
 
 from taintwise_server.api.view.feed import Feed
 from taintwise_server.api.view.server import View
-from taintwise_server.app.autoscaler_dir.certificates import ensure_certificate
+from taintwise_server.app.autoscaler_dir import ensure_certificate
 from taintwise_server.app.runtime import open_runtime
 from taintwise_server.cache.origin import ClusterOrigin
 from taintwise_server.common.listeners import Address, KeyPair

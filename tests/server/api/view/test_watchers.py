@@ -1,6 +1,6 @@
 """How long the view awaits its clients, on a clock that the test turns."""
 
-from taintwise_server.api.view.watchers import Watchers
+from taintwise_server.api.view.feed import Watchers
 
 
 def test_a_watch_is_awaited_for_a_minute_and_its_renewal_is_no_gap():

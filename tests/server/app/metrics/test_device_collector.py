@@ -11,7 +11,7 @@ from tests.support.engine import decode
 
 
 async def test_counting_shares_the_event_loop_and_follows_changes(monkeypatch):
-    monkeypatch.setattr("taintwise_server.common.time_slices._TURN_SECONDS", 0)
+    monkeypatch.setattr("taintwise_server.common.clock._SLICE_SECONDS", 0)
     names = [f"n{index}" for index in range(50)]
     objects = [o for name in names for o in (m.node(name, group="gpu"), m.resource_slice(name, m.gpus(2)))]
     source = EmbeddedCluster((decode(manifest), to_json(manifest)) for manifest in objects)

@@ -67,7 +67,7 @@ class Collection(Generic[Object]):
         self.on_change(old, new)
 
 
-class Mirror:
+class ManagementCache:
     def __init__(self) -> None:
         self.deployments = Collection(DEPLOYMENT, Scalable, "")
         self.sets = Collection(SET, Scalable, DEPLOYMENT)

@@ -9,7 +9,7 @@ which is what makes repeating one harmless, even after a restart.
 from collections.abc import Iterable
 
 from taintwise_server.backends.cluster_api import objects
-from taintwise_server.backends.cluster_api.mirror import Mirror
+from taintwise_server.backends.cluster_api.cache import ManagementCache
 from taintwise_server.backends.cluster_api.objects import SET, Machine, Scalable
 
 OUR_MARK = "taintwise"
@@ -20,7 +20,7 @@ def mark_key(api_group: str) -> str:
     return f"{api_group}/delete-machine"
 
 
-class Tally:
+class DeleteMarks:
     def __init__(self, machines: Iterable[Machine], replicas: int, api_group: str) -> None:
         self.staying = {machine.key: machine for machine in machines if not machine.is_deleting}
         key = mark_key(api_group)
@@ -53,7 +53,7 @@ class Tally:
             return f"{-self.surplus} of its Machines are yet to be created, and would be cancelled instead"
         return ""
 
-    def departure_from(self, going: set[str], by: int) -> str:
+    def changed_since_marking(self, going: set[str], by: int) -> str:
         """The last check, once the marks are set."""
         remaining = going & self.staying.keys()
         if self.marked != remaining or max(0, self.surplus + by) != len(remaining):
@@ -65,14 +65,14 @@ def marked_by_others(names: set[str]) -> str:
     return f"Machine {min(names)} has someone else's delete-machine annotation, and might be removed instead"
 
 
-def rollout(mirror: Mirror, group_id: str, deployment: Scalable) -> str:
+def rollout(cache: ManagementCache, group_id: str, deployment: Scalable) -> str:
     """Describes one that is under way. It spreads a lower count over MachineSets as it sees fit."""
-    sets = mirror.sets.owned_by(group_id)
+    sets = cache.sets.owned_by(group_id)
     newest = max(map(_revision, sets), default=0)
     active = [
         set_
         for set_ in sets
-        if set_.replicas or set_.status.replicas or mirror.machines.owned_by(objects.id_of(SET, set_))
+        if set_.replicas or set_.status.replicas or cache.machines.owned_by(objects.id_of(SET, set_))
     ]
     wanted = deployment.spec.template.spec.build
     old = [set_ for set_ in active if _revision(set_) < newest or set_.spec.template.spec.build != wanted]

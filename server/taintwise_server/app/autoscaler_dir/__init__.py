@@ -1,1 +1,0 @@
-"""The files that `--autoscaler-dir` writes for the autoscaler."""
