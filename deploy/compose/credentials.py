@@ -6,9 +6,7 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from taintwise_server.app.autoscaler_dir import ensure_certificate
-from taintwise_server.app.autoscaler_dir import PRIVATE
-from taintwise_server.app.autoscaler_dir import write_file
+from taintwise_server.app.autoscaler_dir import PRIVATE, ensure_certificate, write_file
 from taintwise_server.common.listeners import KeyPair
 
 

@@ -3,14 +3,15 @@
 import asyncio
 import dataclasses
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
+from rich.console import RenderableType
 
 from taintwise.cli.inputs import BadInput, Inputs, reported, with_inputs
-from taintwise.cli.output import Progress, warn
+from taintwise.cli.output import Progress, emit, warn, with_output
 from taintwise.cli.remote import SERVER_OPTIONS, ServerFlags, ask_server
 from taintwise_server.api.questions.catalog import ListNodeGroups
 from taintwise_server.api.questions.question import Question
@@ -26,6 +27,10 @@ Answer = TypeVar("Answer", bound=Report)
 class Asker:
     inputs: Inputs
     remote: ServerFlags
+    output: str = "table"
+
+    def show(self, question: Question[Answer], render: Callable[[Answer], Iterable[RenderableType]]) -> None:
+        emit(self.ask(question), self.output, render)
 
     def ask(self, question: Question[Answer]) -> Answer:
         if self.remote.server is None:
@@ -50,17 +55,17 @@ class Asker:
 
 
 def with_asker(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the flags that name a cluster or a server to a command, which gets them as `asker`."""
+    """Adds the flags for the output and for the cluster or server. The command gets them as `asker`."""
 
     @functools.wraps(command)
-    def gather(inputs: Inputs, **arguments: Any) -> None:
+    def gather(inputs: Inputs, output: str, **arguments: Any) -> None:
         remote = ServerFlags(*(arguments.pop(field.name) for field in dataclasses.fields(ServerFlags)))
         _refuse_idle_flags(inputs, remote)
-        command(asker=Asker(inputs, remote), **arguments)
+        command(asker=Asker(inputs, remote, output), **arguments)
 
     for option in reversed(SERVER_OPTIONS):
         option(gather)
-    return with_inputs(gather)
+    return with_output(with_inputs(gather))
 
 
 def _refuse_idle_flags(inputs: Inputs, remote: ServerFlags) -> None:

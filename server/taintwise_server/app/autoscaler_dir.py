@@ -41,7 +41,6 @@ _FLIGHTS = 4  # more than either version of TLS needs
 _TIMEOUT_MARGIN_SECONDS = 10
 _log = logging.getLogger(__name__)
 _PATH_KEYS = ("tokenFile", "client-certificate", "client-key")
-_HARMLESS_KEYS = frozenset(_PATH_KEYS)
 
 
 def write_file(path: Path, content: bytes, mode: int = PUBLIC) -> None:
@@ -205,7 +204,9 @@ class AutoscalerDirectory:
             _log.warning("a proxy-url would also apply to the view; give the autoscaler HTTPS_PROXY instead")
         user = autoscaler_user(self.kubeconfig)
         content = render_kubeconfig(view.address, view.certificate.value.chain, cluster, user)
-        write_file(path, content, PRIVATE if holds_secrets(user) else PUBLIC)
+        write_file(
+            path, content, PUBLIC if user.keys() <= set(_PATH_KEYS) else PRIVATE
+        )  # paths are no secret
 
 
 def autoscaler_user(kubeconfig: str | None) -> Manifest:
@@ -224,10 +225,6 @@ def autoscaler_user(kubeconfig: str | None) -> Manifest:
         raise InputError(
             f"{kubeconfig}: it has no current context with a user; check `kubectl config view`"
         ) from None
-
-
-def holds_secrets(user: Manifest) -> bool:
-    return not user.keys() <= _HARMLESS_KEYS
 
 
 def render_kubeconfig(

@@ -50,7 +50,6 @@ class Health:
         self.view: View | None = None
         self.files: list[Watched[Any]] = []
         self.started = self.stopping = False
-        self._dropped: dict[str, int] = {}
 
     def observe(self, source: ClusterSource) -> None:
         self.source = source
@@ -72,7 +71,6 @@ class Health:
         return State.DEGRADED if any(fault.crashed for fault in self._task_faults()) else State.READY
 
     def report(self) -> HealthReport:
-        self._note_dropped_viewers()
         served = self.source.served() if isinstance(self.source, LiveCluster) else {}
         unserved = [kind for kind, is_served in served.items() if not is_served]
         return HealthReport(self.state, list(self.faults()), unserved, list(self.journal))
@@ -95,7 +93,6 @@ class Health:
         while True:
             if (serving := self.state is State.READY) != told:
                 await set_serving(told := serving)
-            self._note_dropped_viewers()
             await asyncio.sleep(_POLL_SECONDS)
 
     def _task_faults(self) -> Iterator[TaskFault]:
@@ -103,8 +100,5 @@ class Health:
             if owner:
                 yield from owner.tasks.faults()
 
-    def _note_dropped_viewers(self) -> None:
-        for kind, watchers in self.view.watchers_by_kind.items() if self.view else ():
-            if watchers.dropped > self._dropped.get(kind, 0):
-                self._dropped[kind] = watchers.dropped
-                self.journal.note("view", kind, "dropped a client that had stopped reading")
+    def note_dropped_client(self, kind: str) -> None:
+        self.journal.note("view", kind, "dropped a client that had stopped reading")

@@ -119,6 +119,7 @@ class Ports:
         api_server = self._cluster.server if self._cluster else None
         stall_seconds = 2 * self._options.tuning.grace
         self._view = self._health.view = View(self._runtime.registry, api_server, stall_seconds)
+        self._view.on_drop = self._health.note_dropped_client
         try:
             address = await self._view.start(listener.address, certificate.https_context())
         except OSError:

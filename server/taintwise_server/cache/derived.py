@@ -154,9 +154,9 @@ class LivePolicy:
 
     def set_settings(self, settings: Settings) -> None:
         before, self.settings = self.settings, settings
-        if (before.taints, before.per_machine_attributes) != (
-            settings.taints,
-            settings.per_machine_attributes,
+        if (
+            before.taints != settings.taints
+            or before.per_machine_attributes != settings.per_machine_attributes
         ):
             self._changed(None)
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import aiohttp
 import msgspec
@@ -42,6 +42,14 @@ class _UnansweredWriteError(Exception):
     pass
 
 
+class _Request(NamedTuple):
+    method: str
+    path: str
+    params: Mapping[str, str] | None
+    payload: Payload | None
+    idle_timeout: float
+
+
 class Transport:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
@@ -70,8 +78,9 @@ class Transport:
         `delayed` hears each time that the server tells us to wait.
         """
         what = f"{method} {self._credentials.server}{path}"
+        request = _Request(method, path, params, payload, idle_timeout)
         try:
-            async with await self._answer(method, path, params, payload, idle_timeout, delayed) as response:
+            async with await self._answer(request, delayed) as response:
                 if response.status >= 300:
                     said = _message(await response.read()) or response.reason
                     raise ClusterError(f"{what}: {response.status}: {said}", response.status)
@@ -84,20 +93,14 @@ class Transport:
             raise ClusterError(f"{what}: the connection failed: {error}") from error
 
     async def _answer(
-        self,
-        method: str,
-        path: str,
-        params: Mapping[str, str] | None,
-        payload: Payload | None,
-        idle_timeout: float,
-        delayed: Callable[[str], None] | None,
+        self, request: _Request, delayed: Callable[[str], None] | None
     ) -> aiohttp.ClientResponse:
         """Tries again after a 401 or a 429, which the server sends before it acts."""
         access = await self._credentials.access()
-        may_wait = _READS_WAIT_SECONDS if method == "GET" else _WRITES_WAIT_SECONDS
+        may_wait = _READS_WAIT_SECONDS if request.method == "GET" else _WRITES_WAIT_SECONDS
         logins = 0
         for _ in range(_RETRIES):
-            response = await self._send(method, path, params, payload, idle_timeout, access)
+            response = await self._send(request, access)
             pause = _retry_after(response)
             if response.status == 401 and logins < _LOGIN_RETRIES:
                 await response.read()
@@ -106,7 +109,8 @@ class Transport:
                 access, logins = new, logins + 1
             elif pause is not None and pause <= may_wait:
                 await response.read()
-                why = f"{method} {path}: {response.status}: the server tells us to wait {pause} s"
+                said = f"{response.status}: the server tells us to wait {pause} s"
+                why = f"{request.method} {request.path}: {said}"
                 _log.info("%s", why)
                 if delayed:
                     delayed(why)
@@ -115,17 +119,10 @@ class Transport:
                 access = await self._credentials.access()
             else:
                 return response
-        return await self._send(method, path, params, payload, idle_timeout, access)
+        return await self._send(request, access)
 
-    async def _send(
-        self,
-        method: str,
-        path: str,
-        params: Mapping[str, str] | None,
-        payload: Payload | None,
-        idle_timeout: float,
-        access: Access,
-    ) -> aiohttp.ClientResponse:
+    async def _send(self, request: _Request, access: Access) -> aiohttp.ClientResponse:
+        method, path, params, payload, idle_timeout = request
         server, connect_seconds = self._credentials.server, min(_CONNECT_SECONDS, idle_timeout)
         # aiohttp's read limit does not cover a body that the peer never takes.
         async with asyncio.timeout(connect_seconds + idle_timeout):

@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from taintwise.cli.asking import Asker, group_ids, with_asker
-from taintwise.cli.output import emit, table, text, warnings, with_output
+from taintwise.cli.output import table, text, warnings
 from taintwise_server.api.questions.catalog import ListDevices
 from taintwise_simulator.reports.devices import DeviceEntry, DeviceMap, DeviceState, NodeDevices
 from taintwise_simulator.reports.wording import some
@@ -22,17 +22,10 @@ from taintwise_simulator.reports.wording import some
 @click.option("--group", default="", metavar="ID", shell_complete=group_ids, help="Only this group's nodes.")
 @click.option("--driver", default="", metavar="NAME", help="Only this driver's devices.")
 @click.option("--all", "in_full", is_flag=True, help="Give each node a row, however many there are.")
-@with_output
 @with_asker
-def command(
-    nodes: tuple[str, ...], group: str, driver: str, in_full: bool, output: str, asker: Asker
-) -> None:
+def command(nodes: tuple[str, ...], group: str, driver: str, in_full: bool, asker: Asker) -> None:
     """Map which devices are free, in use or tainted, and by what. Name nodes to list each device."""
-    emit(
-        asker.ask(ListDevices(nodes, group, driver)),
-        output,
-        render_each if nodes else partial(render, in_full=in_full),
-    )
+    asker.show(ListDevices(nodes, group, driver), render_each if nodes else partial(render, in_full=in_full))
 
 
 PLAIN_MARKS = {

@@ -7,7 +7,7 @@ import click
 from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import emit, table, text, with_output
+from taintwise.cli.output import emit, table, text
 from taintwise_server.api.questions.catalog import Diagnose
 from taintwise_server.app.doctor import examine_cluster
 from taintwise_simulator.reports.doctor.report import Diagnosis, Finding, Severity
@@ -27,12 +27,11 @@ _FOUND_SOMETHING = 3
     type=click.Choice(["error", "warning", "unchecked"]),
     help=f"Exit {_FOUND_SOMETHING} if a finding is at least this severe.",
 )
-@with_output
 @with_asker
-def command(deployment: str, fail_on: str | None, output: str, asker: Asker) -> None:
+def command(deployment: str, fail_on: str | None, asker: Asker) -> None:
     """Check the autoscaler's flags, RBAC, APIs, providerIDs, groups, rules and nodes. Names each fix."""
     diagnosis = _examine(asker, deployment)
-    emit(diagnosis, output, render)
+    emit(diagnosis, asker.output, render)
     if fail_on and any(
         finding.severity.rank >= Severity(fail_on.upper()).rank for finding in diagnosis.findings
     ):

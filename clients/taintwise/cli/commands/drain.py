@@ -6,18 +6,17 @@ import click
 from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import emit, table, text, warnings, with_output
+from taintwise.cli.output import table, text, warnings
 from taintwise_server.api.questions.catalog import CheckDrain
 from taintwise_simulator.scale_down.report import DrainReport, NodeDrain, PodDrain
 
 
 @click.command("drain")
 @click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
-@with_output
 @with_asker
-def command(nodes: tuple[str, ...], output: str, asker: Asker) -> None:
+def command(nodes: tuple[str, ...], asker: Asker) -> None:
     """Show whether these nodes could be removed together, and where their pods would go. Changes nothing."""
-    emit(asker.ask(CheckDrain(nodes)), output, render)
+    asker.show(CheckDrain(nodes), render)
 
 
 def render(report: DrainReport) -> Iterator[RenderableType]:

@@ -10,7 +10,7 @@ from rich.padding import Padding
 
 from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.inputs import BadInput
-from taintwise.cli.output import VERDICT_STYLES, emit, text, warnings, with_output
+from taintwise.cli.output import VERDICT_STYLES, text, warnings
 from taintwise_server.api.questions.catalog import ExplainPod
 from taintwise_simulator.objects.reasons import Fit
 from taintwise_simulator.reports.explain import Explanation, GroupOutlook, Obstacle
@@ -21,16 +21,15 @@ from taintwise_simulator.reports.wording import some
 @click.argument("pod")
 @click.option("-n", "--namespace", default="", metavar="NAME", help="Needed only if the name is ambiguous.")
 @click.option("--all", "in_full", is_flag=True, help="Show every group, however many there are.")
-@with_output
 @with_asker
-def command(pod: str, namespace: str, in_full: bool, output: str, asker: Asker) -> None:
+def command(pod: str, namespace: str, in_full: bool, asker: Asker) -> None:
     """Show why POD waits, group by group, and what would unblock it. POD is NAME or NAMESPACE/NAME."""
     prefix, _, name = pod.rpartition("/")
     if prefix in ("pod", "pods"):  # as kubectl prints it
         prefix = ""
     if prefix and namespace not in ("", prefix):
         raise BadInput(f"{pod!r} and --namespace name different namespaces; give only one")
-    emit(asker.ask(ExplainPod(name, prefix or namespace)), output, partial(render, in_full=in_full))
+    asker.show(ExplainPod(name, prefix or namespace), partial(render, in_full=in_full))
 
 
 _MOST_ENTRIES = 10

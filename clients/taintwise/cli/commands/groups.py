@@ -6,17 +6,16 @@ import click
 from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import emit, table, text, warnings, with_output
+from taintwise.cli.output import table, text, warnings
 from taintwise_server.api.questions.catalog import ListNodeGroups
 from taintwise_simulator.reports.groups import GroupList, GroupSummary
 
 
 @click.command("groups")
-@with_output
 @with_asker
-def command(output: str, asker: Asker) -> None:
+def command(asker: Asker) -> None:
     """List the node groups, with their sizes and what a new node brings."""
-    emit(asker.ask(ListNodeGroups()), output, render)
+    asker.show(ListNodeGroups(), render)
 
 
 _HEADERS = ("GROUP", "MIN", "TARGET", "MAX", "NODES", "UPCOMING", "HOURLY PRICE", "NEW DEVICES", "TEMPLATE")

@@ -8,20 +8,19 @@ import click
 import yaml
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import emit, warn, with_output
+from taintwise.cli.output import emit, warn
 from taintwise_server.api.questions.catalog import DraftConfig
 from taintwise_server.common.errors import printable
 from taintwise_simulator.reports.draft.draft import Draft, Note
 
 
 @click.command("init")
-@with_output
 @with_asker
-def command(output: str, asker: Asker) -> None:
+def command(asker: Asker) -> None:
     """Print a first configuration, drafted from the nodes. Comments say what is left to decide."""
     draft = asker.ask(DraftConfig())
-    if output == "json":
-        emit(draft.config, output, lambda _: ())
+    if asker.output == "json":
+        emit(draft.config, asker.output, lambda _: ())
     else:
         click.echo(commented_yaml(draft), nl=False)
     warn(draft.warnings)

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.inputs import BadInput
-from taintwise.cli.output import emit, scale_up_table, table, text, warnings, with_output
+from taintwise.cli.output import scale_up_table, table, text, warnings
 from taintwise_server.api.questions.catalog import PlaceGang
 from taintwise_simulator.topology.report import Placement, PodSetPlacement
 
@@ -16,14 +16,13 @@ from taintwise_simulator.topology.report import Placement, PodSetPlacement
 @click.argument("gang", metavar="KIND/NAME")
 @click.option("--flavor", metavar="NAME", help="The ResourceFlavor. By default, each that has a topology.")
 @click.option("-n", "--namespace", metavar="NAME", help="Needed only if the name is ambiguous.")
-@with_output
 @with_asker
-def command(gang: str, flavor: str | None, namespace: str | None, output: str, asker: Asker) -> None:
+def command(gang: str, flavor: str | None, namespace: str | None, asker: Asker) -> None:
     """Show where a Job, JobSet or Workload fits in a Kueue topology, or which nodes it lacks."""
     kind, _, name = gang.partition("/")
     if not kind or not name or "/" in name:
         raise BadInput(f"{gang!r} is not KIND/NAME; write, for example, job/train, and a namespace with -n")
-    emit(asker.ask(PlaceGang(kind, name, namespace or "", flavor or "")), output, render)
+    asker.show(PlaceGang(kind, name, namespace or "", flavor or ""), render)
 
 
 def render(placement: Placement) -> Iterator[RenderableType]:

@@ -8,17 +8,16 @@ import click
 from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import VERDICT_STYLES, emit, scale_up_table, table, text, warnings, with_output
+from taintwise.cli.output import VERDICT_STYLES, scale_up_table, table, text, warnings
 from taintwise_server.api.questions import catalog
 from taintwise_simulator.scale_up.report import Plan, PodPlan
 
 
 @click.command("plan")
-@with_output
 @with_asker
-def command(output: str, asker: Asker) -> None:
+def command(asker: Asker) -> None:
     """Show where each pending pod can go, which nodes to add, and why the rest cannot run."""
-    emit(asker.ask(catalog.Plan()), output, render)
+    asker.show(catalog.Plan(), render)
 
 
 def render(plan: Plan) -> Iterator[RenderableType]:

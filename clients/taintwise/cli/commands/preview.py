@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.inputs import FILE, BadInput, reported
-from taintwise.cli.output import emit, scale_up_table, table, text, warn, with_output
+from taintwise.cli.output import emit, scale_up_table, table, text, warn
 from taintwise_server.api.questions.catalog import PreviewRules
 from taintwise_server.common.errors import printable
 from taintwise_server.manifests.objects import read_objects
@@ -19,15 +19,14 @@ from taintwise_simulator.scale_up.report import Verdict
 
 @click.command("preview")
 @click.argument("rule_files", nargs=-1, required=True, type=FILE, metavar="RULE.yaml...")
-@with_output
 @with_asker
-def command(rule_files: tuple[str, ...], output: str, asker: Asker) -> None:
+def command(rule_files: tuple[str, ...], asker: Asker) -> None:
     """Show what DeviceTaintRules would taint, evict and make the autoscaler buy. Applies nothing."""
     if "-" in rule_files and "-" in asker.inputs.files:
         raise BadInput("standard input can hold the rules or the cluster, but not both; put one in a file")
     answer = asker.ask(PreviewRules(rule_manifests=_read_rules(rule_files)))
-    emit(answer, output, render)
-    if output != "table":
+    emit(answer, asker.output, render)
+    if asker.output != "table":
         warn(answer.warnings)
 
 

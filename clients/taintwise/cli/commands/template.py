@@ -7,7 +7,7 @@ import click
 from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, group_ids, with_asker
-from taintwise.cli.output import emit, table, text, warnings, with_output
+from taintwise.cli.output import table, text, warnings
 from taintwise_server.api.questions.catalog import GetTemplate
 from taintwise_simulator.reports.template import TemplateReport
 from taintwise_simulator.templates.states import NodeState
@@ -16,11 +16,10 @@ from taintwise_simulator.templates.template import Action, TaintDecision
 
 @click.command("template")
 @click.argument("group", shell_complete=group_ids)
-@with_output
 @with_asker
-def command(group: str, output: str, asker: Asker) -> None:
+def command(group: str, asker: Asker) -> None:
     """Show a new node of GROUP, and why each taint is dropped, kept or added."""
-    emit(asker.ask(GetTemplate(group)), output, render)
+    asker.show(GetTemplate(group), render)
 
 
 _STYLES = {Action.DROPPED: "green", Action.KEPT: "yellow", Action.ADDED: "red"}

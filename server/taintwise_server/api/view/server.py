@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+from collections.abc import Callable
 from http import HTTPStatus
 
 from aiohttp import web
@@ -43,6 +44,7 @@ class View:
             web.Server(self._handle, handler_cancellation=True, access_log=None), shutdown_timeout=0.1
         )
         self.tasks = Tasks()
+        self.on_drop: Callable[[str], None] = lambda _: None  # gets the kind that a client stopped reading
         self._unwatched: list[str] = []
 
     async def start(self, address: Address, tls: ssl.SSLContext) -> Address:
@@ -101,10 +103,8 @@ class View:
 
     async def _stream(self, request: web.BaseRequest, feed: Feed, query: Query) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _JSON})
-        stream, watchers = (
-            Stream(response, feed, query, self._stall_seconds),
-            self.watchers_by_kind[feed.kind.name],
-        )
+        stream = Stream(response, feed, query, self._stall_seconds)
+        watchers = self.watchers_by_kind[feed.kind.name]
         if not query.is_filtered:
             watchers.asked()
         try:
@@ -113,6 +113,7 @@ class View:
         except StalledError:
             _log.warning("dropped a client of the view that stopped reading %s", feed.kind.plural)
             watchers.dropped += 1
+            self.on_drop(feed.kind.name)
             if request.transport:
                 request.transport.abort()
         except ConnectionError:

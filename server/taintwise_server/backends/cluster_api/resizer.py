@@ -7,6 +7,7 @@ write that is still under way and its repetition, at most one takes effect.
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -32,21 +33,17 @@ class _Plan(NamedTuple):
     by: int
 
 
+@dataclass
 class Resizer:
-    """Serves one call. `note` hears each count that we read or write, with its resourceVersion."""
+    """Serves one call. `_note` hears each count that we read or write, with its resourceVersion."""
 
-    def __init__(
-        self,
-        api: ApiClient,
-        cache: ManagementCache,
-        api_group: str,
-        group_id: str,
-        call: Call,
-        note: Callable[[int, str], None],
-    ) -> None:
-        self._api, self._cache, self._api_group = api, cache, api_group
-        self._group_id, self._call, self._note = group_id, call, note
-        self._marked: list[Machine] = []
+    _api: ApiClient
+    _cache: ManagementCache
+    _api_group: str
+    _group_id: str
+    _call: Call
+    _note: Callable[[int, str], None]
+    _marked: list[Machine] = field(default_factory=list)
 
     async def grow(self, size: int, count: int) -> None:
         """`size` is the target that the caller has seen."""
