@@ -60,8 +60,8 @@ class ControlPlane:
         for process in reversed(self.processes.values()):
             process.stop()
 
-    def start_scheduler(self):
-        self._run_client("kube-scheduler")
+    def start_scheduler(self, *flags):
+        self._run_client("kube-scheduler", *flags)
 
     def start_controllers(self):
         self._run_client("kube-controller-manager", f"--controllers={CONTROLLERS}")

@@ -10,7 +10,7 @@ from tests.support.programs import kubernetes_release
 _CLUSTER_SCOPED = {
     *("Node", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole", "ClusterRoleBinding"),
     *("ResourceSlice", "DeviceClass", "DeviceTaintRule", "NodeReadinessRule", "CustomResourceDefinition"),
-    *("Topology", "ResourceFlavor", "StorageClass", "CSINode", "CSIDriver"),
+    *("Topology", "ResourceFlavor", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
 }
 # Without the variable, tests that need no control plane must not look for one.
 _RELEASE = kubernetes_release() if os.environ.get("KUBERNETES_BIN_DIR") else (1, 34)
@@ -21,7 +21,10 @@ API_VERSIONS = {
     ),
     **dict.fromkeys(["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"], "apps/v1"),
     "DeviceTaintRule": f"resource.k8s.io/{_RULE_VERSION}",
-    **dict.fromkeys(["CSINode", "CSIDriver"], "storage.k8s.io/v1"),
+    **dict.fromkeys(
+        ["CSINode", "CSIDriver", "StorageClass", "CSIStorageCapacity", "VolumeAttachment"],
+        "storage.k8s.io/v1",
+    ),
     "NodeReadinessRule": "readiness.node.x-k8s.io/v1alpha1",
     "Job": "batch/v1",
     "Lease": "coordination.k8s.io/v1",

@@ -152,22 +152,26 @@ class NodeStatus(_message.Message):
     CAPACITY_FIELD_NUMBER: _builtins.int
     ALLOCATABLE_FIELD_NUMBER: _builtins.int
     CONDITIONS_FIELD_NUMBER: _builtins.int
+    DECLAREDFEATURES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def capacity(self) -> _containers.MessageMap[_builtins.str, _quantity_pb2.Quantity]: ...
     @_builtins.property
     def allocatable(self) -> _containers.MessageMap[_builtins.str, _quantity_pb2.Quantity]: ...
     @_builtins.property
     def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeCondition]: ...
+    @_builtins.property
+    def declaredFeatures(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
         capacity: _abc.Mapping[_builtins.str, _quantity_pb2.Quantity] | None = ...,
         allocatable: _abc.Mapping[_builtins.str, _quantity_pb2.Quantity] | None = ...,
         conditions: _abc.Iterable[Global___NodeCondition] | None = ...,
+        declaredFeatures: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "conditions", b"conditions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "capacity", b"capacity", "conditions", b"conditions", "declaredFeatures", b"declaredFeatures"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

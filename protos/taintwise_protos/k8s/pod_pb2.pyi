@@ -110,6 +110,7 @@ class PodSpec(_message.Message):
     PRIORITY_FIELD_NUMBER: _builtins.int
     OVERHEAD_FIELD_NUMBER: _builtins.int
     TOPOLOGYSPREADCONSTRAINTS_FIELD_NUMBER: _builtins.int
+    HOSTUSERS_FIELD_NUMBER: _builtins.int
     SCHEDULINGGATES_FIELD_NUMBER: _builtins.int
     RESOURCECLAIMS_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
@@ -121,6 +122,7 @@ class PodSpec(_message.Message):
     schedulerName: _builtins.str
     priorityClassName: _builtins.str
     priority: _builtins.int
+    hostUsers: _builtins.bool
     @_builtins.property
     def volumes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Volume]: ...
     @_builtins.property
@@ -162,13 +164,14 @@ class PodSpec(_message.Message):
         priority: _builtins.int | None = ...,
         overhead: _abc.Mapping[_builtins.str, _quantity_pb2.Quantity] | None = ...,
         topologySpreadConstraints: _abc.Iterable[Global___TopologySpreadConstraint] | None = ...,
+        hostUsers: _builtins.bool | None = ...,
         schedulingGates: _abc.Iterable[Global___PodSchedulingGate] | None = ...,
         resourceClaims: _abc.Iterable[Global___PodResourceClaim] | None = ...,
         resources: Global___ResourceRequirements | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "hostNetwork", b"hostNetwork", "nodeName", b"nodeName", "priority", b"priority", "priorityClassName", b"priorityClassName", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "hostNetwork", b"hostNetwork", "hostUsers", b"hostUsers", "nodeName", b"nodeName", "priority", b"priority", "priorityClassName", b"priorityClassName", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "containers", b"containers", "hostNetwork", b"hostNetwork", "initContainers", b"initContainers", "nodeName", b"nodeName", "nodeSelector", b"nodeSelector", "overhead", b"overhead", "priority", b"priority", "priorityClassName", b"priorityClassName", "resourceClaims", b"resourceClaims", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "schedulingGates", b"schedulingGates", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds", "tolerations", b"tolerations", "topologySpreadConstraints", b"topologySpreadConstraints", "volumes", b"volumes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "containers", b"containers", "hostNetwork", b"hostNetwork", "hostUsers", b"hostUsers", "initContainers", b"initContainers", "nodeName", b"nodeName", "nodeSelector", b"nodeSelector", "overhead", b"overhead", "priority", b"priority", "priorityClassName", b"priorityClassName", "resourceClaims", b"resourceClaims", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "schedulingGates", b"schedulingGates", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds", "tolerations", b"tolerations", "topologySpreadConstraints", b"topologySpreadConstraints", "volumes", b"volumes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -183,6 +186,7 @@ class Container(_message.Message):
     PORTS_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
     RESTARTPOLICY_FIELD_NUMBER: _builtins.int
+    RESTARTPOLICYRULES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     image: _builtins.str
     restartPolicy: _builtins.str
@@ -190,6 +194,8 @@ class Container(_message.Message):
     def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContainerPort]: ...
     @_builtins.property
     def resources(self) -> Global___ResourceRequirements: ...
+    @_builtins.property
+    def restartPolicyRules(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContainerRestartRule]: ...
     def __init__(
         self,
         *,
@@ -198,14 +204,34 @@ class Container(_message.Message):
         ports: _abc.Iterable[Global___ContainerPort] | None = ...,
         resources: Global___ResourceRequirements | None = ...,
         restartPolicy: _builtins.str | None = ...,
+        restartPolicyRules: _abc.Iterable[Global___ContainerRestartRule] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "name", b"name", "resources", b"resources", "restartPolicy", b"restartPolicy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "name", b"name", "ports", b"ports", "resources", b"resources", "restartPolicy", b"restartPolicy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "name", b"name", "ports", b"ports", "resources", b"resources", "restartPolicy", b"restartPolicy", "restartPolicyRules", b"restartPolicyRules"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Container: _TypeAlias = Container  # noqa: Y015
+
+@_typing.final
+class ContainerRestartRule(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    def __init__(
+        self,
+        *,
+        action: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContainerRestartRule: _TypeAlias = ContainerRestartRule  # noqa: Y015
 
 @_typing.final
 class ContainerPort(_message.Message):
@@ -576,14 +602,35 @@ class VolumeSource(_message.Message):
 
     HOSTPATH_FIELD_NUMBER: _builtins.int
     EMPTYDIR_FIELD_NUMBER: _builtins.int
+    GCEPERSISTENTDISK_FIELD_NUMBER: _builtins.int
+    AWSELASTICBLOCKSTORE_FIELD_NUMBER: _builtins.int
+    ISCSI_FIELD_NUMBER: _builtins.int
     PERSISTENTVOLUMECLAIM_FIELD_NUMBER: _builtins.int
+    RBD_FIELD_NUMBER: _builtins.int
+    CINDER_FIELD_NUMBER: _builtins.int
+    AZUREDISK_FIELD_NUMBER: _builtins.int
+    PORTWORXVOLUME_FIELD_NUMBER: _builtins.int
     EPHEMERAL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hostPath(self) -> Global___HostPathVolumeSource: ...
     @_builtins.property
     def emptyDir(self) -> Global___EmptyDirVolumeSource: ...
     @_builtins.property
+    def gcePersistentDisk(self) -> Global___GCEPersistentDiskVolumeSource: ...
+    @_builtins.property
+    def awsElasticBlockStore(self) -> Global___AWSElasticBlockStoreVolumeSource: ...
+    @_builtins.property
+    def iscsi(self) -> Global___ISCSIVolumeSource: ...
+    @_builtins.property
     def persistentVolumeClaim(self) -> Global___PersistentVolumeClaimVolumeSource: ...
+    @_builtins.property
+    def rbd(self) -> Global___RBDVolumeSource: ...
+    @_builtins.property
+    def cinder(self) -> Global___CinderVolumeSource: ...
+    @_builtins.property
+    def azureDisk(self) -> Global___AzureDiskVolumeSource: ...
+    @_builtins.property
+    def portworxVolume(self) -> Global___PortworxVolumeSource: ...
     @_builtins.property
     def ephemeral(self) -> Global___EphemeralVolumeSource: ...
     def __init__(
@@ -591,12 +638,19 @@ class VolumeSource(_message.Message):
         *,
         hostPath: Global___HostPathVolumeSource | None = ...,
         emptyDir: Global___EmptyDirVolumeSource | None = ...,
+        gcePersistentDisk: Global___GCEPersistentDiskVolumeSource | None = ...,
+        awsElasticBlockStore: Global___AWSElasticBlockStoreVolumeSource | None = ...,
+        iscsi: Global___ISCSIVolumeSource | None = ...,
         persistentVolumeClaim: Global___PersistentVolumeClaimVolumeSource | None = ...,
+        rbd: Global___RBDVolumeSource | None = ...,
+        cinder: Global___CinderVolumeSource | None = ...,
+        azureDisk: Global___AzureDiskVolumeSource | None = ...,
+        portworxVolume: Global___PortworxVolumeSource | None = ...,
         ephemeral: Global___EphemeralVolumeSource | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["emptyDir", b"emptyDir", "ephemeral", b"ephemeral", "hostPath", b"hostPath", "persistentVolumeClaim", b"persistentVolumeClaim"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["awsElasticBlockStore", b"awsElasticBlockStore", "azureDisk", b"azureDisk", "cinder", b"cinder", "emptyDir", b"emptyDir", "ephemeral", b"ephemeral", "gcePersistentDisk", b"gcePersistentDisk", "hostPath", b"hostPath", "iscsi", b"iscsi", "persistentVolumeClaim", b"persistentVolumeClaim", "portworxVolume", b"portworxVolume", "rbd", b"rbd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["emptyDir", b"emptyDir", "ephemeral", b"ephemeral", "hostPath", b"hostPath", "persistentVolumeClaim", b"persistentVolumeClaim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awsElasticBlockStore", b"awsElasticBlockStore", "azureDisk", b"azureDisk", "cinder", b"cinder", "emptyDir", b"emptyDir", "ephemeral", b"ephemeral", "gcePersistentDisk", b"gcePersistentDisk", "hostPath", b"hostPath", "iscsi", b"iscsi", "persistentVolumeClaim", b"persistentVolumeClaim", "portworxVolume", b"portworxVolume", "rbd", b"rbd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -660,25 +714,303 @@ class PersistentVolumeClaimVolumeSource(_message.Message):
 Global___PersistentVolumeClaimVolumeSource: _TypeAlias = PersistentVolumeClaimVolumeSource  # noqa: Y015
 
 @_typing.final
-class EphemeralVolumeSource(_message.Message):
-    """Only its presence matters."""
-
+class GCEPersistentDiskVolumeSource(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    PDNAME_FIELD_NUMBER: _builtins.int
+    READONLY_FIELD_NUMBER: _builtins.int
+    pdName: _builtins.str
+    readOnly: _builtins.bool
     def __init__(
         self,
+        *,
+        pdName: _builtins.str | None = ...,
+        readOnly: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pdName", b"pdName", "readOnly", b"readOnly"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pdName", b"pdName", "readOnly", b"readOnly"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GCEPersistentDiskVolumeSource: _TypeAlias = GCEPersistentDiskVolumeSource  # noqa: Y015
+
+@_typing.final
+class AWSElasticBlockStoreVolumeSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VOLUMEID_FIELD_NUMBER: _builtins.int
+    volumeID: _builtins.str
+    def __init__(
+        self,
+        *,
+        volumeID: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["volumeID", b"volumeID"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["volumeID", b"volumeID"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AWSElasticBlockStoreVolumeSource: _TypeAlias = AWSElasticBlockStoreVolumeSource  # noqa: Y015
+
+@_typing.final
+class ISCSIVolumeSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IQN_FIELD_NUMBER: _builtins.int
+    READONLY_FIELD_NUMBER: _builtins.int
+    iqn: _builtins.str
+    readOnly: _builtins.bool
+    def __init__(
+        self,
+        *,
+        iqn: _builtins.str | None = ...,
+        readOnly: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["iqn", b"iqn", "readOnly", b"readOnly"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["iqn", b"iqn", "readOnly", b"readOnly"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ISCSIVolumeSource: _TypeAlias = ISCSIVolumeSource  # noqa: Y015
+
+@_typing.final
+class RBDVolumeSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MONITORS_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    POOL_FIELD_NUMBER: _builtins.int
+    READONLY_FIELD_NUMBER: _builtins.int
+    image: _builtins.str
+    pool: _builtins.str
+    readOnly: _builtins.bool
+    @_builtins.property
+    def monitors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        monitors: _abc.Iterable[_builtins.str] | None = ...,
+        image: _builtins.str | None = ...,
+        pool: _builtins.str | None = ...,
+        readOnly: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "pool", b"pool", "readOnly", b"readOnly"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "monitors", b"monitors", "pool", b"pool", "readOnly", b"readOnly"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RBDVolumeSource: _TypeAlias = RBDVolumeSource  # noqa: Y015
+
+@_typing.final
+class CinderVolumeSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VOLUMEID_FIELD_NUMBER: _builtins.int
+    volumeID: _builtins.str
+    def __init__(
+        self,
+        *,
+        volumeID: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["volumeID", b"volumeID"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["volumeID", b"volumeID"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CinderVolumeSource: _TypeAlias = CinderVolumeSource  # noqa: Y015
+
+@_typing.final
+class AzureDiskVolumeSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DISKURI_FIELD_NUMBER: _builtins.int
+    diskURI: _builtins.str
+    def __init__(
+        self,
+        *,
+        diskURI: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["diskURI", b"diskURI"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diskURI", b"diskURI"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AzureDiskVolumeSource: _TypeAlias = AzureDiskVolumeSource  # noqa: Y015
+
+@_typing.final
+class PortworxVolumeSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VOLUMEID_FIELD_NUMBER: _builtins.int
+    volumeID: _builtins.str
+    def __init__(
+        self,
+        *,
+        volumeID: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["volumeID", b"volumeID"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["volumeID", b"volumeID"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PortworxVolumeSource: _TypeAlias = PortworxVolumeSource  # noqa: Y015
+
+@_typing.final
+class EphemeralVolumeSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VOLUMECLAIMTEMPLATE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def volumeClaimTemplate(self) -> Global___PersistentVolumeClaimTemplate: ...
+    def __init__(
+        self,
+        *,
+        volumeClaimTemplate: Global___PersistentVolumeClaimTemplate | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["volumeClaimTemplate", b"volumeClaimTemplate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["volumeClaimTemplate", b"volumeClaimTemplate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EphemeralVolumeSource: _TypeAlias = EphemeralVolumeSource  # noqa: Y015
 
 @_typing.final
+class PersistentVolumeClaimTemplate(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METADATA_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metadata(self) -> _meta_pb2.ObjectMeta: ...
+    @_builtins.property
+    def spec(self) -> Global___PersistentVolumeClaimSpec: ...
+    def __init__(
+        self,
+        *,
+        metadata: _meta_pb2.ObjectMeta | None = ...,
+        spec: Global___PersistentVolumeClaimSpec | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metadata", b"metadata", "spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PersistentVolumeClaimTemplate: _TypeAlias = PersistentVolumeClaimTemplate  # noqa: Y015
+
+@_typing.final
+class PersistentVolumeClaimSpec(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCESSMODES_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    VOLUMENAME_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    STORAGECLASSNAME_FIELD_NUMBER: _builtins.int
+    VOLUMEMODE_FIELD_NUMBER: _builtins.int
+    VOLUMEATTRIBUTESCLASSNAME_FIELD_NUMBER: _builtins.int
+    volumeName: _builtins.str
+    storageClassName: _builtins.str
+    volumeMode: _builtins.str
+    volumeAttributesClassName: _builtins.str
+    @_builtins.property
+    def accessModes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def resources(self) -> Global___VolumeResourceRequirements: ...
+    @_builtins.property
+    def selector(self) -> _meta_pb2.LabelSelector: ...
+    def __init__(
+        self,
+        *,
+        accessModes: _abc.Iterable[_builtins.str] | None = ...,
+        resources: Global___VolumeResourceRequirements | None = ...,
+        volumeName: _builtins.str | None = ...,
+        selector: _meta_pb2.LabelSelector | None = ...,
+        storageClassName: _builtins.str | None = ...,
+        volumeMode: _builtins.str | None = ...,
+        volumeAttributesClassName: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["resources", b"resources", "selector", b"selector", "storageClassName", b"storageClassName", "volumeAttributesClassName", b"volumeAttributesClassName", "volumeMode", b"volumeMode", "volumeName", b"volumeName"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accessModes", b"accessModes", "resources", b"resources", "selector", b"selector", "storageClassName", b"storageClassName", "volumeAttributesClassName", b"volumeAttributesClassName", "volumeMode", b"volumeMode", "volumeName", b"volumeName"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PersistentVolumeClaimSpec: _TypeAlias = PersistentVolumeClaimSpec  # noqa: Y015
+
+@_typing.final
+class VolumeResourceRequirements(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RequestsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _quantity_pb2.Quantity: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str | None = ...,
+            value: _quantity_pb2.Quantity | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def requests(self) -> _containers.MessageMap[_builtins.str, _quantity_pb2.Quantity]: ...
+    def __init__(
+        self,
+        *,
+        requests: _abc.Mapping[_builtins.str, _quantity_pb2.Quantity] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["requests", b"requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VolumeResourceRequirements: _TypeAlias = VolumeResourceRequirements  # noqa: Y015
+
+@_typing.final
 class PodStatus(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AllocatedResourcesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _quantity_pb2.Quantity: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str | None = ...,
+            value: _quantity_pb2.Quantity | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     PHASE_FIELD_NUMBER: _builtins.int
     CONDITIONS_FIELD_NUMBER: _builtins.int
@@ -687,6 +1019,8 @@ class PodStatus(_message.Message):
     NOMINATEDNODENAME_FIELD_NUMBER: _builtins.int
     RESOURCECLAIMSTATUSES_FIELD_NUMBER: _builtins.int
     EXTENDEDRESOURCECLAIMSTATUS_FIELD_NUMBER: _builtins.int
+    ALLOCATEDRESOURCES_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
     phase: _builtins.str
     nominatedNodeName: _builtins.str
     @_builtins.property
@@ -699,6 +1033,10 @@ class PodStatus(_message.Message):
     def resourceClaimStatuses(self) -> _containers.RepeatedCompositeFieldContainer[Global___PodResourceClaimStatus]: ...
     @_builtins.property
     def extendedResourceClaimStatus(self) -> Global___PodExtendedResourceClaimStatus: ...
+    @_builtins.property
+    def allocatedResources(self) -> _containers.MessageMap[_builtins.str, _quantity_pb2.Quantity]: ...
+    @_builtins.property
+    def resources(self) -> Global___ResourceRequirements: ...
     def __init__(
         self,
         *,
@@ -709,10 +1047,12 @@ class PodStatus(_message.Message):
         nominatedNodeName: _builtins.str | None = ...,
         resourceClaimStatuses: _abc.Iterable[Global___PodResourceClaimStatus] | None = ...,
         extendedResourceClaimStatus: Global___PodExtendedResourceClaimStatus | None = ...,
+        allocatedResources: _abc.Mapping[_builtins.str, _quantity_pb2.Quantity] | None = ...,
+        resources: Global___ResourceRequirements | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["extendedResourceClaimStatus", b"extendedResourceClaimStatus", "nominatedNodeName", b"nominatedNodeName", "phase", b"phase"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["extendedResourceClaimStatus", b"extendedResourceClaimStatus", "nominatedNodeName", b"nominatedNodeName", "phase", b"phase", "resources", b"resources"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions", "containerStatuses", b"containerStatuses", "extendedResourceClaimStatus", b"extendedResourceClaimStatus", "initContainerStatuses", b"initContainerStatuses", "nominatedNodeName", b"nominatedNodeName", "phase", b"phase", "resourceClaimStatuses", b"resourceClaimStatuses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatedResources", b"allocatedResources", "conditions", b"conditions", "containerStatuses", b"containerStatuses", "extendedResourceClaimStatus", b"extendedResourceClaimStatus", "initContainerStatuses", b"initContainerStatuses", "nominatedNodeName", b"nominatedNodeName", "phase", b"phase", "resourceClaimStatuses", b"resourceClaimStatuses", "resources", b"resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -11,6 +11,7 @@ from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import ClusterError
 from taintwise_server.config.schema import Config
 from taintwise_server.kube.client import ApiClient
+from taintwise_simulator.objects import storage
 from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.reports.doctor.deployment import Autoscaler
@@ -77,6 +78,8 @@ def needed_rights(config: Config, served: Mapping[str, str], state_namespace: st
     for kind in (kind for kind in KINDS if served[kind.name]):
         is_essential = kind.name in ESSENTIAL
         loss = "taintwise does not start" if is_essential else f"answers ignore every {kind.name}"
+        if kind.model.__module__ == storage.__name__:
+            loss = f"the fit of a pod whose volumes depend on a {kind.name} is UNKNOWN"
         yield from rights_to("list watch", kind.group, kind.plural, loss, essential=is_essential)
     yield from rights_to(
         "list watch create update", "", "configmaps", "a restart loses learned templates", state_namespace

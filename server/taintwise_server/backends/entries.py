@@ -64,6 +64,7 @@ def _merged(base: NodeWithSlices | None, added: NodeWithSlices | None) -> NodeWi
         NodeStatus(
             (below.status.capacity or below.allocatable) | (above.status.capacity or above.allocatable),
             below.allocatable | above.allocatable,
+            declared_features=above.status.declared_features or below.status.declared_features,
         ),
     )
     kept = tuple(slice_ for slice_ in base.slices if slice_.spec.driver not in added.drivers)

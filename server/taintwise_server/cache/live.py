@@ -55,6 +55,12 @@ class LiveCluster:
         }
         self._created_as: dict[tuple[str, str], Resource] = {}
         self.tasks = Tasks()
+        self.store.unread = self._unread
+
+    def _unread(self) -> frozenset[type[KubeObject]]:
+        return frozenset(
+            kind.model for kind in KINDS if not self._reflectors[kind.name].freshness.synced.is_set()
+        )
 
     async def start(self) -> None:
         self.tasks.start(self.store.retries)

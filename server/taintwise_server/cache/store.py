@@ -30,6 +30,8 @@ class _Delivery(NamedTuple):
 class Store:
     def __init__(self) -> None:
         self.server_version: Version | None = None
+        # The kinds of which no complete list has come.
+        self.unread: Callable[[], frozenset[type[KubeObject]]] = frozenset
         self._objects: dict[type[KubeObject], dict[str, KubeObject]] = defaultdict(dict)
         self._bodies: dict[type[KubeObject], dict[str, bytes]] = {model: {} for model in KEPT_WHOLE}
         self._listeners: dict[type[KubeObject], list[Listener[Any]]] = defaultdict(list)
@@ -77,9 +79,10 @@ class Store:
 
     def snapshot(self) -> Snapshot:
         """Copies only the kinds that changed since the last one."""
-        if self._changed or self._snapshot.server_version != self.server_version:
+        facts = self.server_version, self.unread()
+        if self._changed or (self._snapshot.server_version, self._snapshot.unread) != facts:
             copies = {model: dict(self._objects[model]) for model in self._changed}
-            self._snapshot = Snapshot({**self._snapshot.objects, **copies}, self.server_version)
+            self._snapshot = Snapshot({**self._snapshot.objects, **copies}, *facts)
             self._changed.clear()
         return self._snapshot
 
@@ -90,7 +93,7 @@ class Store:
             self._changed.add(model)
             # Or the last snapshot would keep replaced objects alive until the next question.
             current = {kind: kept for kind, kept in self._snapshot.objects.items() if kind is not model}
-            self._snapshot = Snapshot(current, self._snapshot.server_version)
+            self._snapshot = Snapshot(current, self._snapshot.server_version, self._snapshot.unread)
         for index in range(len(self._listeners[model])):
             self._deliver(model, key, index, old, new)
 

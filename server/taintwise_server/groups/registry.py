@@ -23,7 +23,7 @@ from taintwise_server.groups.membership import Membership
 from taintwise_server.groups.tracked_group import GroupContext, TrackedGroup, stored_progress
 from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.objects.storage import PersistentVolume
+from taintwise_simulator.objects.storage import PersistentVolume, StorageClass
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.templates.labels import zone_keys_of
 from taintwise_simulator.templates.learning import GroupMemory
@@ -63,6 +63,7 @@ class NodeGroupRegistry:
         store.subscribe(Node, self._node_changed)
         store.subscribe(DaemonSet, self._daemon_set_changed)
         store.subscribe(PersistentVolume, self._volume_changed)
+        store.subscribe(StorageClass, self._volume_changed)
 
     def configure(self, config: Config) -> None:
         self.config = config
@@ -168,7 +169,9 @@ class NodeGroupRegistry:
         if old is None or new is None or not _is_heartbeat(old, new):
             self._mark_all_dirty()
 
-    def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
+    def _volume_changed(
+        self, old: PersistentVolume | StorageClass | None, new: PersistentVolume | StorageClass | None
+    ) -> None:
         before = set(self._volume_labels)
         self._volume_labels += Counter(zone_keys_of([new] if new else []))
         self._volume_labels -= Counter(zone_keys_of([old] if old else []))

@@ -10,7 +10,7 @@ from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.rules import DeviceTaintRule, NodeReadinessRule
 from taintwise_simulator.objects.snapshot import Snapshot
-from taintwise_simulator.objects.storage import PersistentVolume
+from taintwise_simulator.objects.storage import PersistentVolume, StorageClass
 from taintwise_simulator.objects.workloads import DaemonSet
 from taintwise_simulator.taints.classifier import with_readiness_keys
 from taintwise_simulator.taints.rules import RuleSet
@@ -54,7 +54,9 @@ class Cluster:
     def templates(self) -> Mapping[str, Template]:
         """By group. A group with nothing declared and nothing learned has none."""
         policy = node_policy(self.settings, self.rules, self.snapshot.of(NodeReadinessRule).values())
-        volume_labels = zone_keys_of(self.snapshot.of(PersistentVolume).values())
+        volume_labels = zone_keys_of(
+            [*self.snapshot.of(PersistentVolume).values(), *self.snapshot.of(StorageClass).values()]
+        )
         return {
             group.id: build_template(
                 group.id,

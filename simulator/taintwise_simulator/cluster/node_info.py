@@ -82,6 +82,7 @@ class RequestCache:
             id(spec.resources),
             id(spec.overhead),
             spec.host_network,
+            status.resources is None,
             id(status.container_statuses),
             id(status.init_container_statuses),
         )

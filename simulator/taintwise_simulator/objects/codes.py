@@ -12,6 +12,11 @@ class Code(StrEnum):
     INSUFFICIENT_RESOURCE = "INSUFFICIENT_RESOURCE"
     HOST_PORT = "HOST_PORT"
     VOLUME_AFFINITY = "VOLUME_AFFINITY"
+    NODE_FEATURE = "NODE_FEATURE"
+    VOLUME_UNBOUND = "VOLUME_UNBOUND"
+    VOLUME_CONFLICT = "VOLUME_CONFLICT"
+    VOLUME_LIMIT = "VOLUME_LIMIT"
+    CSI_DRIVER_MISSING = "CSI_DRIVER_MISSING"
     # Other pods
     POD_AFFINITY = "POD_AFFINITY"
     POD_ANTI_AFFINITY = "POD_ANTI_AFFINITY"
@@ -43,6 +48,7 @@ class Code(StrEnum):
     SCHEDULER_ABORTS = "SCHEDULER_ABORTS"
     OUT_OF_TIME = "OUT_OF_TIME"
     UNREADABLE = "UNREADABLE"
+    KIND_UNREAD = "KIND_UNREAD"
     # Pods that do not count
     OTHER_SCHEDULER = "OTHER_SCHEDULER"
     TERMINATING = "TERMINATING"
@@ -63,7 +69,7 @@ class Code(StrEnum):
 UNDECIDED = frozenset(
     {
         *(Code.SELECTOR_UNSUPPORTED, Code.RULE_UNSUPPORTED, Code.SEARCH_BUDGET, Code.NOT_MODELLED),
-        *(Code.NO_TEMPLATE, Code.SCHEDULER_ABORTS, Code.OUT_OF_TIME, Code.UNREADABLE),
+        *(Code.NO_TEMPLATE, Code.SCHEDULER_ABORTS, Code.OUT_OF_TIME, Code.UNREADABLE, Code.KIND_UNREAD),
     }
 )
 
@@ -75,6 +81,11 @@ WORDING = {
     Code.INSUFFICIENT_RESOURCE: "the pod needs {needed} of {resource}, and the node has {available} free",
     Code.HOST_PORT: "host port {subject} is taken",
     Code.VOLUME_AFFINITY: "{subject} cannot be reached from the node: it requires {detail}",
+    Code.NODE_FEATURE: "the node does not declare the feature {subject}, which the pod needs",
+    Code.VOLUME_UNBOUND: "{subject} cannot be bound: {detail}",
+    Code.VOLUME_CONFLICT: "another pod on the node mounts the disk of {subject}",
+    Code.VOLUME_LIMIT: "the pod adds {needed} volumes of {subject}, and the node can attach {available}",
+    Code.CSI_DRIVER_MISSING: "CSI driver {subject} has not registered on the node",
     Code.POD_AFFINITY: "no pod that the pod's affinity asks for runs in the same {subject}",
     Code.POD_ANTI_AFFINITY: "a pod that the pod's anti-affinity rules out runs in the same {subject}",
     Code.EXISTING_ANTI_AFFINITY: "the anti-affinity of a pod in the same {subject} rules the pod out",
@@ -104,6 +115,7 @@ WORDING = {
     Code.SCHEDULER_ABORTS: "the pod fits elsewhere, but the scheduler gives up if it looks here: {detail}",
     Code.OUT_OF_TIME: "there was no time to judge it",
     Code.UNREADABLE: "the request cannot be read: {detail}",
+    Code.KIND_UNREAD: "the answer depends on {subject} objects, which taintwise has not read",
     Code.OTHER_SCHEDULER: "scheduler {subject} is not among the allowedSchedulerNames",
     Code.TERMINATING: "the pod is being deleted",
     Code.NOMINATED: "the scheduler has nominated node {subject} for the pod",

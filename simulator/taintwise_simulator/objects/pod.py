@@ -62,12 +62,17 @@ class ContainerPort(Model, frozen=True):
     protocol: str = "TCP"
 
 
+class RestartRule(Model, frozen=True):
+    action: str = ""
+
+
 class Container(Model, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -99,6 +104,7 @@ class PodSpec(Model, frozen=True):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_gates: tuple[SchedulingGate, ...] = ()
     host_network: bool = False
+    host_users: bool | None = None
     priority: int | None = None
     priority_class_name: str = ""
     service_account_name: str = ""
@@ -129,6 +135,8 @@ class PodStatus(Model, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
     extended_resource_claim_status: ExtendedResourceClaimStatus | None = None
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
 
 
 class PodTemplate(Model, frozen=True):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.objects.pod import Pod
+from taintwise_simulator.objects.pod import Pod, PodSpec
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.objects.requests import effective_requests, host_ports
 from taintwise_simulator.objects.selectors import NodeSelector, has_labels
@@ -15,7 +15,7 @@ _CORDON = (Taint("node.kubernetes.io/unschedulable", effect=NO_SCHEDULE),)
 
 
 class NodeRestriction(NamedTuple):
-    """A volume or an allocated claim that keeps a pod to some nodes."""
+    """An allocated claim that keeps a pod to some nodes."""
 
     selector: NodeSelector
     refusal: Reason
@@ -27,6 +27,7 @@ class PodRequirements:
     def __init__(self, pod: Pod) -> None:
         spec = pod.spec
         self.requests = {name: amount for name, amount in effective_requests(pod).items() if amount > 0}
+        self.features = required_features(spec)
         self.ports = host_ports(pod)
         self.containers = (*spec.init_containers, *spec.containers)
         self._labels, self._tolerations = spec.node_selector, spec.tolerations
@@ -70,17 +71,22 @@ class PodRequirements:
         taints = node.spec.taints
         known = self._taint_refusals.get(taints)
         if known is None:
-            known = self._taint_refusals[taints] = list(
-                map(self._taint_refusal, untolerated(taints, self._tolerations))
-            )
+            known = self._taint_refusals[taints] = [
+                because(Code.NODE_TAINT, taint=str(taint)) for taint in untolerated(taints, self._tolerations)
+            ]
         return known
 
-    def _taint_refusal(self, taint: Taint) -> Reason:
-        if any(t.operator in ("Gt", "Lt") and t.key == taint.key for t in self._tolerations):
-            return because(
-                Code.NOT_MODELLED, detail="tolerations with the operators Gt and Lt", taint=str(taint)
-            )
-        return because(Code.NODE_TAINT, taint=str(taint))
+
+def required_features(spec: PodSpec) -> tuple[str, ...]:
+    """What a node must list in `status.declaredFeatures`."""
+    features: tuple[str, ...] = ()
+    for container in (*spec.init_containers, *spec.containers):
+        for rule in container.restart_policy_rules:
+            if rule.action == "RestartAllContainers":
+                features = ("RestartAllContainersOnContainerExits",)
+    if spec.host_network and spec.host_users is False:
+        features += ("UserNamespacesHostNetworkSupport",)
+    return features
 
 
 def requirements_key(pod: Pod) -> bytes:
@@ -92,8 +98,9 @@ def requirements_key(pod: Pod) -> bytes:
             [(c.resources.requests, c.ports, c.restart_policy) for c in spec.init_containers],
             (spec.resources, spec.overhead, spec.host_network, spec.node_selector, spec.tolerations),
             spec.affinity and spec.affinity.node_affinity,
+            required_features(spec),
             effective_requests(pod)
-            if pod.status.container_statuses or pod.status.init_container_statuses
+            if pod.status.container_statuses or pod.status.init_container_statuses or pod.status.resources
             else None,
         )
     )

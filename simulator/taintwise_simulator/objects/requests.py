@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from taintwise_simulator.objects.meta import find_condition
-from taintwise_simulator.objects.pod import Container, ContainerStatus, Pod
+from taintwise_simulator.objects.pod import Container, ContainerStatus, Pod, PodStatus
 from taintwise_simulator.objects.quantity import Quantity
 
 Amounts: TypeAlias = dict[str, int]
@@ -27,14 +27,19 @@ def effective_requests(pod: Pod) -> Amounts:
     """Includes the pod's own place, as the resource `pods`."""
     requests = _container_requests(pod)
     if pod.spec.resources:
-        for name, quantity in pod.spec.resources.requests.items():
+        wanted = held = amounts_of(pod.spec.resources.requests)
+        if pod.status.resources:
+            held = _held(pod, wanted, pod.status)
+        for name in wanted:
             if name in ("cpu", "memory") or name.startswith("hugepages-"):
-                requests[name] = quantity.milli
+                requests[name] = held.get(name, 0)
     return total([requests, amounts_of(pod.spec.overhead), {"pods": ONE_POD}])
 
 
 def is_resizing(pod: Pod) -> bool:
-    """Whether a container holds anything other than what it requests."""
+    """Whether the pod or a container may hold anything other than what it requests."""
+    if pod.spec.resources and pod.status.resources:
+        return True
     statuses = _statuses(pod)
     containers = (*pod.spec.containers, *pod.spec.init_containers)
     return any(_differs(container, statuses.get(container.name)) for container in containers)
@@ -67,11 +72,16 @@ def _container_requests(pod: Pod) -> Amounts:
 
 
 def _running_requests(pod: Pod, container: Container, status: ContainerStatus | None) -> Amounts:
-    """During an in-place resize, a container holds the larger of its old and its new request."""
     wanted = amounts_of(container.resources.requests)
-    if status is None or status.resources is None or not _differs(container, status):
-        return wanted
-    held = [amounts_of(status.resources.requests), amounts_of(status.allocated_resources)]
+    return _held(pod, wanted, status) if status and _differs(container, status) else wanted
+
+
+def _held(pod: Pod, wanted: Amounts, status: ContainerStatus | PodStatus) -> Amounts:
+    """During an in-place resize, the larger of the old and the new request."""
+    held = [
+        amounts_of(status.resources.requests if status.resources else {}),
+        amounts_of(status.allocated_resources),
+    ]
     resize = find_condition(pod.status.conditions, "PodResizePending")
     return _largest(held if resize and resize.reason == "Infeasible" else [wanted, *held])
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeAlias, TypeVar, cast
 
 from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
 
@@ -20,6 +21,9 @@ class Snapshot:
 
     objects: Mapping[type[KubeObject], Mapping[str, KubeObject]] = field(default_factory=dict)
     server_version: Version | None = None  # None: the objects come from files
+    unread: frozenset[type[KubeObject]] = (
+        frozenset()
+    )  # kinds that could not be listed, as for want of a right
 
     def of(self, model: type[Object]) -> Mapping[str, Object]:
         """By `namespace/name`, or by name for a kind without namespaces."""
@@ -32,7 +36,14 @@ class Snapshot:
             if type(obj) not in changed:
                 changed[type(obj)] = dict(self.of(type(obj)))
             changed[type(obj)][obj.key] = obj
-        return Snapshot({**self.objects, **changed}, self.server_version)
+        return Snapshot({**self.objects, **changed}, self.server_version, self.unread)
+
+    @cached_property
+    def checks_declared_features(self) -> bool:
+        """The scheduler does from 1.36, and before that where the feature is on, which the nodes show."""
+        if self.server_version is None or self.server_version >= (1, 36, 0):
+            return True
+        return any(node.status.declared_features for node in self.of(Node).values())
 
     @cached_property
     def pods_by_node(self) -> Mapping[str, list[Pod]]:

@@ -5,6 +5,7 @@ from msgspec import field
 from taintwise_simulator.objects.meta import KubeObject, Model
 from taintwise_simulator.objects.pod import Container, PodSpec, PodTemplate
 from taintwise_simulator.objects.selectors import LabelSelector
+from taintwise_simulator.objects.storage import ClaimTemplate
 
 
 class Program(Container, frozen=True):
@@ -45,7 +46,7 @@ class ReplicationController(Replicated, frozen=True):
 
 
 class StatefulSetSpec(ReplicatedSpec, frozen=True):
-    volume_claim_templates: tuple[KubeObject, ...] = ()
+    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
 
 
 class StatefulSet(Replicated, frozen=True):

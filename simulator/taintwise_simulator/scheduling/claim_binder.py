@@ -13,12 +13,14 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.pod_requirements import NodeRestriction
 from taintwise_simulator.objects.reasons import Reason
 from taintwise_simulator.scheduling.pod_class import PodClass, PodClasses, claim_conditions
+from taintwise_simulator.scheduling.volumes.binder import VolumeBinder
+from taintwise_simulator.scheduling.volumes.pod_volumes import NO_VOLUMES
 
 _NOTHING_TO_ALLOCATE = Outcome()
 
 
 class PodInfo(NamedTuple):
-    """A pod with its claims looked up. It holds until one of them is allocated or freed."""
+    """A pod with its claims looked up. It holds until one of them is allocated, bound or freed."""
 
     pod: Pod
     pod_class: PodClass
@@ -27,8 +29,9 @@ class PodInfo(NamedTuple):
 
 
 class ClaimBinder:
-    def __init__(self, cluster: Cluster) -> None:
-        self._snapshot = cluster.snapshot
+    def __init__(self, cluster: Cluster, volumes: VolumeBinder | None = None) -> None:
+        """Without `volumes`, those of pods are left out."""
+        self._snapshot, self._volumes = cluster.snapshot, volumes
         self.pod_classes = PodClasses(cluster.snapshot)
         self.tracker = ClaimTracker(cluster.snapshot.of(ResourceClaim))
         # Files have no version, and an autoscaler has its cluster's.
@@ -43,8 +46,15 @@ class ClaimBinder:
             latest = None
         claims = latest.claims if latest else claims_of(pod, self._snapshot)
         wanted, conditions = self._sort_claims(pod, claims, as_copy)
-        if latest is None or (wanted, conditions) != (latest.wanted, latest_conditions):
-            latest = PodInfo(pod, self.pod_classes.pod_class_of(pod, wanted, conditions), claims, wanted)
+        volumes = self._volumes.prepare(pod) if self._volumes else NO_VOLUMES
+        if latest is None or (wanted, conditions, volumes) != (
+            latest.wanted,
+            latest_conditions,
+            latest.pod_class.volumes,
+        ):
+            latest = PodInfo(
+                pod, self.pod_classes.pod_class_of(pod, wanted, conditions, volumes), claims, wanted
+            )
             self._latest[pod.key] = latest, conditions
         return latest
 

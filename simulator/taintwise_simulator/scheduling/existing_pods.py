@@ -26,13 +26,13 @@ class ExistingPods:
         """Includes every pod that matches."""
         anchor = wanted.anchor
         if anchor is None:
-            return self._with_nodes(self._snapshot.of(Pod).values())
+            return self.with_nodes(self._snapshot.of(Pod).values())
         by_value = self._labelled(anchor.key) if anchor.values else {}
-        return self._with_nodes([pod for value in set(anchor.values) for pod in by_value.get(value, ())])
+        return self.with_nodes([pod for value in set(anchor.values) for pod in by_value.get(value, ())])
 
     def with_anti_affinity(self) -> Iterator[tuple[Pod, Node]]:
         pods = self._snapshot.of(Pod).values()
-        return self._with_nodes(
+        return self.with_nodes(
             [pod for pod in pods if pod.spec.affinity and pod.spec.affinity.pod_anti_affinity]
         )
 
@@ -48,7 +48,7 @@ class ExistingPods:
         waits = not (pod.spec.node_name or pod.metadata.deletion_timestamp or pod.is_finished)
         return waits and bool(pod.status.nominated_node_name) and self._settings.allows_scheduler_of(pod)
 
-    def _with_nodes(self, pods: Iterable[Pod]) -> Iterator[tuple[Pod, Node]]:
+    def with_nodes(self, pods: Iterable[Pod]) -> Iterator[tuple[Pod, Node]]:
         """Those that `on` has for some node. Pods are read far faster in the snapshot's order."""
         nodes = self._snapshot.of(Node)
         for pod in pods:

@@ -15,7 +15,7 @@ from taintwise_simulator.objects.pod_requirements import NodeRestriction, PodReq
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.objects.requests import Amounts, amounts_of, total
 from taintwise_simulator.objects.snapshot import Snapshot
-from taintwise_simulator.scheduling.filters.volumes import volume_conditions
+from taintwise_simulator.scheduling.volumes.pod_volumes import PodVolumes
 
 _MAX_RESERVATIONS = 256
 _FIRST_VERSION_IGNORING_ZERO = (1, 35, 0)
@@ -29,7 +29,7 @@ class PodClass:
         self,
         requirements: PodRequirements,
         conditions: Sequence[NodeRestriction | Reason],
-        volumes: Sequence[NodeRestriction | Reason],
+        volumes: PodVolumes,
         pending: PendingClaims,
         pod_classes: "PodClasses",
     ) -> None:
@@ -37,9 +37,10 @@ class PodClass:
         # A cycle would keep the whole snapshot alive until the next full garbage collection.
         self._pod_classes: PodClasses = weakref.proxy(pod_classes)
         self.claim_restrictions = [each for each in conditions if isinstance(each, NodeRestriction)]
-        self.volume_restrictions = [each for each in volumes if isinstance(each, NodeRestriction)]
+        self.volumes = volumes
         self.obstacles = [
-            *(each for each in (*conditions, *volumes) if isinstance(each, Reason)),
+            *(each for each in conditions if isinstance(each, Reason)),
+            *volumes.obstacles,
             *pending.obstacles,
         ]
         self._backed = pod_classes.backed_counts(requirements)
@@ -85,7 +86,11 @@ class PodClasses:
         )
 
     def pod_class_of(
-        self, pod: Pod, wanted: Sequence[PodClaim], conditions: Sequence[NodeRestriction | Reason]
+        self,
+        pod: Pod,
+        wanted: Sequence[PodClaim],
+        conditions: Sequence[NodeRestriction | Reason],
+        volumes: PodVolumes,
     ) -> PodClass:
         """`wanted` are the claims to allocate, and `conditions` come from the others."""
         shape = requirements_key(pod)
@@ -93,7 +98,6 @@ class PodClasses:
             shape, PodRequirements(pod)
         )
         pending = self.pending_of([(claim.name, claim.devices) for claim in wanted])
-        volumes = tuple(volume_conditions(pod, self._snapshot))
         key = (requirements, pending, tuple(conditions), volumes)
         return self._pod_classes.get(key) or self._pod_classes.setdefault(
             key, PodClass(requirements, conditions, volumes, pending, self)

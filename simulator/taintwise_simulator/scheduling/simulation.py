@@ -27,6 +27,7 @@ from taintwise_simulator.scheduling.filters.state import FilterState
 from taintwise_simulator.scheduling.filters.topology_counter import Move
 from taintwise_simulator.scheduling.node_usages import NodeUsages
 from taintwise_simulator.scheduling.pod_class import PodClass
+from taintwise_simulator.scheduling.volumes.binder import VolumeBinder
 from taintwise_simulator.templates.daemons import as_admitted
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.templates.template import Cause, Template
@@ -56,6 +57,7 @@ class Simulation:
         self._undo = UndoLog()
         self._first_node_infos: dict[str, NodeInfo] = {}
         self._usages = NodeUsages(self._existing_pods, self._undo)
+        self._volumes = VolumeBinder(cluster, self._existing_pods, self._undo)
         self._stages: dict[PodClass, Stages] = {}
         # What has changed. None stands for a removed node, or for a pod on no node.
         self._node_infos: dict[str, NodeInfo | None] = {}
@@ -117,6 +119,7 @@ class Simulation:
         most = self._usages.of(node_info).copies(
             node_info.allocatable, pod_class.on(node_info.allocatable)[0], pod_class.requirements.ports
         )
+        most = self._volumes.copies(pod_class.volumes, node_info, self._usages.of(node_info), most)
         most = self._binder.copies(pod_info, node_info, most if limit is None else min(most, limit))
         return self._copies_allowed_by_affinity(pod_info, node_info, most) if with_inter_pod else most
 
@@ -191,15 +194,17 @@ class Simulation:
         return fits
 
     def put(self, pod_info: PodInfo, node: str) -> None:
-        """Places a pod without judging it. It gets its devices if they can be had."""
+        """Places a pod without judging it. It gets its devices and volumes if they can be had."""
         node_info = self._node_info(node)
         self._binder.book(pod_info, node_info)
+        self._volumes.book(pod_info.pod, pod_info.pod_class.volumes, node_info)
         self._occupy(pod_info, node_info)
 
     def remove_pod(self, pod: Pod) -> None:
         """Frees its room, and each claim that no other pod uses, to be allocated afresh when it is placed."""
         name = self._placements.get(pod.key, pod.spec.node_name or pod.status.nominated_node_name)
         self._binder.release(pod)
+        self._volumes.release(pod)
         self._undo.set(self._placements, pod.key, None)
         if name and self._has_node(name):
             node_info = self._node_info(name)
@@ -339,7 +344,9 @@ class Simulation:
 
     @cached_property
     def _state(self) -> FilterState:
-        return FilterState(self._usages.of, self._binder, self.inter_pod)
+        return FilterState(
+            self.cluster.snapshot, self._usages.of, self._binder, self._volumes, self.inter_pod
+        )
 
     @cached_property
     def _first_names(self) -> list[str]:
@@ -356,7 +363,7 @@ class Simulation:
     @cached_property
     def _binder(self) -> ClaimBinder:
         """Pods that are on a node without their devices get them now: nominated ones, and those in files."""
-        binder, snapshot = ClaimBinder(self.cluster), self.cluster.snapshot
+        binder, snapshot = ClaimBinder(self.cluster, self._volumes), self.cluster.snapshot
         bound = snapshot.pods_by_node if snapshot.server_version is None else {}
         for name, pods in (*bound.items(), *self._existing_pods.nominated.items()):
             if name in snapshot.of(Node):

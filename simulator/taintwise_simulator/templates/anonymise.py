@@ -99,7 +99,12 @@ def anonymise(machine: NodeWithSlices, patterns: AttributePatterns = BUILT_IN_PA
     bare = Node(
         ObjectMeta(name=node.name, labels=labels),
         NodeSpec(taints=_timeless(node.spec.taints)),
-        NodeStatus(node.status.capacity or node.allocatable, node.allocatable, (Condition("Ready", "True"),)),
+        NodeStatus(
+            node.status.capacity or node.allocatable,
+            node.allocatable,
+            (Condition("Ready", "True"),),
+            node.status.declared_features,
+        ),
     )
     return NodeWithSlices(bare, renamed.slices)
 

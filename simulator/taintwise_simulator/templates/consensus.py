@@ -50,6 +50,9 @@ def agreed(
     kept = (t for t in second.node.spec.taints if str(t) not in on_first and not classifier.classify(t.key))
     taints = (*first.node.spec.taints, *(taint for taint in kept if allowed[str(taint)]))
     node = replace(first.node, spec=replace(first.node.spec, taints=taints))
+    # As with taints, one node alone neither adds a feature nor takes one away.
+    had, ours, theirs = (set(each.node.status.declared_features) for each in (current, first, second))
+    node = _declaring(node, (ours & theirs) | (had & (ours | theirs)))
     machine = assemble(node, _agreed_labels(current, newest, varying), _agreed_room(current, newest), slices)
     return limit_taints(machine, allowed, classifier)
 
@@ -71,9 +74,10 @@ def extended(
     taken = {driver for driver in shown.drivers if keeps_devices(shown, current, driver)}
     slices = [slice_ for slice_ in shown.slices if slice_.spec.driver in taken]
     slices += [slice_ for slice_ in current.slices if slice_.spec.driver not in taken]
-    return limit_taints(
-        assemble(shown.node, labels, room, slices), _known_taints(current, declared), classifier
+    node = _declaring(
+        shown.node, {*shown.node.status.declared_features, *current.node.status.declared_features}
     )
+    return limit_taints(assemble(node, labels, room, slices), _known_taints(current, declared), classifier)
 
 
 def limit_taints(machine: NodeWithSlices, allowed: Counter[str], classifier: TaintClassifier) -> Outcome:
@@ -111,6 +115,10 @@ def assemble(
     return NodeWithSlices(
         replace(node, metadata=metadata, status=status), tuple(sorted(slices, key=lambda s: s.name))
     )
+
+
+def _declaring(node: Node, features: Iterable[str]) -> Node:
+    return replace(node, status=replace(node.status, declared_features=tuple(sorted(features))))
 
 
 def _known_taints(current: NodeWithSlices, declared: NodeWithSlices | None) -> Counter[str]:

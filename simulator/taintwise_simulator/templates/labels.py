@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
-from taintwise_simulator.objects.storage import PersistentVolume
+from taintwise_simulator.objects.storage import PersistentVolume, StorageClass
 
 _ZONE_LABEL = "topology.kubernetes.io/zone"
 _AZURE_DISK_ZONE_LABEL = "topology.disk.csi.azure.com/zone"
@@ -46,14 +46,12 @@ def _run_lengths(values: Sequence[str | None]) -> list[int]:
     return [len(list(run)) for _, run in groupby(values)]
 
 
-def zone_keys_of(volumes: Iterable[PersistentVolume]) -> frozenset[str]:
-    """The known CSI drivers' zone labels that these volumes require."""
-    affinities = (volume.spec.node_affinity for volume in volumes)
+def zone_keys_of(volumes: Iterable[PersistentVolume | StorageClass]) -> frozenset[str]:
+    """The known CSI drivers' zone labels that these volumes, or the volumes of these classes, require."""
     return CSI_ZONE_LABELS.intersection(
         requirement.key
-        for affinity in affinities
-        if affinity and affinity.required
-        for term in affinity.required.node_selector_terms
+        for selector in filter(None, (volume.node_selector for volume in volumes))
+        for term in selector.node_selector_terms
         for requirement in term.match_expressions
     )
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from taintwise_simulator.objects.kueue import PodSet
 from taintwise_simulator.objects.pod import PodTemplate
-from taintwise_simulator.objects.storage import EphemeralSource, Volume
+from taintwise_simulator.objects.storage import with_claim_templates
 from taintwise_simulator.objects.workloads import Replicated, StatefulSet, StatefulSetSpec
 from taintwise_simulator.workloads.pod_sets import MAIN, ControllerPodSet, WorkloadPods
 
@@ -20,8 +20,5 @@ def stateful_set_pods(stateful_set: StatefulSet) -> WorkloadPods:
 
 
 def _with_own_volumes(spec: StatefulSetSpec) -> PodTemplate:
-    """Like an ephemeral volume, each is a claim that is made for the pod and is not bound yet."""
-    own = (Volume(claim.name, ephemeral=EphemeralSource()) for claim in spec.volume_claim_templates)
-    return replace(
-        spec.template, spec=replace(spec.template.spec, volumes=(*spec.template.spec.volumes, *own))
-    )
+    volumes = with_claim_templates(spec.template.spec.volumes, spec.volume_claim_templates)
+    return replace(spec.template, spec=replace(spec.template.spec, volumes=volumes))

@@ -70,10 +70,23 @@ def test_a_judgement_has_every_refusal_with_its_amounts():
     ]
 
 
-def test_a_toleration_that_compares_numbers_is_unknown():
-    asking = pod("p", tolerations=[{"key": "level", "operator": "Gt", "value": "1"}])
+@pytest.mark.parametrize(
+    ("operator", "value", "fits"),
+    [
+        ("Gt", "2", True),
+        ("Gt", "1", False),
+        ("Lt", "0", True),
+        ("Lt", "2", False),
+        ("Gt", "02", False),
+        ("Gt", "9" * 19, False),
+    ],
+)
+def test_a_toleration_compares_numbers(operator, value, fits):
+    asking = pod("p", tolerations=[{"key": "level", "operator": operator, "value": "1"}])
 
-    assert judged(asking, node("n", taints=[taint("level", value="2")])).fit == "UNKNOWN"
+    assert outcome(judged(asking, node("n", taints=[taint("level", value=value)]))) == (
+        "FITS" if fits else ["NODE_TAINT"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +112,7 @@ def test_host_ports(asking, expected):
         ("disk", "far", "FITS"),
         ("disk", "n", ["VOLUME_AFFINITY"]),
         ("gone", "n", ["MISSING_OBJECT"]),
-        ("", "n", ["NOT_MODELLED"]),
+        ("", "n", ["KIND_UNREAD"]),
     ],
 )
 def test_volumes(volume_name, on, expected):

@@ -196,6 +196,11 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     REASON_CODE_INSUFFICIENT_RESOURCE: _ReasonCode.ValueType  # 5
     REASON_CODE_HOST_PORT: _ReasonCode.ValueType  # 6
     REASON_CODE_VOLUME_AFFINITY: _ReasonCode.ValueType  # 7
+    REASON_CODE_NODE_FEATURE: _ReasonCode.ValueType  # 48
+    REASON_CODE_VOLUME_UNBOUND: _ReasonCode.ValueType  # 49
+    REASON_CODE_VOLUME_CONFLICT: _ReasonCode.ValueType  # 50
+    REASON_CODE_VOLUME_LIMIT: _ReasonCode.ValueType  # 51
+    REASON_CODE_CSI_DRIVER_MISSING: _ReasonCode.ValueType  # 52
     REASON_CODE_POD_AFFINITY: _ReasonCode.ValueType  # 8
     """Other pods."""
     REASON_CODE_POD_ANTI_AFFINITY: _ReasonCode.ValueType  # 9
@@ -227,6 +232,7 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     REASON_CODE_SCHEDULER_ABORTS: _ReasonCode.ValueType  # 32
     REASON_CODE_OUT_OF_TIME: _ReasonCode.ValueType  # 33
     REASON_CODE_UNREADABLE: _ReasonCode.ValueType  # 34
+    REASON_CODE_KIND_UNREAD: _ReasonCode.ValueType  # 53
     REASON_CODE_OTHER_SCHEDULER: _ReasonCode.ValueType  # 35
     """Pods that do not count."""
     REASON_CODE_TERMINATING: _ReasonCode.ValueType  # 36
@@ -255,6 +261,11 @@ REASON_CODE_NODE_AFFINITY: ReasonCode.ValueType  # 4
 REASON_CODE_INSUFFICIENT_RESOURCE: ReasonCode.ValueType  # 5
 REASON_CODE_HOST_PORT: ReasonCode.ValueType  # 6
 REASON_CODE_VOLUME_AFFINITY: ReasonCode.ValueType  # 7
+REASON_CODE_NODE_FEATURE: ReasonCode.ValueType  # 48
+REASON_CODE_VOLUME_UNBOUND: ReasonCode.ValueType  # 49
+REASON_CODE_VOLUME_CONFLICT: ReasonCode.ValueType  # 50
+REASON_CODE_VOLUME_LIMIT: ReasonCode.ValueType  # 51
+REASON_CODE_CSI_DRIVER_MISSING: ReasonCode.ValueType  # 52
 REASON_CODE_POD_AFFINITY: ReasonCode.ValueType  # 8
 """Other pods."""
 REASON_CODE_POD_ANTI_AFFINITY: ReasonCode.ValueType  # 9
@@ -286,6 +297,7 @@ REASON_CODE_NO_TEMPLATE: ReasonCode.ValueType  # 31
 REASON_CODE_SCHEDULER_ABORTS: ReasonCode.ValueType  # 32
 REASON_CODE_OUT_OF_TIME: ReasonCode.ValueType  # 33
 REASON_CODE_UNREADABLE: ReasonCode.ValueType  # 34
+REASON_CODE_KIND_UNREAD: ReasonCode.ValueType  # 53
 REASON_CODE_OTHER_SCHEDULER: ReasonCode.ValueType  # 35
 """Pods that do not count."""
 REASON_CODE_TERMINATING: ReasonCode.ValueType  # 36

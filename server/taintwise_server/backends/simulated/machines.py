@@ -112,7 +112,7 @@ class SimulatedMachine:
             Node(
                 metadata,
                 NodeSpec(provider_id(self._group_id, self._name), taints=node.spec.taints),
-                NodeStatus(_capacity(node), node.allocatable, (ready,)),
+                NodeStatus(_capacity(node), node.allocatable, (ready,), node.status.declared_features),
             )
         )
 

@@ -1,7 +1,8 @@
 """Filters that read only the pod's class and the Node."""
 
 from taintwise_simulator.cluster.node_info import NodeInfo
-from taintwise_simulator.objects.reasons import Reason
+from taintwise_simulator.objects.codes import Code
+from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.scheduling.claim_binder import PodInfo
 from taintwise_simulator.scheduling.filters.state import FilterState
 
@@ -32,8 +33,7 @@ def allocated_claims(state: FilterState, pod_info: PodInfo, node_info: NodeInfo)
     ]
 
 
-def bound_volumes(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
-    name, labels = node_info.name, node_info.node.labels
-    return [
-        why for selector, why in pod_info.pod_class.volume_restrictions if not selector.matches(name, labels)
-    ]
+def node_declared_features(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
+    wanted = pod_info.pod_class.requirements.features if state.snapshot.checks_declared_features else ()
+    declared = node_info.node.status.declared_features
+    return [because(Code.NODE_FEATURE, subject=name) for name in wanted if name not in declared]

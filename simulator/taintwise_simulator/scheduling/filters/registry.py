@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from taintwise_simulator.cluster.node_info import NodeInfo
 from taintwise_simulator.objects.reasons import Reason, any_certain
 from taintwise_simulator.scheduling.claim_binder import PodInfo
-from taintwise_simulator.scheduling.filters import inter_pod, node, resources
+from taintwise_simulator.scheduling.filters import inter_pod, node, resources, volumes
 from taintwise_simulator.scheduling.filters.state import FilterState
 from taintwise_simulator.scheduling.pod_class import PodClass
 
@@ -19,7 +19,7 @@ Stages: TypeAlias = tuple[tuple[Check, ...], ...]
 class Reads(Flag):
     """What a filter's answer depends on, beside the pod's class. No filter reads the pod itself."""
 
-    NODE = auto()  # The Node alone, so the answer never changes.
+    NODE = auto()  # The Node and its CSINode, so the answer never changes.
     USAGE = auto()  # What other pods have taken. Placing more pods never lifts a refusal.
     DOMAINS = auto()  # The pod's `CycleState`, and the pods in the node's topology domains.
 
@@ -38,11 +38,19 @@ FILTERS = (
     Filter("NodeUnschedulable", node.node_unschedulable, Reads.NODE, 1),
     Filter("NodeAffinity", node.node_affinity, Reads.NODE, 1, lambda c: c.requirements.selects_nodes),
     Filter("TaintToleration", node.taint_toleration, Reads.NODE, 1),
+    Filter(
+        "NodeDeclaredFeatures", node.node_declared_features, Reads.NODE, 1, lambda c: c.requirements.features
+    ),
     Filter("DynamicResources", node.allocated_claims, Reads.NODE, 2, lambda c: c.claim_restrictions),
-    Filter("VolumeBinding", node.bound_volumes, Reads.NODE, 2, lambda c: c.volume_restrictions),
+    Filter("VolumeBinding", volumes.bound_volumes, Reads.NODE, 2, lambda c: c.volumes.affinities),
+    Filter("VolumeZone", volumes.volume_zone, Reads.NODE, 2, lambda c: c.volumes.zones),
+    Filter("NodeVolumeLimits", volumes.csi_drivers, Reads.NODE, 2, lambda c: c.volumes.attachables),
+    Filter("VolumeBinding", volumes.unbound_volumes, Reads.USAGE, 2, lambda c: c.volumes.unbound),
     Filter("DynamicResources", resources.dynamic_resources, Reads.USAGE, 3, lambda c: c.can_allocate),
     Filter("NodeResourcesFit", resources.node_resources_fit, Reads.USAGE, 4),
     Filter("NodePorts", resources.node_ports, Reads.USAGE, 4, lambda c: c.requirements.ports),
+    Filter("VolumeRestrictions", volumes.volume_restrictions, Reads.USAGE, 4, lambda c: c.volumes.disks),
+    Filter("NodeVolumeLimits", volumes.node_volume_limits, Reads.USAGE, 4, lambda c: c.volumes.attachables),
     Filter("InterPodAffinity", inter_pod.inter_pod_affinity, Reads.DOMAINS, 5),
     Filter("PodTopologySpread", inter_pod.pod_topology_spread, Reads.DOMAINS, 5),
 )

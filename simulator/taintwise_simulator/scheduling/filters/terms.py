@@ -63,16 +63,16 @@ def spreads(pod: Pod) -> tuple[Spread, ...]:
 
 
 def _term(term: PodAffinityTerm, pod: Pod) -> Term:
-    labels = _requirements(term.label_selector)
+    labels = requirements_of(term.label_selector)
     labels += _own_labels(pod, term.match_label_keys, "In") + _own_labels(
         pod, term.mismatch_label_keys, "NotIn"
     )
     namespaces = term.namespaces if term.namespaces or term.namespace_selector else (pod.namespace,)
-    return Term(PodFilter(labels, namespaces, _requirements(term.namespace_selector)), term.topology_key)
+    return Term(PodFilter(labels, namespaces, requirements_of(term.namespace_selector)), term.topology_key)
 
 
 def _spread(spread: TopologySpreadConstraint, pod: Pod) -> Spread:
-    labels = _requirements(spread.label_selector) + _own_labels(pod, spread.match_label_keys, "In")
+    labels = requirements_of(spread.label_selector) + _own_labels(pod, spread.match_label_keys, "In")
     return Spread(
         # An empty selector matches the pod itself, yet the scheduler counts no other pod for it.
         PodFilter(labels or _NOTHING, (pod.namespace,), counts_terminating=False),
@@ -85,7 +85,7 @@ def _spread(spread: TopologySpreadConstraint, pod: Pod) -> Spread:
     )
 
 
-def _requirements(selector: LabelSelector | None) -> tuple[Requirement, ...]:
+def requirements_of(selector: LabelSelector | None) -> tuple[Requirement, ...]:
     if selector is None:
         return _NOTHING
     exact = [Requirement(key, "In", (value,)) for key, value in selector.match_labels.items()]

@@ -1,59 +1,84 @@
-"""What a pod's volumes ask of a node."""
+"""The filters for a pod's volumes."""
 
-from collections.abc import Iterator
-
+from taintwise_simulator.cluster.node_info import NodeInfo
 from taintwise_simulator.objects.codes import Code
-from taintwise_simulator.objects.meta import object_key
-from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.objects.pod_requirements import NodeRestriction
 from taintwise_simulator.objects.reasons import Reason, because
-from taintwise_simulator.objects.selectors import NodeSelector
-from taintwise_simulator.objects.snapshot import Snapshot
-from taintwise_simulator.objects.storage import PersistentVolume, PersistentVolumeClaim
+from taintwise_simulator.objects.storage import CSINode, VolumeAttachment
+from taintwise_simulator.scheduling.claim_binder import PodInfo
+from taintwise_simulator.scheduling.filters.state import FilterState
+from taintwise_simulator.scheduling.volumes import in_tree
+from taintwise_simulator.scheduling.volumes.pod_volumes import out_of_reach
+from taintwise_simulator.scheduling.volumes.storage_index import reaches
+
+_SUCCESSORS = {in_tree.OLD_ZONE: in_tree.ZONE, in_tree.OLD_REGION: in_tree.REGION}
+_TOPOLOGY_LABELS = frozenset({*_SUCCESSORS, *_SUCCESSORS.values()})
 
 
-def volume_conditions(pod: Pod, snapshot: Snapshot) -> Iterator[NodeRestriction | Reason]:
-    """The node affinity of bound volumes, and why the others cannot be used."""
-    for volume in pod.spec.volumes:
-        if volume.persistent_volume_claim or volume.ephemeral:
-            source = volume.persistent_volume_claim
-            key = object_key(pod.namespace, source.claim_name if source else f"{pod.name}-{volume.name}")
-            claim = snapshot.of(PersistentVolumeClaim).get(key)
-            if claim is None and source:
-                yield because(Code.MISSING_OBJECT, subject=f"PersistentVolumeClaim {key}")
-            elif claim and claim.metadata.deletion_timestamp:
-                yield because(
-                    Code.UNUSABLE_CLAIM, subject=f"PersistentVolumeClaim {key}", detail="is being deleted"
-                )
-            elif claim is None or not claim.spec.volume_name:
-                yield because(
-                    Code.NOT_MODELLED, detail=f"where volume {volume.name}, which is not bound yet, can go"
-                )
-            elif condition := _bound_condition(claim.spec.volume_name, volume.name, snapshot):
-                yield condition
+def bound_volumes(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
+    reasons = []
+    for name, selector, plugin, migrated_selector in pod_info.pod_class.volumes.affinities:
+        is_migrated = plugin and in_tree.is_migrated(plugin, state.volumes.index.csi_node(node_info))
+        required = migrated_selector if is_migrated else selector
+        if required and not reaches(required, node_info.node.labels):
+            reasons.append(out_of_reach(name, required))
+    return reasons
 
 
-def _bound_condition(name: str, name_in_pod: str, snapshot: Snapshot) -> NodeRestriction | Reason | None:
-    volume = snapshot.of(PersistentVolume).get(name)
-    if volume is None:
-        return because(Code.MISSING_OBJECT, subject=f"PersistentVolume {name}")
-    required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
-    if required is None:
-        return None
-    return NodeRestriction(
-        required, because(Code.VOLUME_AFFINITY, subject=f"volume {name_in_pod}", detail=_spelt(required))
+def volume_zone(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
+    """A node without any zone or region passes."""
+    labels = node_info.node.labels
+    if not any(key in labels for key in _TOPOLOGY_LABELS):
+        return []
+    return [
+        because(Code.VOLUME_AFFINITY, subject=f"volume {name}", detail=f"{key} In [{', '.join(values)}]")
+        for name, key, values in pod_info.pod_class.volumes.zones
+        if labels.get(key, labels.get(_SUCCESSORS.get(key, key))) not in values
+    ]
+
+
+def csi_drivers(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
+    """For drivers that set `preventPodSchedulingIfMissing`. A group without nodes is taken to get them."""
+    index = state.volumes.index
+    csi_node = index.csi_node(node_info)
+    if unread := index.unread(CSINode):
+        return unread
+    is_left_out_of_files = index.snapshot.server_version is None and not index.snapshot.of(CSINode)
+    if csi_node is None and (node_info.group_id or is_left_out_of_files):
+        return []
+    names = (each.driver for each in pod_info.pod_class.volumes.attachables if csi_node or not each.in_tree)
+    return [
+        because(Code.CSI_DRIVER_MISSING, subject=name)
+        for name in dict.fromkeys(names)
+        if index.driver(name).spec.prevent_pod_scheduling_if_missing
+        and not (csi_node and csi_node.driver(name))
+    ]
+
+
+def unbound_volumes(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
+    return state.volumes.match(pod_info.pod_class.volumes.unbound, node_info).reasons
+
+
+def volume_restrictions(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
+    """A ReadWriteOncePod claim in use is among the pod's obstacles, since it rules out every node."""
+    mounted = [disk for pod in state.usage(node_info).pods for disk in in_tree.inline_disks(pod)]
+    names = (
+        disk.name_in_pod
+        for disk in pod_info.pod_class.volumes.disks
+        for other in mounted
+        if disk.identity == other.identity and not (disk.read_only and other.read_only)
     )
+    return [because(Code.VOLUME_CONFLICT, subject=f"volume {name}") for name in dict.fromkeys(names)]
 
 
-def _spelt(selector: NodeSelector) -> str:
-    """A CSI driver's own label is easy to leave out of a declaration, so the reason names it."""
-    terms = (
-        " and ".join(
-            f"{each.key} {each.operator} [{', '.join(each.values)}]"
-            if each.values
-            else f"{each.key} {each.operator}"
-            for each in (*term.match_expressions, *term.match_fields)
-        )
-        for term in selector.node_selector_terms
-    )
-    return ", or ".join(filter(None, terms)) or "what no node has"
+def node_volume_limits(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:
+    index, reasons = state.volumes.index, []
+    for driver, room in state.volumes.room(pod_info.pod_class.volumes, node_info, state.usage(node_info)):
+        needed, free = room.shared + room.private, max(room.limit - room.used, 0)
+        if needed > free:
+            reasons.append(
+                because(Code.VOLUME_LIMIT, subject=driver, needed=str(needed), available=str(free))
+            )
+        elif needed and node_info.group_id is None and needed + len(index.handles.get(driver, ())) > free:
+            # Any of the driver's volumes might be attached, if attachments cannot be read.
+            reasons += index.unread(VolumeAttachment)
+    return reasons
