@@ -1,11 +1,12 @@
-"""Seeded small clusters: several nodes, running pods, occupied devices, affinity, spread and ports.
+"""Seeded small clusters: several nodes, running pods, devices, volumes, affinity, spread and ports.
 
-Each has its own driver and topology keys, so that many can share a control plane. They never put
-counters beside taints or constraints, where the scheduler leaves the counters of a rejected device charged.
+Each has its own drivers and topology keys, so that many can share a control plane.
 """
 
 import random
 
+from tests.simulator.scheduling.device_generator import Devices
+from tests.simulator.scheduling.storage_generator import Storage
 from tests.support import manifests
 from tests.support.manifests import manifest, taint
 
@@ -13,40 +14,21 @@ NAMESPACES = [
     manifest("Namespace", "red", {"labels": {"team": "red"}}),
     manifest("Namespace", "blue", {"labels": {"team": "blue"}}),
 ]
-_EXPRESSIONS = (
-    "{0}.model == 'a100'",
-    "{0}.numa == 1",
-    "{0}.firmware.isGreaterThan(semver('1.9.5'))",
-    "{0}.?ecc.orValue(false)",
-    "{0}.uuid.endsWith('0') || {0}.numa == 0",
-    "{1}.memory.compareTo(quantity('50G')) >= 0",
-)
+_FEATURES = ("RestartAllContainersOnContainerExits", "UserNamespacesHostNetworkSupport")
 
 
 class World:
-    def __init__(self, seed, nodes=(2, 4), with_distinct=False, counters_apart=False):
-        """Scheduler 1.34 does not enforce distinctAttribute at all, so it is no oracle for that.
-
-        From 1.35 the API server wants counters in a slice apart from the devices.
-        """
-        self._counters_apart = counters_apart
-        self._constraints = ("matchAttribute", "distinctAttribute") if with_distinct else ("matchAttribute",)
-        self.random, self.name = random.Random(seed), f"case-{seed}"
-        self.driver, self.zone, self.host = (
-            f"{self.name}.example.com",
-            f"{self.name}/zone",
-            f"{self.name}/host",
-        )
-        self.resource = f"example.com/{self.name}"
-        self.has_devices = self.chance(0.6)
-        self.has_counters = self.has_devices and self.chance(0.25)
+    def __init__(self, seed, nodes=(2, 4), release=(1, 36)):
+        """`release` is the Kubernetes version that must accept the objects."""
+        self.random, self.name, self.release = random.Random(seed), f"case-{seed}", release
+        self._is_recent = release >= (1, 36)
+        self.zone, self.host = f"{self.name}/zone", f"{self.name}/host"
         self.nodes = [f"{self.name}-n{index}" for index in range(self.random.randint(*nodes))]
-        self.objects = [manifests.device_class(self.name, self.driver, extendedResourceName=self.resource)]
-        self._shapes = [self._devices() for _ in range(2)]
+        self.objects = []
+        self.devices = Devices(self) if self.chance(0.45) else None
+        self.storage = Storage(self) if self.chance(0.15 if self.devices else 0.6) else None
         for name in self.nodes:
             self._add_node(name)
-        if self.has_devices and not self.has_counters and self.chance(0.4):
-            self._add_rule()
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -57,7 +39,7 @@ class World:
     def pending_pod(self, name):
         """Returns the pod, and adds its claims to `objects`."""
         pod = self._pod(name, cpu=self.pick("100m", "500m", "1", "2"), nodeSelector={"case": self.name})
-        spec, sociable = pod["spec"], 0.2 if self.has_devices else 0.55
+        spec, sociable = pod["spec"], 0.1 if self.devices or self.storage else 0.45
         if self.chance(sociable):
             self._add_terms(spec, "podAffinity")
         if self.chance(sociable):
@@ -65,32 +47,48 @@ class World:
         if self.chance(sociable):
             keys = self.pick([self.zone], [self.host], [self.zone, self.host])
             spec["topologySpreadConstraints"] = [self._spread(key) for key in keys]
-        if self.chance(0.3):
-            spec["tolerations"] = [{"key": "example.com/special", "operator": "Exists"}]
-        if self.chance(0.25):
+        if self.chance(0.5):
+            spec["tolerations"] = [self._toleration()]
+        if self.chance(0.1):
             spec["nodeSelector"][self.zone] = self.pick("a", "b")
-        if self.has_devices:
-            self._ask_for_devices(pod)
+        if self.chance(0.12):
+            terms = {"nodeSelectorTerms": [self._node_term() for _ in range(self.pick(1, 2))]}
+            spec.setdefault("affinity", {})["nodeAffinity"] = {
+                "requiredDuringSchedulingIgnoredDuringExecution": terms
+            }
+        self._vary_resources(spec)
+        if self.devices:
+            self.devices.ask_for(pod)
+        if self.storage:
+            self.storage.mount(pod)
         return pod
 
     def _add_node(self, name):
         labels = {"case": self.name, self.host: name} | (
             {self.zone: self.pick(*"aabbc")} if self.chance(0.9) else {}
         )
-        taints = [taint("example.com/special")] if self.chance(0.15) else []
-        room = {"cpu": self.pick("2", "4"), "memory": "8Gi", "pods": self.pick("3", "110", "110")}
+        taints = [taint("example.com/special", value=self.pick("3", "5", "05"))] if self.chance(0.2) else []
+        labels["generation"] = self.pick("2", "4", "new")
+        labels |= self.storage.add_to_node(name, labels.get(self.zone)) if self.storage else {}
+        room = {"cpu": self.pick("3", "4", "8"), "memory": "8Gi", "pods": self.pick("3", "110", "110")}
         self.objects.append(
             manifests.node(name, labels=labels, taints=taints, room=room, unschedulable=self.chance(0.1))
         )
+        if self._is_recent:
+            self.objects[-1]["status"]["declaredFeatures"] = [name for name in _FEATURES if self.chance(0.6)]
         pods = [self._running_pod(f"{name}-p{index}", name) for index in range(self.random.randint(0, 3))]
         self.objects += pods
-        if self.has_devices:
-            self._add_devices(name, pods)
+        if self.devices:
+            self.devices.add_to_node(name, pods)
 
     def _running_pod(self, name, node):
         pod = self._pod(name, cpu=self.pick("100m", "500m", "1"), nodeName=node)
         if self.chance(0.12):
             self._add_terms(pod["spec"], "podAntiAffinity")
+        if self.chance(0.25):
+            self._resize(pod)
+        if self.storage:
+            self.storage.mount(pod, is_running=True)
         return pod
 
     def _pod(self, name, **spec):
@@ -136,122 +134,63 @@ class World:
             "nodeTaintsPolicy": self.pick("Honor", "Ignore"),
         } | self.pick({}, {}, {"minDomains": 3}, {"matchLabelKeys": ["version"]})
 
-    def _devices(self):
-        return [self._device(index) for index in range(self.random.randint(2, 6))]
-
-    def _device(self, index):
-        attributes = {
-            "model": {"string": self.pick("a100", "a100", "h100")},
-            "numa": {"int": self.pick(0, 1)},
-            "firmware": {"version": self.pick("1.9.0", "1.10.0")},
-        } | ({"ecc": {"bool": True}} if self.chance(0.6) else {})
-        device = {"name": f"gpu-{index}", "attributes": attributes}
-        device["capacity"] = {"memory": {"value": self.pick("40Gi", "80Gi")}}
-        if self.has_counters:
-            counters = {"slots": {"value": self.pick("1", "2", "3")}}
-            device["consumesCounters"] = [{"counterSet": self.pick("left", "right"), "counters": counters}]
-        elif self.chance(0.2):
-            device["taints"] = [taint("example.com/sick", self.pick("NoSchedule", "NoExecute"))]
-        return device
-
-    def _add_devices(self, node, pods):
-        devices = [
-            device
-            | {"attributes": device["attributes"] | {"uuid": {"string": f"{node}-{self.pick(0, 1, 2)}"}}}
-            for device in self.pick(*self._shapes)
+    def _toleration(self):
+        compares = [
+            {"operator": op, "value": self.pick("1", "5", "-3")} for op in ("Gt", "Lt") if self._is_recent
         ]
-        slice_ = manifests.resource_slice(node, devices, driver=self.driver, name=node)
-        if self.has_counters:
-            slots = {"slots": {"value": "6"}}
-            holder = slice_
-            if self._counters_apart:
-                holder = manifests.resource_slice(
-                    node, [], driver=self.driver, name=f"{node}-counters", slice_count=2
-                )
-                del holder["spec"]["devices"]
-                slice_["spec"]["pool"]["resourceSliceCount"] = 2
-                self.objects.append(holder)
-            holder["spec"]["sharedCounters"] = [
-                {"name": name, "counters": slots} for name in ("left", "right")
-            ]
-        self.objects.append(slice_)
-        for pod, device in zip(pods, self.random.sample(devices, 2), strict=False):
-            self._occupy(pod, node, device["name"])
+        how = self.pick({"operator": "Exists"}, {"operator": "Exists"}, {"value": "5"}, *compares)
+        return {"key": "example.com/special", **how} | self.pick({}, {}, {"effect": "NoSchedule"})
 
-    def _occupy(self, pod, node, device):
-        admin = {"adminAccess": True} if self.chance(0.15) else {}
-        claim = self._claim(
-            pod, "held", {"requests": [{"name": "r", "exactly": {"deviceClassName": self.name}}]}
-        )
-        result = {"request": "r", "driver": self.driver, "pool": node, "device": device} | admin
-        here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        claim["status"] = {
-            "allocation": {"devices": {"results": [result]}, "nodeSelector": {"nodeSelectorTerms": [here]}},
-            "reservedFor": [{"resource": "pods", "name": pod["metadata"]["name"], "uid": "holder"}],
-        }
-
-    def _add_rule(self):
-        scope = self.pick(
-            {},
-            {"pool": self.pick(*self.nodes)},
-            {"device": "gpu-0"},
-            {"deviceClassName": self.name, "device": "gpu-1"},
-            {"selectors": [self._expression()]},
-            {"selectors": [{"cel": {"expression": f"device.attributes['{self.driver}'].ecc"}}]},
-        )
-        self.objects.append(manifests.rule(self.name, "example.com/frozen", driver=self.driver, **scope))
-
-    def _ask_for_devices(self, pod):
-        held = [
-            claim["metadata"]
-            for claim in self.objects
-            if claim["kind"] == "ResourceClaim" and "status" in claim
-            if claim["metadata"]["namespace"] == pod["metadata"]["namespace"]
-        ]
-        if self.chance(0.15):
-            resources, amount = (
-                pod["spec"]["containers"][0]["resources"],
-                {self.resource: self.pick("1", "2", "4")},
-            )
-            resources.update(requests=resources["requests"] | amount, limits=amount)
-            return
-        if held and self.chance(0.15):
-            pod["spec"]["resourceClaims"] = [
-                {"name": "shared", "resourceClaimName": self.pick(*held)["name"]}
-            ]
-        for index in range(self.pick(1, 1, 2)):
-            self._claim(pod, f"c{index}", self._device_claim())
-
-    def _claim(self, pod, name, devices):
-        full_name, where = f"{pod['metadata']['name']}-{name}", {"namespace": pod["metadata"]["namespace"]}
-        pod["spec"].setdefault("resourceClaims", []).append({"name": name, "resourceClaimName": full_name})
-        self.objects.append(manifest("ResourceClaim", full_name, where, spec={"devices": devices}))
-        return self.objects[-1]
-
-    def _device_claim(self):
-        if not self.has_counters and self.chance(0.3):
-            kind = self.pick(*self._constraints)
-            counts = self.pick([2], [3], [1, 1], [2, 1])
-            requests = [{"name": f"r{i}", "exactly": self._request(count=n)} for i, n in enumerate(counts)]
-            return {
-                "requests": requests,
-                "constraints": [{kind: f"{self.driver}/{self.pick('numa', 'uuid')}"}],
+    def _node_term(self):
+        if self.chance(0.2):
+            by_name = {
+                "key": "metadata.name",
+                "operator": self.pick("In", "NotIn"),
+                "values": [self.pick(*self.nodes)],
             }
-        if self.chance(0.25):
-            options = [self._request(count=count) | {"name": f"of{count}"} for count in (3, 1)]
-            return {"requests": [{"name": "r", "firstAvailable": options}]}
-        amount = {"allocationMode": "All"} if self.chance(0.15) else {"count": self.pick(1, 1, 2, 3)}
-        return {"requests": [{"name": "r", "exactly": self._request(**amount)}]}
+            return {"matchFields": [by_name]}
+        requirement = self.pick(
+            {"key": self.zone, "operator": self.pick("In", "NotIn"), "values": self.pick(["a"], ["b", "c"])},
+            {"key": self.zone, "operator": self.pick("Exists", "DoesNotExist")},
+            {"key": "generation", "operator": self.pick("Gt", "Lt"), "values": ["3"]},
+        )
+        return {"matchExpressions": [requirement]}
 
-    def _request(self, **fields):
-        tolerated = self.pick(None, None, "example.com/sick", "example.com/frozen")
-        return {
-            "deviceClassName": self.name,
-            "selectors": [self._expression()] if self.chance(0.4) else [],
-            "tolerations": [{"key": tolerated, "operator": "Exists"}] if tolerated else [],
-            **fields,
+    def _vary_resources(self, spec):
+        """Init containers, sidecars and pod-level requests, and what asks a node for a feature."""
+        if self.chance(0.15):
+            resources = {"requests": {"cpu": self.pick("100m", "1", "3")}}
+            spec["initContainers"] = [
+                {"name": f"init-{index}", "image": "example.com/app", "resources": resources}
+                | self.pick({}, {"restartPolicy": "Always"})
+                for index in range(self.pick(1, 2))
+            ]
+        elif self.chance(0.15):
+            spec["resources"] = {"requests": {"cpu": self.pick("2", "2500m")}}
+        if self._is_recent and self.chance(0.06):
+            rule = {"action": "RestartAllContainers", "exitCodes": {"operator": "In", "values": [1]}}
+            spec["containers"][0] |= {"restartPolicy": "Never", "restartPolicyRules": [rule]}
+        elif self._is_recent and "ports" not in spec["containers"][0] and self.chance(0.03):
+            spec |= {"hostNetwork": True, "hostUsers": False}
+
+    def _resize(self, pod):
+        old, allocated = {"cpu": self.pick("100m", "2")}, {"cpu": self.pick("100m", "1500m")}
+        held = {"resources": {"requests": old}, "allocatedResources": allocated}
+        pending = {
+            "type": "PodResizePending",
+            "status": "True",
+            "reason": self.pick("Infeasible", "Deferred"),
         }
-
-    def _expression(self):
-        maps = (f"device.{field}['{self.driver}']" for field in ("attributes", "capacity"))
-        return {"cel": {"expression": self.pick(*_EXPRESSIONS).format(*maps)}}
+        pod["status"] = {"conditions": [pending]}
+        if self._is_recent and self.chance(0.5):
+            pod["spec"]["resources"] = {"requests": {"cpu": "1"}}
+            pod["status"] |= held
+        else:
+            state = {
+                "name": "main",
+                "image": "example.com/app",
+                "imageID": "",
+                "ready": True,
+                "restartCount": 0,
+            }
+            pod["status"]["containerStatuses"] = [state | held]

@@ -1,8 +1,9 @@
-"""Compares the engine with kube-scheduler on generated clusters.
+"""Compares the engine with kube-scheduler: a case is one generated pod, and the set of nodes that it fits.
 
 TAINTWISE_SCHEDULER_CASES sets the number of cases, and `-s` prints the tallies.
 """
 
+import json
 import os
 import re
 from collections import Counter
@@ -10,80 +11,85 @@ from collections import Counter
 import pytest
 
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.scale_up.plan import plan
 from taintwise_simulator.scheduling.simulation import Simulation
 from tests.simulator.scheduling.generator import NAMESPACES, World
+from tests.simulator.scheduling.oracle import feasible_nodes, gate_flags
 from tests.support.control_plane import ControlPlane
 from tests.support.engine import cluster_of
-from tests.support.programs import eventually, kubernetes_release
+from tests.support.programs import kubernetes_release
 
-CASES = int(os.environ.get("TAINTWISE_SCHEDULER_CASES", "80"))
-BATCH = 200  # cases in one control plane
-KINDS = ("Namespace", "Node", "Pod", "DeviceClass", "ResourceSlice", "ResourceClaim", "DeviceTaintRule")
+CASES = int(os.environ.get("TAINTWISE_SCHEDULER_CASES", "400"))
+BATCH = 10_000  # cases in one control plane
+PODS_PER_CLUSTER = min(200, max(CASES // 20, 1))
 ADMIN_LABEL = {"resource.kubernetes.io/admin-access": "true"}
 
 
+def distinct_pods(world):
+    pods = {}
+    while len(pods) < PODS_PER_CLUSTER:
+        known = len(world.objects)
+        pod = world.pending_pod(f"{world.name}-{len(pods)}")
+        key = json.dumps([pod["spec"], pod["metadata"]["labels"], pod["metadata"]["namespace"]])
+        if key not in pods:
+            pods[key] = pod
+        assert pods[key] is pod or len(world.objects) == known
+    return list(pods.values())
+
+
+def create(api, objects):
+    """Returns them as the API server stored them."""
+    stored, uids = [], {}
+    for obj in objects:
+        kind, metadata = obj["kind"], obj["metadata"]
+        for owner in metadata.get("ownerReferences", ()):
+            owner["uid"] = uids[owner["name"]]
+        created = api.create(obj)
+        if "status" in obj and kind != "Node":
+            where = {"namespace": metadata.get("namespace")}
+            created = api.patch(kind, metadata["name"], {"status": obj["status"]}, "status", **where)
+        if kind == "Pod":
+            uids[metadata["name"]] = created["metadata"]["uid"]
+        del created["metadata"]["managedFields"]
+        stored.append(created)
+    return stored
+
+
 def create_cases(api, seeds):
-    for namespace in NAMESPACES:
-        api.create(namespace)
-        api.patch("Namespace", namespace["metadata"]["name"], {"metadata": {"labels": ADMIN_LABEL}})
-    release = kubernetes_release()
+    """Returns the cluster, and for each pending pod the nodes that its selector leaves it."""
+    namespaces = [
+        each | {"metadata": each["metadata"] | {"labels": each["metadata"]["labels"] | ADMIN_LABEL}}
+        for each in NAMESPACES
+    ]
+    objects, candidates = create(api, namespaces), {}
     for seed in seeds:
-        world = World(seed, with_distinct=release >= (1, 36), counters_apart=release >= (1, 35))
-        pod = world.pending_pod(world.name)
-        for obj in (*world.objects, pod):
-            api.create(obj)
-            if obj["kind"] == "ResourceClaim" and "status" in obj:
-                name, namespace = obj["metadata"]["name"], obj["metadata"]["namespace"]
-                api.patch("ResourceClaim", name, {"status": obj["status"]}, "status", namespace=namespace)
-
-
-def read_cluster(api):
+        world = World(seed, release=kubernetes_release())
+        pods = distinct_pods(world)
+        objects += create(api, (*pods, *world.objects))
+        candidates |= {"{namespace}/{name}".format_map(pod["metadata"]): world.nodes for pod in pods}
     version = tuple(map(int, re.findall(r"\d+", api.request("GET", "/version")["gitVersion"])[:3]))
-    objects = [{"kind": kind, **item} for kind in KINDS for item in api.list(kind)]
-    return cluster_of(
-        *objects, server_version=version, settings={"bypassedSchedulerNames": ["default-scheduler"]}
-    )
-
-
-def scheduled_nodes(api, keys):
-    """The node of each pod, or None if it was refused. Nothing until every pod has been tried."""
-    pods = {f"{p['metadata']['namespace']}/{p['metadata']['name']}": p for p in api.list("Pod")}
-    if all(pods[key]["status"].get("conditions") for key in keys):
-        return {key: pods[key]["spec"].get("nodeName") for key in keys}
-    return None
-
-
-def agrees(planned, node, cluster, simulation):
-    if node is None:
-        return planned.verdict == "CANNOT_FIT"
-    return (
-        planned.verdict == "FITS_NOW" and simulation.judge(cluster.snapshot.of(Pod)[planned.pod], node).fits
-    )
+    return cluster_of(*objects, server_version=version), candidates
 
 
 @pytest.mark.parametrize("first", range(0, CASES, BATCH))
 def test_the_engine_agrees_with_the_scheduler(tmp_path, first):
-    seeds = range(first, min(first + BATCH, CASES))
-    with ControlPlane(tmp_path) as plane:
-        api = plane.api
-        create_cases(api, seeds)
-        cluster = read_cluster(api)
-        plans = {pod.pod: pod for pod in plan(cluster).pods}
-        plane.start_scheduler()
-        nodes = eventually(
-            lambda: scheduled_nodes(plane.api, plans), "every pod to be tried", 600, interval=0.5
-        )
+    # Each release gets clusters of its own.
+    start = kubernetes_release()[1] * 1_000_000 + first // PODS_PER_CLUSTER
+    seeds = range(start, start + min(BATCH, CASES - first) // PODS_PER_CLUSTER)
+    with ControlPlane(tmp_path, flags=["--enable-priority-and-fairness=false", *gate_flags()]) as plane:
+        cluster, candidates = create_cases(plane.api, seeds)
+        verdicts = feasible_nodes(plane, candidates)
 
-    simulation = Simulation(cluster)
-    differences = [
-        (key, p.verdict, nodes[key])
-        for key, p in plans.items()
-        if not agrees(p, nodes[key], cluster, simulation)
-    ]
-    bound = sum(map(bool, nodes.values()))
-    codes = Counter(code for pod in plans.values() for code in {str(reason.code) for reason in pod.reasons})
-    print(f"{len(plans)} cases, {bound} bound, differences {differences}; refusals: {dict(codes)}")
-    assert differences == []
-    assert len(plans) == len(seeds)
-    assert 0 < bound < len(seeds)
+    simulation, differences, tally, codes = Simulation(cluster), [], Counter(), Counter()
+    for key, (feasible, logged) in verdicts.items():
+        judged = {node: simulation.judge(cluster.snapshot.of(Pod)[key], node) for node in candidates[key]}
+        codes.update({str(reason.code) for judgement in judged.values() for reason in judgement.reasons})
+        tally.update(
+            cases=1, fit=bool(feasible), unknown=any(each.fit == "UNKNOWN" for each in judged.values())
+        )
+        if {node for node, judgement in judged.items() if judgement.fits} != feasible:
+            ours = {node: [reason.message for reason in each.reasons] for node, each in judged.items()}
+            differences.append(f"{key} fits {sorted(feasible)}, but the engine says {ours}: {logged}")
+    print(f"{dict(tally)}, {len(differences)} differences; refusals: {dict(codes)}", *differences, sep="\n")
+    assert not differences
+    assert not tally["unknown"]
+    assert tally["cases"] / 4 < tally["fit"] < tally["cases"] * 0.9

@@ -23,7 +23,7 @@ examples = settings(max_examples=60, deadline=None, derandomize=True)
 
 def crowded(seed):
     """Nodes of two shapes, some under a rule, and a dozen pods of four kinds in any order."""
-    world = World(seed, nodes=(4, 7), with_distinct=True)
+    world = World(seed, nodes=(4, 7))
     kinds = [decode(with_templates(world.pending_pod(f"kind-{index}"), world)) for index in range(4)]
     pods = [renamed(world.pick(*kinds), f"pod-{index}") for index in range(12)]
     rules = [rule(f"repair-{name}", "example.com/frozen", pool=name) for name in world.nodes[::3]]
