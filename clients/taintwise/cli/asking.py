@@ -13,8 +13,7 @@ from rich.console import RenderableType
 from taintwise.cli.inputs import BadInput, Inputs, reported, with_inputs
 from taintwise.cli.output import Progress, emit, warn, with_output
 from taintwise.cli.remote import SERVER_OPTIONS, ServerFlags, ask_server
-from taintwise_server.api.questions.catalog import ListNodeGroups
-from taintwise_server.api.questions.question import Question
+from taintwise_server.api.questions.catalog import ListNodeGroups, Question
 from taintwise_server.app.doctor import gather_facts
 from taintwise_server.app.runtime import open_runtime
 from taintwise_server.cache.origin import ClusterOrigin

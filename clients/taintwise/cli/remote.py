@@ -7,7 +7,7 @@ from typing import TypeVar
 import click
 
 from taintwise.cli.inputs import FILE, BadInput
-from taintwise_server.api.questions.question import Question
+from taintwise_server.api.questions.catalog import Question
 from taintwise_server.common.errors import InputError, printable
 from taintwise_server.common.listeners import parse_address
 from taintwise_server.manifests.objects import read_objects

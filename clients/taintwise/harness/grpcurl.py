@@ -14,7 +14,7 @@ from grpc import StatusCode
 
 import taintwise_protos
 from taintwise.harness.checks import CheckFailed
-from taintwise_server.api.services.calls import PROBE_HEADER
+from taintwise_server.api.services.hosting import PROBE_HEADER
 
 _IMPORT_ROOT = Path(taintwise_protos.__file__).parent.parent
 _STATUS_OF_EXIT = {64 + status.value[0]: status for status in StatusCode}

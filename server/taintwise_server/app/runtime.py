@@ -1,11 +1,12 @@
 """The running parts that every service and command shares."""
 
+import gc
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from taintwise_server.api.questions.input_warnings import input_warnings
-from taintwise_server.app.interpreter import loading_cluster
 from taintwise_server.backends.backend import WHOLE_BACKEND, Backend
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.cache.origin import ClusterOrigin
@@ -31,6 +32,10 @@ from taintwise_server.groups.resize.scaler import Scaler
 _REVIEW_SECONDS = 1
 _FALLBACK_NAMESPACE = "kube-system"
 _log = logging.getLogger(__name__)
+# A provider call needs the interpreter several times, and waits so long for a busy worker each time.
+_SWITCH_SECONDS = 0.0005
+# A collection stops every thread. Young ones stay short this way, and a plan seldom meets a full one.
+_THRESHOLDS = (10_000, 5, 100)
 
 
 class Runtime:
@@ -171,3 +176,12 @@ def _own_namespace(origin: ClusterOrigin) -> str:
         with suppress(OSError):
             return (SERVICE_ACCOUNT / "namespace").read_text().strip() or _FALLBACK_NAMESPACE
     return _FALLBACK_NAMESPACE
+
+
+@contextmanager
+def loading_cluster() -> Iterator[None]:
+    """What exists when the block ends is never scanned for cycles again. It is still freed when unused."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(*_THRESHOLDS)
+    yield
+    gc.freeze()

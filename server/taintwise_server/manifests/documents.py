@@ -1,4 +1,4 @@
-"""The documents of one file, in YAML or JSON whatever its name. Every fault is an InputError."""
+"""The files of a folder, and the documents of a file in YAML or JSON. Every fault is an InputError."""
 
 import os
 import re
@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from json import JSONDecodeError
 
-from taintwise_server.manifests.document import TOO_DEEP, Document, TextError, is_too_deep
-from taintwise_server.manifests.json_parser import parse_json
-from taintwise_server.manifests.memory_budget import MemoryBudget
-from taintwise_server.manifests.text import name_of, read_text, refusal
-from taintwise_server.manifests.yaml_parser import parse_yaml
+from taintwise_server.manifests.limits import TOO_DEEP, Document, MemoryBudget, TextError, is_too_deep
+from taintwise_server.manifests.parsers import parse_json, parse_yaml
+from taintwise_server.manifests.text import name_of, read_beginning, read_text, refusal
 
 _JSON_START = re.compile(r'[\s\[]*\{\s*["}]')
+_MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+_BACKUP_SUFFIXES = ("~", ".bak", ".orig")
+_MANIFEST_START = re.compile(
+    r"""(?:\s|---|\#[^\n]*)*+(?:[\[\s]*\{\s*|-\s+)?["']?(?:apiVersion|kind|metadata|items|spec)["']?\s*:"""
+)
 
 
 def read_documents(source: str) -> Iterator[Document]:
@@ -55,3 +58,28 @@ def parse_documents(text: str, budget: MemoryBudget | None = None) -> Iterable[D
         return list(parse_yaml(text, budget))
     except TextError as yaml_fault:
         raise (yaml_fault if "\n---" in text else fault) from None
+
+
+def files_under(folder: str) -> Iterator[str]:
+    try:
+        yield from _walk(folder, set())
+    except OSError as error:
+        raise refusal(str(error.filename), f"cannot be read: {error.strerror}") from None
+
+
+def _walk(folder: str, visited: set[str]) -> Iterator[str]:
+    """A ConfigMap mount keeps its files in hidden folders, and shows each through a link."""
+    visited.add(os.path.realpath(folder))
+    for name in sorted(os.listdir(folder)):
+        path = os.path.join(folder, name)
+        if name.startswith(".") or name.endswith(_BACKUP_SUFFIXES):
+            continue
+        if os.path.isdir(path):
+            if os.path.realpath(path) not in visited:
+                yield from _walk(path, visited)
+        elif name.lower().endswith(_MANIFEST_SUFFIXES) or _starts_like_a_manifest(path):
+            yield path
+
+
+def _starts_like_a_manifest(path: str) -> bool:
+    return os.path.isfile(path) and _MANIFEST_START.match(read_beginning(path)) is not None

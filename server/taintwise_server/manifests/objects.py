@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from taintwise_server.manifests.document import TOO_DEEP, is_too_deep
-from taintwise_server.manifests.documents import read_documents
-from taintwise_server.manifests.folders import files_under
+from taintwise_server.manifests.documents import files_under, read_documents
+from taintwise_server.manifests.limits import TOO_DEEP, TooLargeError, check_object, is_too_deep
 from taintwise_server.manifests.manifests import Found, describe, find_manifests, is_other_data
-from taintwise_server.manifests.memory_budget import TooLargeError, check_object
 from taintwise_server.manifests.text import STANDARD_INPUT, name_of, refusal
 from taintwise_server.manifests.validation import check_alike, validate
 from taintwise_simulator.objects.codec import from_json, without_nulls

@@ -7,7 +7,7 @@ import sys
 from typing import BinaryIO
 
 from taintwise_server.common.errors import InputError, printable
-from taintwise_server.manifests.document import MAX_FILE_BYTES, TextError, line_at
+from taintwise_server.manifests.limits import MAX_FILE_BYTES, TextError, line_at
 
 STANDARD_INPUT = "-"
 _CHUNK_BYTES = 2**24

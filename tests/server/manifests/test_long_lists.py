@@ -6,8 +6,8 @@ import pytest
 
 from taintwise_server.common.errors import InputError
 from taintwise_server.manifests.documents import read_documents
-from taintwise_server.manifests.json_parser import LONG_TEXT
 from taintwise_server.manifests.objects import load_objects, read_objects
+from taintwise_server.manifests.parsers import LONG_TEXT
 from tests.support.manifests import pod
 
 PODS = [pod(f"p{index}", {"annotations": {"a": "x" * (LONG_TEXT // 1000)}}) for index in range(1200)]

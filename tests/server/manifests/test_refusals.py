@@ -10,8 +10,8 @@ import yaml
 
 from taintwise_server.common.errors import InputError
 from taintwise_server.manifests import text
-from taintwise_server.manifests.document import MAX_DEPTH, MAX_FILE_BYTES
 from taintwise_server.manifests.documents import read_single_document
+from taintwise_server.manifests.limits import MAX_DEPTH, MAX_FILE_BYTES
 from taintwise_server.manifests.objects import load_objects, read_objects
 from tests.support.manifests import claim_template, manifest, node, pod, rule, taint, workload
 

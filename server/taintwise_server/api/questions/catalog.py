@@ -1,16 +1,20 @@
 """Every question, and the part of the engine that answers it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
-from taintwise_server.api.questions.question import GatherFacts, Question, refusing, with_warnings
+from msgspec.structs import replace
+
+from taintwise_server.api.questions.input_warnings import input_warnings
 from taintwise_server.api.questions.what_if import Manifests
 from taintwise_server.cache.source import ClusterSource
-from taintwise_server.common.errors import Grounds, Refused
+from taintwise_server.common.errors import Grounds, InputError, Refused
 from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.kueue import Workload
-from taintwise_simulator.objects.meta import Manifest
+from taintwise_simulator.objects.meta import Manifest, Report
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
@@ -33,6 +37,48 @@ from taintwise_simulator.scale_up.plan import plan
 from taintwise_simulator.topology.place import place
 from taintwise_simulator.topology.report import Placement
 from taintwise_simulator.topology.request import PlacementError
+
+GatherFacts: TypeAlias = Callable[[], Awaitable[Facts]]
+Answer = TypeVar("Answer", bound=Report)
+
+
+class Question(Report, Generic[Answer], frozen=True):
+    """A subclass is named after its RPC, and has the fields of that RPC's request."""
+
+    answer_type: ClassVar[type[Any]]
+
+    async def prepare(self, source: ClusterSource, gather_facts: GatherFacts) -> Callable[[Cluster], Answer]:
+        """Does what needs the event loop. The result may run in any thread, and raises Refused."""
+        doubts = tuple(
+            f"the answer may be wrong, since not every {fault.kind} is known: {fault.message}"
+            for fault in source.faults()
+        )
+
+        def answer(cluster: Cluster) -> Answer:
+            with refusing():
+                report = self.answer(cluster)
+            return with_warnings(report, (*input_warnings(source, cluster.settings), *doubts))
+
+        return answer
+
+    def answer(self, cluster: Cluster) -> Answer:
+        raise NotImplementedError
+
+
+def with_warnings(report: Answer, warnings: tuple[str, ...]) -> Answer:
+    """A diagnosis has findings instead, and stays as it is."""
+    earlier = getattr(report, "warnings", None)
+    return replace(report, warnings=(*earlier, *warnings)) if warnings and earlier is not None else report
+
+
+@contextmanager
+def refusing(*errors: type[Exception], grounds: Grounds = Grounds.INVALID_ARGUMENT) -> Iterator[None]:
+    """By default, for the errors that bad objects cause."""
+    errors = errors or (InputError, FieldError)
+    try:
+        yield
+    except errors as error:
+        raise Refused(grounds, str(error)) from None
 
 
 class ListNodeGroups(Question[GroupList], frozen=True):

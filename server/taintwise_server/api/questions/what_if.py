@@ -3,9 +3,8 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
-from taintwise_server.manifests.document import TextError
 from taintwise_server.manifests.documents import parse_documents
-from taintwise_server.manifests.memory_budget import MemoryBudget, TooLargeError
+from taintwise_server.manifests.limits import MemoryBudget, TextError, TooLargeError
 from taintwise_server.manifests.objects import LoadedObject, load_objects
 from taintwise_server.manifests.text import refusal
 from taintwise_simulator.cluster.cluster import Cluster, NodeGroup

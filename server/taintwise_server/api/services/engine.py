@@ -12,16 +12,14 @@ from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
 from taintwise_protos.taintwise.v1 import engine_pb2
-from taintwise_server.api.questions.catalog import QUESTIONS
+from taintwise_server.api.questions.catalog import QUESTIONS, GatherFacts, Question, refusing, with_warnings
 from taintwise_server.api.questions.mirror import from_message, to_bytes
-from taintwise_server.api.questions.question import GatherFacts, Question, refusing, with_warnings
-from taintwise_server.api.questions.request_size import spend_on_request
 from taintwise_server.api.questions.what_if import Manifests, lay_over
-from taintwise_server.api.services.calls import Context
+from taintwise_server.api.services.hosting import Context
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.groups.registry import EngineWorker
-from taintwise_server.manifests.memory_budget import MemoryBudget, TooLargeError
+from taintwise_server.manifests.limits import MemoryBudget, TooLargeError
 from taintwise_server.manifests.objects import LoadedObject
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.meta import Report
@@ -31,6 +29,11 @@ SERVICE = engine_pb2.DESCRIPTOR.services_by_name["Engine"]
 MOST_REQUESTS = 32
 LARGEST_REQUEST = 16 * 2**20
 _LONGEST_MESSAGE = 1000
+# A shorter request cannot hold too much.
+_HARMLESS_BYTES = 2**18
+_COLLECTIONS = ("google.protobuf.Struct", "google.protobuf.ListValue")
+_ENTRIES = "google.protobuf.Struct.fields"
+_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
 
 class EngineService:
@@ -116,3 +119,44 @@ def _encode(report: Report, descriptor: Any) -> bytes:
         raise Refused(
             Grounds.INVALID_ARGUMENT, f"an object holds a value that the API cannot carry: {error}"
         ) from None
+
+
+def spend_on_request(data: bytes, descriptor: Any, budget: MemoryBudget) -> None:
+    """Counts what a request holds before protobuf decodes it, which takes up to 30 times its size.
+
+    Raises TooLargeError, or ValueError for bytes that are no message.
+    """
+    position, enclosing = 0, [(len(data), descriptor)]
+    while len(data) > _HARMLESS_BYTES and position < len(data):
+        while position >= enclosing[-1][0]:
+            enclosing.pop()
+        tag, position = _varint(data, position)
+        length, position = _payload(data, position, tag & 7)
+        field = enclosing[-1][1].fields_by_number.get(tag >> 3) if tag & 7 == _BYTES else None
+        message: Any = field and field.message_type
+        if field:
+            values = field.is_repeated + (field.full_name == _ENTRIES)
+            budget.spend(values, bool(message) and message.full_name in _COLLECTIONS)
+        if message:
+            enclosing.append((position + length, message))
+        else:
+            position += length
+
+
+def _payload(data: bytes, position: int, wire_type: int) -> tuple[int, int]:
+    """Its length, and where it starts."""
+    if wire_type == _BYTES:
+        return _varint(data, position)
+    if wire_type == _VARINT:
+        return 0, _varint(data, position)[1]
+    # The start and end of a group have none.
+    return {_FIXED64: 8, _FIXED32: 4}.get(wire_type, 0), position
+
+
+def _varint(data: bytes, position: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(data[position : position + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, position + index + 1
+    raise ValueError("the request is not a valid protobuf message")

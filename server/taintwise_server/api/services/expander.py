@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from taintwise_protos.autoscaler import expander_pb2, expander_pb2_grpc
 from taintwise_protos.k8s import pod_pb2
-from taintwise_server.api.services.calls import Context, is_probe
+from taintwise_server.api.services.hosting import Context, is_probe
 from taintwise_server.kube.protobuf import node_from_wire, pod_from_wire, pod_identity
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.codes import Code

@@ -1,7 +1,9 @@
-"""Puts services on a gRPC listener, with health and reflection."""
+"""Puts services on a gRPC listener with health and reflection, and turns refusals into statuses."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import functools
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -9,14 +11,41 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1._async import HealthServicer
 from grpc_reflection.v1alpha import reflection
 
+from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.listeners import Address, cannot_listen
 
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+Service = TypeVar("Service")
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+_log = logging.getLogger(__name__)
+PROBE_HEADER = "taintwise-probe"
 # An expander request holds every pending pod once for each option.
 LARGEST_REQUEST = 1024**3
 # Two servers on one port would each get some of the calls, and each keep its own sizes.
 _EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)
 _STOP_GRACE_SECONDS = 5
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
+
+
+def may_refuse(
+    handler: Callable[[Service, Request, Context], Awaitable[Response]],
+) -> Callable[[Service, Request, Context], Coroutine[Any, Any, Response]]:
+    @functools.wraps(handler)
+    async def answer(service: Service, request: Request, context: Context) -> Response:
+        try:
+            return await handler(service, request, context)
+        except Refused as refusal:
+            # UNIMPLEMENTED is the protocol's way of saying "use your defaults", and comes every loop.
+            if refusal.grounds is not Grounds.UNIMPLEMENTED:
+                _log.warning("refused %s: %s", handler.__name__, refusal)
+            await context.abort(grpc.StatusCode[refusal.grounds.name], str(refusal))
+
+    return answer
+
+
+def is_probe(context: Context) -> bool:
+    return any(key == PROBE_HEADER for key, _ in context.invocation_metadata() or ())
 
 
 class Hosted(NamedTuple):

@@ -9,8 +9,8 @@ import grpc
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderServicer
 from taintwise_server.api.services import provider_replies
-from taintwise_server.api.services.calls import Context, is_probe, may_refuse
 from taintwise_server.api.services.group_options import OptionReplies
+from taintwise_server.api.services.hosting import Context, is_probe, may_refuse
 from taintwise_server.api.services.provider_replies import TemplateReplies, group_to_wire, instance_to_wire
 from taintwise_server.backends.backend import Backend, BackendGroup, PassedOn
 from taintwise_server.common.errors import Grounds, Refused

@@ -14,7 +14,7 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from taintwise_server.api.services.calls import Context
+from taintwise_server.api.services.hosting import Context
 from taintwise_server.app.health import AREAS, Health, State
 from taintwise_server.app.metrics.device_collector import Counts, DeviceCollector
 from taintwise_server.app.runtime import Runtime

@@ -9,7 +9,7 @@ import pytest
 from taintwise_protos.taintwise.v1 import engine_pb2 as pb
 from taintwise_server.api.questions.what_if import Manifests
 from taintwise_server.common.errors import InputError
-from taintwise_server.manifests import memory_budget
+from taintwise_server.manifests import limits
 from tests.support.manifests import pod
 from tests.support.server import Server
 
@@ -56,10 +56,10 @@ def test_the_server_refuses_the_densest_requests_within_500_mib(tmp_path):
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(memory_budget, "MAX_VALUES", 1000)
-    monkeypatch.setattr(memory_budget, "MAX_COLLECTIONS", 400)
-    monkeypatch.setattr(memory_budget, "MAX_VALUES_IN_OBJECT", 200)
-    monkeypatch.setattr(memory_budget, "MAX_OBJECTS", 30)
+    monkeypatch.setattr(limits, "MAX_VALUES", 1000)
+    monkeypatch.setattr(limits, "MAX_COLLECTIONS", 400)
+    monkeypatch.setattr(limits, "MAX_VALUES_IN_OBJECT", 200)
+    monkeypatch.setattr(limits, "MAX_OBJECTS", 30)
 
 
 @pytest.mark.usefixtures("small_limits")
