@@ -5,12 +5,6 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from taintwise_protos.autoscaler import (
-    expander_pb2,
-    expander_pb2_grpc,
-    externalgrpc_pb2,
-    externalgrpc_pb2_grpc,
-)
 from taintwise_server.api.services import engine as engine_api
 from taintwise_server.api.services.expander import ExpanderService
 from taintwise_server.api.services.hosting import LARGEST_REQUEST, GrpcListener, Hosted
@@ -47,7 +41,10 @@ class Ports:
             options.directory.prepare(addresses, self._cluster)
         if options.view:
             await self._open_view(options.view)
-        expander, engine = self._expander(), engine_service(self._runtime)
+        runtime = self._runtime
+        expander = ExpanderService(runtime.registry.cluster, runtime.orders.note_options)
+        provider = provider_service(runtime, self._view.check_current if self._view else None)
+        engine, self._metrics.vetoes = engine_service(runtime), expander.vetoes
         if options.expander:
             self._bind("expander", options.expander, [expander])
         if options.engine:
@@ -57,7 +54,7 @@ class Ports:
         # The port accepts connections as soon as it is bound. Port 0 is known only then.
         if options.main.address.port:
             self._write_autoscaler_dir(options.main.address)
-        main = self._bind("main", options.main, [self._provider(), expander, engine])
+        main = self._bind("main", options.main, [provider, expander, engine])
         if not options.main.address.port:
             self._write_autoscaler_dir(main)
         self._health.started = True
@@ -127,22 +124,6 @@ class Ports:
         self._tls_listeners["view"] = TlsListener(address, certificate)
         _log.info("the cluster view is at https://%s", address)
 
-    def _provider(self) -> Hosted:
-        return Hosted(
-            externalgrpc_pb2.DESCRIPTOR.services_by_name["CloudProvider"],
-            externalgrpc_pb2_grpc.add_CloudProviderServicer_to_server,
-            provider_service(self._runtime, self._view.check_current if self._view else None),
-        )
-
-    def _expander(self) -> Hosted:
-        service = ExpanderService(self._runtime.registry.cluster, self._runtime.orders.note_options)
-        self._metrics.vetoes = service.vetoes
-        return Hosted(
-            expander_pb2.DESCRIPTOR.services_by_name["Expander"],
-            expander_pb2_grpc.add_ExpanderServicer_to_server,
-            service,
-        )
-
 
 def provider_service(runtime: Runtime, check_view: Callable[[], None] | None = None) -> ProviderService:
     return ProviderService(
@@ -150,6 +131,5 @@ def provider_service(runtime: Runtime, check_view: Callable[[], None] | None = N
     )
 
 
-def engine_service(runtime: Runtime) -> Hosted:
-    service = engine_api.EngineService(runtime.worker, runtime.source, partial(gather_facts, runtime))
-    return Hosted(engine_api.SERVICE, engine_api.EngineService.add_to, service)
+def engine_service(runtime: Runtime) -> engine_api.EngineService:
+    return engine_api.EngineService(runtime.worker, runtime.source, partial(gather_facts, runtime))

@@ -37,6 +37,8 @@ _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 
 
 class EngineService:
+    descriptor = SERVICE
+
     def __init__(self, worker: EngineWorker, source: ClusterSource, gather_facts: GatherFacts) -> None:
         self._worker, self._source, self._gather_facts = worker, source, gather_facts
         self._lock = asyncio.Lock()

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from taintwise_protos.autoscaler import expander_pb2, expander_pb2_grpc
@@ -35,6 +36,9 @@ _log = logging.getLogger(__name__)
 
 
 class ExpanderService(expander_pb2_grpc.ExpanderServicer):
+    descriptor = expander_pb2.DESCRIPTOR.services_by_name["Expander"]
+    add_to = expander_pb2_grpc.add_ExpanderServicer_to_server
+
     def __init__(
         self, cluster: Callable[[], Cluster], note_options: Callable[[Mapping[str, int]], None]
     ) -> None:
@@ -93,21 +97,19 @@ class _OutOfTime(Exception):
     pass
 
 
+@dataclass
 class _Review:
     """One request, in the worker thread. `findings` may be read at any time."""
 
-    def __init__(
-        self,
-        request: expander_pb2.BestOptionsRequest,
-        cluster: Cluster,
-        awaited: Collection[str],
-        arrived: Collection[str],
-        deadline: float,
-    ) -> None:
-        self._request, self._cluster, self._awaited, self._deadline = request, cluster, awaited, deadline
-        self._arrived = arrived
+    _request: expander_pb2.BestOptionsRequest
+    _cluster: Cluster
+    _awaited: Collection[str]
+    _arrived: Collection[str]
+    _deadline: float
+
+    def __post_init__(self) -> None:
         self.findings = [
-            unjudged(option.nodeGroupId, because(Code.OUT_OF_TIME)) for option in request.options
+            unjudged(option.nodeGroupId, because(Code.OUT_OF_TIME)) for option in self._request.options
         ]
         self._decoded: dict[bytes, Pod] = {}
 

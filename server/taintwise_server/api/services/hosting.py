@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -11,6 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1._async import HealthServicer
 from grpc_reflection.v1alpha import reflection
 
+from taintwise_server.backends.backend import PassedOn
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.listeners import Address, cannot_listen
 
@@ -36,10 +37,12 @@ def may_refuse(
         try:
             return await handler(service, request, context)
         except Refused as refusal:
+            # Another provider's error keeps its status, even one that we never use ourselves.
+            status = refusal.status if isinstance(refusal, PassedOn) else refusal.grounds.name
             # UNIMPLEMENTED is the protocol's way of saying "use your defaults", and comes every loop.
             if refusal.grounds is not Grounds.UNIMPLEMENTED:
                 _log.warning("refused %s: %s", handler.__name__, refusal)
-            await context.abort(grpc.StatusCode[refusal.grounds.name], str(refusal))
+            await context.abort(grpc.StatusCode[status], str(refusal))
 
     return answer
 
@@ -48,10 +51,10 @@ def is_probe(context: Context) -> bool:
     return any(key == PROBE_HEADER for key, _ in context.invocation_metadata() or ())
 
 
-class Hosted(NamedTuple):
+class Hosted(Protocol):
     descriptor: ServiceDescriptor
-    add_to_server: Callable[[Any, grpc.aio.Server], None]
-    servicer: object
+
+    def add_to(self, server: grpc.aio.Server) -> None: ...
 
 
 class GrpcListener:
@@ -71,13 +74,18 @@ class GrpcListener:
         self._health = HealthServicer()
         self._names = [service.descriptor.full_name for service in services]
         for service in services:
-            service.add_to_server(service.servicer, self._server)
+            service.add_to(self._server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection([*self._names, _HEALTH, reflection.SERVICE_NAME], self._server)
         try:
-            self.address = address._replace(port=self._bind(address, tls))
+            port = (
+                self._server.add_secure_port(str(address), tls)
+                if tls
+                else self._server.add_insecure_port(str(address))
+            )
         except RuntimeError:
             raise cannot_listen(flag, address) from None
+        self.address = address._replace(port=port)
 
     async def start(self, *, serving: bool = True) -> None:
         await self.set_serving(serving)
@@ -93,8 +101,3 @@ class GrpcListener:
         """Takes no new calls, and gives those under way some time to end."""
         await self._health.enter_graceful_shutdown()
         await self._server.stop(_STOP_GRACE_SECONDS)
-
-    def _bind(self, address: Address, tls: grpc.ServerCredentials | None) -> int:
-        if tls is None:
-            return self._server.add_insecure_port(str(address))
-        return self._server.add_secure_port(str(address), tls)

@@ -1,18 +1,18 @@
 """The autoscaler's CloudProvider service. Every read is answered from memory."""
 
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TypeVar
 
-import grpc
-
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
-from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import CloudProviderServicer
+from taintwise_protos.autoscaler.externalgrpc_pb2_grpc import (
+    CloudProviderServicer,
+    add_CloudProviderServicer_to_server,
+)
 from taintwise_server.api.services import provider_replies
 from taintwise_server.api.services.group_options import OptionReplies
 from taintwise_server.api.services.hosting import Context, is_probe, may_refuse
 from taintwise_server.api.services.provider_replies import TemplateReplies, group_to_wire, instance_to_wire
-from taintwise_server.backends.backend import Backend, BackendGroup, PassedOn
+from taintwise_server.backends.backend import Backend, BackendGroup
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.groups.leadership import Leadership
 from taintwise_server.groups.order_ahead import OrderAhead
@@ -22,10 +22,12 @@ from taintwise_server.groups.resize.scaler import Scaler, group_of_placeholder, 
 
 Reply = TypeVar("Reply")
 _NOT_OURS = pb.NodeGroupForNodeResponse(nodeGroup=pb.NodeGroup())
-_log = logging.getLogger(__name__)
 
 
 class ProviderService(CloudProviderServicer):
+    descriptor = pb.DESCRIPTOR.services_by_name["CloudProvider"]
+    add_to = add_CloudProviderServicer_to_server
+
     def __init__(
         self,
         registry: NodeGroupRegistry,
@@ -114,9 +116,7 @@ class ProviderService(CloudProviderServicer):
         self, request: pb.NodeGroupIncreaseSizeRequest, context: Context
     ) -> pb.NodeGroupIncreaseSizeResponse:
         self._note_caller(context)
-        await _passing_on(
-            self._orders.increase(request.id, request.delta, request.SerializeToString()), context
-        )
+        await self._orders.increase(request.id, request.delta, request.SerializeToString())
         return pb.NodeGroupIncreaseSizeResponse()
 
     @may_refuse
@@ -124,8 +124,7 @@ class ProviderService(CloudProviderServicer):
         self, request: pb.NodeGroupDecreaseTargetSizeRequest, context: Context
     ) -> pb.NodeGroupDecreaseTargetSizeResponse:
         self._note_caller(context)
-        change = self._scaler.decrease_target(request.id, request.delta, request.SerializeToString())
-        await _passing_on(change, context)
+        await self._scaler.decrease_target(request.id, request.delta, request.SerializeToString())
         return pb.NodeGroupDecreaseTargetSizeResponse()
 
     @may_refuse
@@ -134,7 +133,7 @@ class ProviderService(CloudProviderServicer):
     ) -> pb.NodeGroupDeleteNodesResponse:
         self._note_caller(context)
         refs = [NodeRef(node.providerID, node.name) for node in request.nodes]
-        await _passing_on(self._scaler.delete(request.id, refs, request.SerializeToString()), context)
+        await self._scaler.delete(request.id, refs, request.SerializeToString())
         return pb.NodeGroupDeleteNodesResponse()
 
     @may_refuse
@@ -163,7 +162,7 @@ class ProviderService(CloudProviderServicer):
             self._upstream
             and provider_replies.group_priced(self._registry, request) not in self._priced_here()
         ):
-            return await _passing_on(self._upstream.node_price(request), context)
+            return await self._upstream.node_price(request)
         return pb.PricingNodePriceResponse(price=provider_replies.node_price(self._registry, request))
 
     @may_refuse
@@ -171,7 +170,7 @@ class ProviderService(CloudProviderServicer):
         self, request: pb.PricingPodPriceRequest, context: Context
     ) -> pb.PricingPodPriceResponse:
         if self._upstream and not self._priced_here():
-            return await _passing_on(self._upstream.pod_price(request), context)
+            return await self._upstream.pod_price(request)
         return pb.PricingPodPriceResponse(price=provider_replies.pod_price(self._registry, request))
 
     def _note_caller(self, context: Context) -> None:
@@ -187,14 +186,3 @@ def _if_known(reply: Reply | None) -> Reply:
     if reply is None:
         raise Refused(Grounds.UNAVAILABLE, "the upstream provider has not answered this yet")
     return reply
-
-
-async def _passing_on(work: Awaitable[Reply], context: Context) -> Reply:
-    """Another provider's error keeps its status, even one that we never use ourselves."""
-    try:
-        return await work
-    except PassedOn as error:
-        if error.status == error.grounds.name:
-            raise
-        _log.warning("passed on %s: %s", error.status, error)
-        await context.abort(grpc.StatusCode[error.status], str(error))

@@ -45,8 +45,8 @@ class Rig:
 async def rig(monkeypatch):
     rig, origin = Rig(monkeypatch), ClusterOrigin(files=(example.CLUSTER,))
     async with open_runtime(ConfigSource(example.CONFIG).load(), origin, serving=True) as rig.runtime:
-        hosted = engine_service(rig.runtime)
-        listener, rig.service = GrpcListener("test", Address("127.0.0.1", 0), [hosted]), hosted.servicer
+        service = engine_service(rig.runtime)
+        listener, rig.service = GrpcListener("test", Address("127.0.0.1", 0), [service]), service
         await listener.start()
         async with AsyncClient(str(listener.address)) as rig.client:
             yield rig
