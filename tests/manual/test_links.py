@@ -74,3 +74,11 @@ def test_the_manual_lists_exactly_the_events():
     listed = re.findall(r"^\| `(\w+)` \| (?:Normal|Warning) \|", prose("docs/operations.md"), re.M)
 
     assert set(listed) == reasons - {"ConfigMap"}
+
+
+def test_the_refusals_that_the_manual_quotes_are_the_servers():
+    section = prose("docs/operations.md").partition("### Refused deletions")[2].partition("\n### ")[0]
+    quotes = re.findall(r"\*\*`([^`]+)`", section)
+    source = "".join(file.read_text() for file in (ROOT / "server").rglob("*.py"))
+
+    assert quotes and [quote for quote in quotes if quote.removesuffix(" N pods") not in source] == []
