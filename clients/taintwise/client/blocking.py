@@ -87,7 +87,7 @@ class Client:
     def place_gang(
         self, kind: str, name: str, *, namespace: str = "", flavor: str = "", objects: Objects = ()
     ) -> pb.PlaceGangResponse:
-        """Where a Job, JobSet or Workload fits in a Kueue topology, or which nodes it lacks."""
+        """Where a workload, such as a Job, fits in a Kueue topology, or which nodes it lacks."""
         return self._call(
             self._stub.PlaceGang,
             pb.PlaceGangRequest(

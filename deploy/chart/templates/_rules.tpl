@@ -27,10 +27,20 @@
 {{- define "taintwise.readRules" }}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates, devicetaintrules], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
-- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, podgroups], verbs: [list, watch]}
 - {apiGroups: [readiness.node.x-k8s.io], resources: [nodereadinessrules], verbs: [list, watch]}
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [topologies, resourceflavors, workloads], verbs: [list, watch]}
+- {apiGroups: [""], resources: [podtemplates], verbs: [list]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
+- {apiGroups: [workload.codeflare.dev], resources: [appwrappers], verbs: [list]}
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list]}
+- apiGroups: [kubeflow.org]
+  resources: [mpijobs, pytorchjobs, tfjobs, jaxjobs, xgboostjobs, paddlejobs]
+  verbs: [list]
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs, trainingruntimes, clustertrainingruntimes], verbs: [list]}
 {{- end }}
 
 {{/* The ConfigMaps are named after the groups, which a back end discovers, so they cannot be listed here. */}}

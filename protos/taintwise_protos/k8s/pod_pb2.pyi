@@ -114,6 +114,7 @@ class PodSpec(_message.Message):
     SCHEDULINGGATES_FIELD_NUMBER: _builtins.int
     RESOURCECLAIMS_FIELD_NUMBER: _builtins.int
     RESOURCES_FIELD_NUMBER: _builtins.int
+    SCHEDULINGGROUP_FIELD_NUMBER: _builtins.int
     restartPolicy: _builtins.str
     terminationGracePeriodSeconds: _builtins.int
     serviceAccountName: _builtins.str
@@ -145,6 +146,8 @@ class PodSpec(_message.Message):
     def resourceClaims(self) -> _containers.RepeatedCompositeFieldContainer[Global___PodResourceClaim]: ...
     @_builtins.property
     def resources(self) -> Global___ResourceRequirements: ...
+    @_builtins.property
+    def schedulingGroup(self) -> Global___PodSchedulingGroup: ...
     def __init__(
         self,
         *,
@@ -168,10 +171,11 @@ class PodSpec(_message.Message):
         schedulingGates: _abc.Iterable[Global___PodSchedulingGate] | None = ...,
         resourceClaims: _abc.Iterable[Global___PodResourceClaim] | None = ...,
         resources: Global___ResourceRequirements | None = ...,
+        schedulingGroup: Global___PodSchedulingGroup | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "hostNetwork", b"hostNetwork", "hostUsers", b"hostUsers", "nodeName", b"nodeName", "priority", b"priority", "priorityClassName", b"priorityClassName", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "hostNetwork", b"hostNetwork", "hostUsers", b"hostUsers", "nodeName", b"nodeName", "priority", b"priority", "priorityClassName", b"priorityClassName", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "schedulingGroup", b"schedulingGroup", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "containers", b"containers", "hostNetwork", b"hostNetwork", "hostUsers", b"hostUsers", "initContainers", b"initContainers", "nodeName", b"nodeName", "nodeSelector", b"nodeSelector", "overhead", b"overhead", "priority", b"priority", "priorityClassName", b"priorityClassName", "resourceClaims", b"resourceClaims", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "schedulingGates", b"schedulingGates", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds", "tolerations", b"tolerations", "topologySpreadConstraints", b"topologySpreadConstraints", "volumes", b"volumes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "containers", b"containers", "hostNetwork", b"hostNetwork", "hostUsers", b"hostUsers", "initContainers", b"initContainers", "nodeName", b"nodeName", "nodeSelector", b"nodeSelector", "overhead", b"overhead", "priority", b"priority", "priorityClassName", b"priorityClassName", "resourceClaims", b"resourceClaims", "resources", b"resources", "restartPolicy", b"restartPolicy", "schedulerName", b"schedulerName", "schedulingGates", b"schedulingGates", "schedulingGroup", b"schedulingGroup", "serviceAccountName", b"serviceAccountName", "terminationGracePeriodSeconds", b"terminationGracePeriodSeconds", "tolerations", b"tolerations", "topologySpreadConstraints", b"topologySpreadConstraints", "volumes", b"volumes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -351,6 +355,25 @@ class PodResourceClaim(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PodResourceClaim: _TypeAlias = PodResourceClaim  # noqa: Y015
+
+@_typing.final
+class PodSchedulingGroup(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PODGROUPNAME_FIELD_NUMBER: _builtins.int
+    podGroupName: _builtins.str
+    def __init__(
+        self,
+        *,
+        podGroupName: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["podGroupName", b"podGroupName"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["podGroupName", b"podGroupName"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PodSchedulingGroup: _TypeAlias = PodSchedulingGroup  # noqa: Y015
 
 @_typing.final
 class PodSchedulingGate(_message.Message):

@@ -22,7 +22,7 @@ from taintwise_server.controllers.state import StateController
 from taintwise_server.events.recorder import Events
 from taintwise_server.groups.leadership import Leadership
 from taintwise_server.groups.order_ahead import OrderAhead
-from taintwise_server.groups.registry import EngineWorker, NodeGroupRegistry
+from taintwise_server.groups.registry import EngineWorker, NodeGroupRegistry, gpu_label_of
 from taintwise_server.groups.resize.brake import Brake
 from taintwise_server.groups.resize.guards import DeletionGuard
 from taintwise_server.groups.resize.operations import Parts
@@ -53,6 +53,7 @@ class Runtime:
         self.source, self.backend, self.clock, self.dry_run = source, backend, clock, dry_run
         self._pending = PendingResizes(backend, source.store, clock, backend.max_lag)
         self.registry = NodeGroupRegistry(source.store, self._pending, config, clock)
+        self.registry.gpu_label = lambda: gpu_label_of(self.registry, backend)
         self._pending.on_change = self.registry.backend_changed
         self.tasks, self.leadership = Tasks(), Leadership()
         self.state_namespace = config.state_namespace or own_namespace

@@ -37,6 +37,10 @@ class EmbeddedCluster:
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
         return self.store.undelivered(model)
 
+    async def list_unwatched(self, model: type[KubeObject]) -> tuple[list[KubeObject], list[str]]:
+        """The store has every kind."""
+        return [], []
+
     async def create(self, manifest: Manifest) -> Manifest:
         stamps = {"uid": str(uuid.uuid4()), "creationTimestamp": system_clock().isoformat(timespec="seconds")}
         manifest = {**manifest, "metadata": {**stamps, **manifest["metadata"]}}

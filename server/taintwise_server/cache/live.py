@@ -15,7 +15,7 @@ from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.credentials import Credentials
 from taintwise_server.kube.reflector import Reflector, Target, Tuning
 from taintwise_server.kube.resources import Resource, in_layout_of
-from taintwise_simulator.objects.kinds import KIND_NAMED, KIND_OF, KINDS, find_kind
+from taintwise_simulator.objects.kinds import KIND_OF, KINDS, find_kind
 from taintwise_simulator.objects.meta import KubeObject, Manifest
 
 # Templates, the view and the checks before a deletion read these. Without them we would act wrongly.
@@ -23,7 +23,7 @@ ESSENTIAL = (
     *("Node", "Pod", "DaemonSet", "NodeReadinessRule"),
     *("ResourceSlice", "ResourceClaim", "ResourceClaimTemplate", "DeviceClass", "DeviceTaintRule"),
 )
-_OPTIONAL = tuple(name for name in KIND_NAMED if name not in ESSENTIAL)
+_OPTIONAL = tuple(kind.name for kind in KINDS if kind.name not in ESSENTIAL)
 _OBJECTS_NAMED = 20
 _PROGRESS_SECONDS = 0.25
 
@@ -51,7 +51,7 @@ class LiveCluster:
         self._informers = {kind.name: Informer(self.store, kind.model) for kind in KINDS}
         self._reflectors = {
             name: Reflector(self.api, Target(kind.group, name, kind.versions), self._informers[name], tuning)
-            for name, kind in KIND_NAMED.items()
+            for name, kind in ((kind.name, kind) for kind in KINDS)
         }
         self._created_as: dict[tuple[str, str], Resource] = {}
         self.tasks = Tasks()
@@ -107,6 +107,14 @@ class LiveCluster:
         """By kind, whether the cluster has its API. A kind that has not been read yet is left out."""
         synced = (item for item in self._reflectors.items() if item[1].freshness.synced.is_set())
         return {name: reflector.resource is not None for name, reflector in synced}
+
+    async def list_unwatched(self, model: type[KubeObject]) -> tuple[list[KubeObject], list[str]]:
+        kind, store = KIND_OF[model], Store()
+        informer = Informer(store, model)
+        await Reflector(
+            self.api, Target(kind.group, kind.name, kind.versions), informer, self._tuning
+        ).list_once()
+        return list(store.of(model).values()), list(informer.undecodable.values())
 
     async def create(self, manifest: Manifest) -> Manifest:
         written_as = (manifest["apiVersion"], manifest["kind"])

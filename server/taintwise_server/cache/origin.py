@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from taintwise_server.cache.files import FileCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import InputError
+from taintwise_server.manifests.left_out import LeftOut
 from taintwise_server.manifests.objects import read_objects
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ class ClusterOrigin:
         if self.kubeconfig is not None and self.files:
             raise InputError("--kubeconfig and -f each name a cluster; give only one of them")
         if not self.is_live:
-            return FileCluster(read_objects(self.files, self.on_progress))
+            left_out = LeftOut()
+            return FileCluster(read_objects(self.files, self.on_progress, left_out), left_out)
         # Imported here, so that commands on files do not pay for an HTTP client.
         from taintwise_server.cache.live import LiveCluster
         from taintwise_server.kube.credentials import load_credentials

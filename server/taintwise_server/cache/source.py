@@ -32,6 +32,9 @@ class ClusterSource(Protocol):
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
         """By key, why an object could not be decoded or indexed. The store has its last good copy, if any."""
 
+    async def list_unwatched(self, model: type[KubeObject]) -> tuple[list[KubeObject], list[str]]:
+        """The objects of a kind that the store does not follow, and why any could not be decoded."""
+
     async def create(self, manifest: Manifest) -> Manifest:
         """Takes any kind, Events too, and returns the object as created. Status 409 if it exists."""
 

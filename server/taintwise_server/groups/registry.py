@@ -45,6 +45,7 @@ class NodeGroupRegistry:
         # What an earlier run knew, by group. Fill it before the back end reports its groups.
         self.remembered: dict[str, GroupMemory] = {}
         self.store, self._backend, self.config, self.clock = store, backend, config, clock
+        self.gpu_label: Callable[[], str] = str  # the back end may decide it
         self._membership = Membership()
         self._tracked: dict[str, TrackedGroup] = {}
         self._group_of_node: dict[str, str] = {}
@@ -110,7 +111,8 @@ class NodeGroupRegistry:
         return {backend.id: group.describe(backend, now) for backend, group in current if group}
 
     def cluster(self) -> Cluster:
-        return Cluster(self.store.snapshot(), self.node_groups(), self.config, self.clock())
+        label = self.gpu_label() if self.config.limits.gpu_total else ""
+        return Cluster(self.store.snapshot(), self.node_groups(), self.config, self.clock(), gpu_label=label)
 
     async def _reconcile(self, key: str) -> None:
         failed = key in self.controller.faults

@@ -6,13 +6,15 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from taintwise_server.manifests.left_out import LeftOut
 from taintwise_server.manifests.text import refusal
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
-from taintwise_simulator.objects.kinds import KIND_NAMED, KINDS, Kind, find_kind
+from taintwise_simulator.objects.gangs import PodGroup
+from taintwise_simulator.objects.kinds import ALL_KINDS, KIND_NAMED, UNWATCHED_KINDS, Kind, find_kind
 from taintwise_simulator.objects.meta import Manifest, object_key
 
 _KIND_NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]{0,252}")
-_KIND_IN_ANY_CASE = {kind.name.lower(): kind for kind in KINDS}
+_KIND_IN_ANY_CASE = {kind.name.lower(): kind for kind in ALL_KINDS}
 # No custom resource can live in these, so a familiar kind in the wrong one is a slip.
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "policy")
 
@@ -24,20 +26,20 @@ class Found(NamedTuple):
 
 
 def find_manifests(
-    content: Any, place: str, implied: Manifest | None = None, items_before: int = 0
+    content: Any, place: str, left_out: LeftOut, implied: Manifest | None = None, items_before: int = 0
 ) -> Iterator[Found]:
     """`implied` is the kind and version that a typed list, such as PodList, gives its items."""
     if isinstance(content, list):
         for index, item in enumerate(content, items_before):
             if item is not None:
-                yield from find_manifests(item, f"{place}, item {index + 1}", implied)
+                yield from find_manifests(item, f"{place}, item {index + 1}", left_out, implied)
     elif not isinstance(content, dict):
         problem = "not a Kubernetes object; give YAML or JSON, such as `kubectl get -o yaml` prints"
         raise refusal(place, FieldError("", content, problem))
     elif _is_list(content):
         item_kind = (content.get("kind") or "").removesuffix("List")
         implied = {"kind": item_kind, "apiVersion": content.get("apiVersion")} if item_kind else None
-        yield from find_manifests(content["items"] or [], place, implied, items_before)
+        yield from find_manifests(content["items"] or [], place, left_out, implied, items_before)
     elif content:
         manifest = content | {key: value for key, value in (implied or {}).items() if not content.get(key)}
         try:
@@ -46,6 +48,8 @@ def find_manifests(
             raise refusal(f"{place}: {describe(manifest)}", error) from None
         if kind:
             yield Found(kind, manifest, place)
+        else:
+            left_out.add(manifest, describe(manifest), place)
 
 
 def is_other_data(content: Any) -> bool:
@@ -83,7 +87,7 @@ def _kind_of(manifest: Manifest) -> Kind | None:
         return None
     served = [kind.api_version(version) for version in kind.versions]
     if api_version not in served:
-        if _is_another_projects(kind, api_version):
+        if _is_another_projects(kind, api_version) or _is_another_version(kind, api_version):
             return None
         raise _wrong("apiVersion", api_version, f"write {' or '.join(served)}")
     if name != kind.name:
@@ -93,7 +97,7 @@ def _kind_of(manifest: Manifest) -> Kind | None:
 
 @lru_cache(maxsize=1024)
 def _misspelt(name: str, api_version: str) -> Kind | None:
-    neighbours = [kind.name for kind in KINDS if api_version in map(kind.api_version, kind.versions)]
+    neighbours = [kind.name for kind in ALL_KINDS if api_version in map(kind.api_version, kind.versions)]
     close = get_close_matches(name, neighbours, n=1, cutoff=0.85)
     return KIND_NAMED[close[0]] if close else None
 
@@ -102,6 +106,12 @@ def _is_another_projects(kind: Kind, api_version: object) -> bool:
     if not isinstance(api_version, str) or find_kind(api_version, kind.name):
         return False
     return api_version.rpartition("/")[0] not in _BUILT_IN_GROUPS
+
+
+def _is_another_version(kind: Kind, api_version: object) -> bool:
+    """These APIs still change, and a cluster's dump must open whichever version it serves."""
+    is_young = kind.model is PodGroup or (kind in UNWATCHED_KINDS and kind.group not in _BUILT_IN_GROUPS)
+    return is_young and isinstance(api_version, str) and find_kind(api_version, kind.name) is kind
 
 
 def _wrong(field: str, value: object, fix: str) -> FieldError:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from taintwise_server.manifests.documents import files_under, read_documents
+from taintwise_server.manifests.left_out import LeftOut
 from taintwise_server.manifests.limits import TOO_DEEP, TooLargeError, check_object, is_too_deep
 from taintwise_server.manifests.manifests import Found, describe, find_manifests, is_other_data
 from taintwise_server.manifests.text import STANDARD_INPUT, name_of, refusal
@@ -37,19 +38,28 @@ class LoadedObject(NamedTuple):
 
 
 def read_objects(
-    sources: Sequence[str], on_progress: Callable[[str], None] | None = None
+    sources: Sequence[str], on_progress: Callable[[str], None] | None = None, left_out: LeftOut | None = None
 ) -> list[LoadedObject]:
-    """Each source is a file, a folder, or `-` for standard input. Kinds that we do not read are left out."""
+    """Each source is a file, a folder, or `-` for standard input.
+
+    Kinds that we do not read go to `left_out`, or else its warnings to the log.
+    """
+    logged = LeftOut()
     with _collector_paused():
-        return _load(_find_in_sources(sources, on_progress or (lambda _: None)))
+        loaded = _load(_find_in_sources(sources, on_progress or (lambda _: None), left_out or logged))
+    for warning in logged.warnings():
+        _log.warning("%s", warning)
+    return loaded
 
 
-def load_objects(manifests: Iterable[object], label: str, *, bounded: bool = False) -> list[LoadedObject]:
+def load_objects(
+    manifests: Iterable[object], label: str, *, bounded: bool = False, left_out: LeftOut | None = None
+) -> list[LoadedObject]:
     """The same for manifests, or lists of them, in memory. Errors name `label` in place of a file."""
     content = list(manifests)
     if is_too_deep(content):
         raise refusal(label, TOO_DEEP)
-    found = find_manifests(content, label)
+    found = find_manifests(content, label, left_out or LeftOut())
     return _load(map(_within_limits, itertools.count(1), found) if bounded else found)
 
 
@@ -73,10 +83,12 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _find_in_sources(sources: Sequence[str], on_progress: Callable[[str], None]) -> Iterator[Found]:
+def _find_in_sources(
+    sources: Sequence[str], on_progress: Callable[[str], None], left_out: LeftOut
+) -> Iterator[Found]:
     for source, in_folder in _distinct_files(sources):
         on_progress(f"Reading {name_of(source)}")
-        for count, found in enumerate(_find_in_file(source, in_folder), 1):
+        for count, found in enumerate(_find_in_file(source, in_folder, left_out), 1):
             if count % _PROGRESS_EVERY == 0:
                 on_progress(f"Reading {name_of(source)}: {count:,} objects")
             yield found
@@ -91,12 +103,12 @@ def _distinct_files(sources: Sequence[str]) -> Iterable[tuple[str, bool]]:
     return files.values()
 
 
-def _find_in_file(source: str, in_folder: bool) -> Iterator[Found]:
+def _find_in_file(source: str, in_folder: bool, left_out: LeftOut) -> Iterator[Found]:
     document = None
     for document in read_documents(source):
         if not (in_folder and is_other_data(document.content)):
             place = f"{name_of(source)}: line {document.line}"
-            yield from find_manifests(document.content, place, items_before=document.items_before)
+            yield from find_manifests(document.content, place, left_out, items_before=document.items_before)
     if document is None and source == STANDARD_INPUT:
         raise refusal(name_of(source), "it is empty; check the command that feeds it")
     if document is None and not in_folder:

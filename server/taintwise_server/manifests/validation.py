@@ -6,10 +6,12 @@ from typing import Any
 
 from taintwise_simulator.objects import claims, kueue, node, pod, rules, selectors, slices, workloads
 from taintwise_simulator.objects.codec import to_plain
+from taintwise_simulator.objects.custom_workloads import Component
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError, show
 from taintwise_simulator.objects.meta import KubeObject, Model
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.taint import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
+from taintwise_simulator.workloads.app_wrapper import wrapped_object
 
 _EFFECTS = (NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE, "None")
 _POLICIES = ("Honor", "Ignore")
@@ -50,12 +52,22 @@ def _validate(value: Any, on_devices: bool) -> None:
         if step in choices and part not in choices[step] and not (on_devices and _is_new_effect(step, part)):
             raise FieldError(step, part, f"write one of {', '.join(filter(None, choices[step]))}")
         try:
-            if step in amounts:
+            if isinstance(part, Component):
+                _validate_component(part)
+            elif step in amounts:
                 _refuse_negative(part)
-            elif part and isinstance(part, Model | tuple):
+            elif part and (isinstance(part, Model | tuple) or step.endswith("ReplicaSpecs")):
                 _validate(part, on_devices)
         except FieldError as error:
             raise error.under(step) from None
+
+
+def _validate_component(component: Component) -> None:
+    try:
+        if wrapped := wrapped_object(component):
+            validate(wrapped)
+    except FieldError as error:
+        raise error.under("template") from None
 
 
 def _is_new_effect(step: str, written: str) -> bool:

@@ -42,6 +42,7 @@ class Cluster:
     groups: Mapping[str, NodeGroup]
     settings: Settings
     now: datetime
+    gpu_label: str = field(default="", kw_only=True)  # the node label whose values the GPU limits name
 
     @cached_property
     def rules(self) -> RuleSet:

@@ -11,13 +11,14 @@ from taintwise_simulator.objects.claims import (
     DeviceRequest,
     ExactRequest,
     ResourceClaim,
-    ResourceClaimTemplate,
 )
 from taintwise_simulator.objects.codes import Code
+from taintwise_simulator.objects.gangs import PodGroup
 from taintwise_simulator.objects.meta import object_key
 from taintwise_simulator.objects.pod import Pod, PodResourceClaim
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.workloads.claims import sharing_group, template_devices
 
 
 class PodClaim(NamedTuple):
@@ -26,6 +27,7 @@ class PodClaim(NamedTuple):
     devices: DeviceClaim
     is_own: bool  # made for this pod from a template
     obstacle: Reason | None = None
+    is_for_group: bool = False  # reserved once for a whole PodGroup
 
 
 def claims_of(pod: Pod, snapshot: Snapshot) -> tuple[PodClaim, ...]:
@@ -43,6 +45,9 @@ def extended_claim_key(pod: Pod) -> str:
 def _each_claim(pod: Pod, snapshot: Snapshot) -> Iterator[PodClaim]:
     made = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
     for entry in pod.spec.resource_claims:
+        if group := sharing_group(pod, entry, snapshot):
+            yield _group_claim(pod, entry, group, made.get(entry.name), snapshot)
+            continue
         is_own = not entry.resource_claim_name
         name = made.get(entry.name) if is_own else entry.resource_claim_name
         if claim := name and snapshot.of(ResourceClaim).get(object_key(pod.namespace, name)):
@@ -53,12 +58,27 @@ def _each_claim(pod: Pod, snapshot: Snapshot) -> Iterator[PodClaim]:
             yield _stand_in(pod, entry, snapshot)
 
 
+def _group_claim(
+    pod: Pod, entry: PodResourceClaim, group: PodGroup, made: str | None, snapshot: Snapshot
+) -> PodClaim:
+    statuses = {status.name: status.resource_claim_name for status in group.status.resource_claim_statuses}
+    key = object_key(pod.namespace, entry.resource_claim_name or made or statuses.get(entry.name) or "")
+    if claim := snapshot.of(ResourceClaim).get(key):
+        return PodClaim(
+            entry.name, key, claim.spec.devices, False, _obstacle(claim, pod, False), is_for_group=True
+        )
+    if entry.resource_claim_name:
+        return _missing(entry, "ResourceClaim", key)
+    own = _stand_in(pod, entry, snapshot)
+    return own._replace(key=f"PodGroup {group.key}/{entry.name}", is_own=False, is_for_group=True)
+
+
 def _stand_in(pod: Pod, entry: PodResourceClaim, snapshot: Snapshot) -> PodClaim:
     key = object_key(pod.namespace, entry.resource_claim_template_name or "")
-    template = snapshot.of(ResourceClaimTemplate).get(key)
-    if template is None:
+    devices = template_devices(snapshot, key)
+    if devices is None:
         return _missing(entry, "ResourceClaimTemplate", key)
-    return PodClaim(entry.name, f"{pod.key}/{entry.name}", template.spec.spec.devices, is_own=True)
+    return PodClaim(entry.name, f"{pod.key}/{entry.name}", devices, is_own=True)
 
 
 def _missing(entry: PodResourceClaim, kind: str, key: str) -> PodClaim:

@@ -64,6 +64,11 @@ class Code(StrEnum):
     MAX_SIZE = "MAX_SIZE"
     NO_NODE_GROUPS = "NO_NODE_GROUPS"
     BETTER_GROUP_AWAITED = "BETTER_GROUP_AWAITED"
+    # Gangs
+    GANG_DOES_NOT_FIT = "GANG_DOES_NOT_FIT"
+    GANG_INCOMPLETE = "GANG_INCOMPLETE"
+    PROVISIONING_REQUEST = "PROVISIONING_REQUEST"
+    CLUSTER_LIMIT = "CLUSTER_LIMIT"
 
 
 UNDECIDED = frozenset(
@@ -127,6 +132,10 @@ WORDING = {
     Code.SUSPENDED: "{subject} is suspended",
     Code.UPCOMING_NODE: "the pod fits a node that is already ordered, so it needs no further scale-up",
     Code.MAX_SIZE: "the pod fits a new node, but the group may not grow beyond {available}",
+    Code.GANG_DOES_NOT_FIT: "{subject} needs a place for {needed} pods at once, and finds {available}",
+    Code.GANG_INCOMPLETE: "{subject} waits for {needed} pods, and has {available}",
+    Code.PROVISIONING_REQUEST: "{subject} {detail}",
+    Code.CLUSTER_LIMIT: "the pod fits a new node, but {subject} allows no more",
     Code.NO_NODE_GROUPS: "there is no node group to grow",
     Code.BETTER_GROUP_AWAITED: "group {subject} serves the pod for less, and awaits its first node",
 }

@@ -7,9 +7,11 @@ and those that replace an empty value.
 from collections.abc import Iterable
 from typing import Any
 
-from taintwise_simulator.objects.kinds import Kind
+from taintwise_simulator.objects.kinds import UNWATCHED_KINDS, Kind
+from taintwise_simulator.objects.kubeflow import Runtime
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.pod import DEFAULT_SCHEDULER, PriorityClass
+from taintwise_simulator.objects.pod_specs import rewrite_pod_specs
 from taintwise_simulator.objects.rewrite import rewrite
 
 _POD_SPECS = {
@@ -34,6 +36,11 @@ def with_defaults(kind: Kind, manifest: Manifest) -> Manifest:
     manifest = rewrite(manifest, "metadata", _in_a_namespace if kind.namespaced else _in_no_namespace)
     if kind.name in _POD_SPECS:
         manifest = rewrite(manifest, _POD_SPECS[kind.name], _pod_spec)
+    elif kind in UNWATCHED_KINDS:
+        # A TrainJob may still change its runtime's limits.
+        manifest = rewrite_pod_specs(
+            manifest, _all_but_requests if issubclass(kind.model, Runtime) else _pod_spec
+        )
     if kind.name in _DEVICE_REQUESTS:
         for request in ("exactly", "firstAvailable.*"):
             manifest = rewrite(manifest, f"{_DEVICE_REQUESTS[kind.name]}.{request}", _device_request)
@@ -61,6 +68,8 @@ class Priorities:
         """Takes a manifest that decodes, and returns that very one if there is nothing to add."""
         if kind.name in _POD_SPECS:
             manifest = rewrite(manifest, _POD_SPECS[kind.name], self._with_priority)
+        elif kind in UNWATCHED_KINDS:
+            manifest = rewrite_pod_specs(manifest, self._with_priority)
         return manifest
 
     def _with_priority(self, spec: Manifest) -> Manifest:
@@ -105,14 +114,20 @@ def _device_request(request: Manifest) -> Manifest:
     return _filled(request, "count", 1, empty=0) if request["allocationMode"] == "ExactCount" else request
 
 
-def _pod_spec(spec: Manifest) -> Manifest:
+def _all_but_requests(spec: Manifest) -> Manifest:
     spec = _filled(spec, "schedulerName", DEFAULT_SCHEDULER)
     spec = _filled(spec, "restartPolicy", "Always")
     spec = _filled(spec, "serviceAccountName", spec.get("serviceAccount"))
     spec = rewrite(spec, "volumes.*", _volume)
     for containers in _CONTAINER_LISTS:
-        spec = rewrite(spec, f"{containers}.*.resources", _requesting_its_limits)
         spec = rewrite(spec, f"{containers}.*.ports.*", _host_port if spec.get("hostNetwork") else _port)
+    return spec
+
+
+def _pod_spec(spec: Manifest) -> Manifest:
+    spec = _all_but_requests(spec)
+    for containers in _CONTAINER_LISTS:
+        spec = rewrite(spec, f"{containers}.*.resources", _requesting_its_limits)
     return rewrite(spec, "resources", lambda resources: _pod_resources(resources, spec))
 
 

@@ -2,7 +2,19 @@
 
 from dataclasses import dataclass
 
-from taintwise_simulator.objects import claims, kueue, node, pod, rules, slices, storage, workloads
+from taintwise_simulator.objects import (
+    claims,
+    custom_workloads,
+    gangs,
+    kubeflow,
+    kueue,
+    node,
+    pod,
+    rules,
+    slices,
+    storage,
+    workloads,
+)
 from taintwise_simulator.objects.meta import KubeObject
 
 
@@ -13,6 +25,7 @@ class Kind:
     versions: tuple[str, ...]  # the preferred one first
     plural: str
     namespaced: bool
+    short_names: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -28,7 +41,11 @@ _DRA = "resource.k8s.io"
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1", "v1alpha3")
 _KUEUE = "kueue.x-k8s.io"
 _KUEUE_VERSIONS = ("v1beta2", "v1beta1")
+_RAY, _RAY_VERSIONS = "ray.io", ("v1", "v1alpha1")
+_KUBEFLOW, _TRAINER = "kubeflow.org", "trainer.kubeflow.org"
+_ALPHA = ("v1alpha1",)
 
+# Those that are watched.
 KINDS = (
     Kind(node.Node, "", _V1, "nodes", False),
     Kind(pod.Pod, "", _V1, "pods", True),
@@ -48,19 +65,52 @@ KINDS = (
     Kind(rules.DeviceTaintRule, _DRA, ("v1", "v1beta2", "v1alpha3"), "devicetaintrules", False),
     Kind(rules.NodeReadinessRule, "readiness.node.x-k8s.io", ("v1alpha1",), "nodereadinessrules", False),
     Kind(workloads.DaemonSet, "apps", _V1, "daemonsets", True),
-    Kind(workloads.Deployment, "apps", _V1, "deployments", True),
-    Kind(workloads.ReplicaSet, "apps", _V1, "replicasets", True),
-    Kind(workloads.StatefulSet, "apps", _V1, "statefulsets", True),
+    Kind(workloads.Deployment, "apps", _V1, "deployments", True, ("deploy",)),
+    Kind(workloads.ReplicaSet, "apps", _V1, "replicasets", True, ("rs",)),
+    Kind(workloads.StatefulSet, "apps", _V1, "statefulsets", True, ("sts",)),
     Kind(workloads.ReplicationController, "", _V1, "replicationcontrollers", True),
     Kind(workloads.Job, "batch", _V1, "jobs", True),
     Kind(workloads.JobSet, "jobset.x-k8s.io", ("v1alpha2",), "jobsets", True),
     Kind(workloads.PodDisruptionBudget, "policy", _V1, "poddisruptionbudgets", True),
+    Kind(gangs.PodGroup, "scheduling.k8s.io", ("v1alpha2",), "podgroups", True),
     Kind(kueue.Topology, _KUEUE, (*_KUEUE_VERSIONS, "v1alpha1"), "topologies", False),
     Kind(kueue.ResourceFlavor, _KUEUE, _KUEUE_VERSIONS, "resourceflavors", False),
     Kind(kueue.Workload, _KUEUE, _KUEUE_VERSIONS, "workloads", True),
 )
-KIND_OF = {kind.model: kind for kind in KINDS}
-KIND_NAMED = {kind.name: kind for kind in KINDS}
+# The autoscaler's calls need none of these, so a live cluster's are listed only for a question that does.
+UNWATCHED_KINDS = (
+    Kind(workloads.CronJob, "batch", ("v1", "v1beta1"), "cronjobs", True, ("cj",)),
+    Kind(
+        custom_workloads.LeaderWorkerSet, "leaderworkerset.x-k8s.io", _V1, "leaderworkersets", True, ("lws",)
+    ),
+    Kind(custom_workloads.AppWrapper, "workload.codeflare.dev", ("v1beta2",), "appwrappers", True, ("aw",)),
+    Kind(custom_workloads.RayCluster, _RAY, _RAY_VERSIONS, "rayclusters", True),
+    Kind(custom_workloads.RayJob, _RAY, _RAY_VERSIONS, "rayjobs", True),
+    Kind(custom_workloads.RayService, _RAY, _RAY_VERSIONS, "rayservices", True),
+    Kind(kubeflow.MPIJob, _KUBEFLOW, ("v2beta1", "v1"), "mpijobs", True),
+    Kind(kubeflow.PyTorchJob, _KUBEFLOW, _V1, "pytorchjobs", True),
+    Kind(kubeflow.TFJob, _KUBEFLOW, _V1, "tfjobs", True),
+    Kind(kubeflow.JAXJob, _KUBEFLOW, _V1, "jaxjobs", True),
+    Kind(kubeflow.XGBoostJob, _KUBEFLOW, _V1, "xgboostjobs", True),
+    Kind(kubeflow.PaddleJob, _KUBEFLOW, _V1, "paddlejobs", True),
+    Kind(kubeflow.TrainJob, _TRAINER, _ALPHA, "trainjobs", True),
+    Kind(kubeflow.TrainingRuntime, _TRAINER, _ALPHA, "trainingruntimes", True),
+    Kind(kubeflow.ClusterTrainingRuntime, _TRAINER, _ALPHA, "clustertrainingruntimes", False),
+    Kind(
+        gangs.ProvisioningRequest,
+        "autoscaling.x-k8s.io",
+        ("v1", "v1beta1"),
+        "provisioningrequests",
+        True,
+        ("provreq", "provreqs"),
+    ),
+    Kind(gangs.PodTemplate, "", _V1, "podtemplates", True),
+    # Never listed: on a live cluster its claim template exists.
+    Kind(gangs.ComputeDomain, "resource.nvidia.com", ("v1beta1",), "computedomains", True),
+)
+ALL_KINDS = (*KINDS, *UNWATCHED_KINDS)
+KIND_OF = {kind.model: kind for kind in ALL_KINDS}
+KIND_NAMED = {kind.name: kind for kind in ALL_KINDS}
 
 
 def find_kind(api_version: str, name: str) -> Kind | None:

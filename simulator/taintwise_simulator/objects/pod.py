@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from taintwise_simulator.objects.meta import Condition, KubeObject, Model, ObjectMeta
+from taintwise_simulator.objects.meta import Condition, KubeObject, Model, ObjectMeta, object_key
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.selectors import LabelSelector, NodeSelector
 from taintwise_simulator.objects.storage import Volume
@@ -89,6 +89,10 @@ class SchedulingGate(Model, frozen=True):
     name: str = ""
 
 
+class SchedulingGroup(Model, frozen=True):
+    pod_group_name: str = ""
+
+
 class PodSpec(Model, frozen=True):
     node_name: str = ""
     scheduler_name: str = DEFAULT_SCHEDULER
@@ -103,6 +107,7 @@ class PodSpec(Model, frozen=True):
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_gates: tuple[SchedulingGate, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
     host_network: bool = False
     host_users: bool | None = None
     priority: int | None = None
@@ -166,6 +171,11 @@ class Pod(KubeObject, frozen=True):
     def is_workload(self) -> bool:
         """Whether the pod is something that a node is there for, rather than part of the node."""
         return not (self.is_finished or self.is_mirror or self.is_daemon)
+
+    @property
+    def pod_group_key(self) -> str:
+        group = self.spec.scheduling_group
+        return object_key(self.namespace, group.pod_group_name) if group else ""
 
     @property
     def claim_names(self) -> list[str]:

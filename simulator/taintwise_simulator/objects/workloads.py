@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from taintwise_simulator.objects.meta import KubeObject, Model
+from taintwise_simulator.objects.meta import KubeObject, Model, ObjectMeta
 from taintwise_simulator.objects.pod import Container, PodSpec, PodTemplate
 from taintwise_simulator.objects.selectors import LabelSelector
 from taintwise_simulator.objects.storage import ClaimTemplate
@@ -77,7 +77,17 @@ class Job(KubeObject, frozen=True):
 
 
 class JobTemplate(Model, frozen=True):
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)
     spec: JobSpec = field(default_factory=JobSpec)
+
+
+class CronJobSpec(Model, frozen=True):
+    job_template: JobTemplate = field(default_factory=JobTemplate)
+    suspend: bool = False
+
+
+class CronJob(KubeObject, frozen=True):
+    spec: CronJobSpec = field(default_factory=CronJobSpec)
 
 
 class ReplicatedJob(Model, frozen=True):

@@ -12,11 +12,12 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Fit, Reason, judgement_of
 from taintwise_simulator.reports.groups import group_by_node
 from taintwise_simulator.scale_up.plan import plan
-from taintwise_simulator.scale_up.report import PodPlan, Verdict
-from taintwise_simulator.scale_up.unapplied import place_unapplied_daemons, unapplied_pods
+from taintwise_simulator.scale_up.report import Plan, PodPlan, Verdict
+from taintwise_simulator.scale_up.unapplied_daemons import place_unapplied_daemons
 from taintwise_simulator.scale_up.unserved import ask_groups
 from taintwise_simulator.scheduling.packer import Packer
 from taintwise_simulator.scheduling.simulation import Simulation
+from taintwise_simulator.workloads.unapplied import unapplied_pods
 
 
 class Obstacle(Report, frozen=True):
@@ -102,10 +103,15 @@ REMEDIES = {
     Code.SUSPENDED: "resume {subject}",
     Code.UPCOMING_NODE: "wait for the node; `taintwise doctor` finds nodes that are stuck starting",
     Code.MAX_SIZE: "raise the maxSize of group {node_group} above {available}",
+    Code.GANG_DOES_NOT_FIT: "make room for all {needed} pods, or lower the size of {subject} to {available}",
+    Code.GANG_INCOMPLETE: "create the other pods of {subject}, or lower its size to {available}",
+    Code.PROVISIONING_REQUEST: "read the class and the conditions of {subject}",
+    Code.CLUSTER_LIMIT: "raise {subject}, here and in the autoscaler's flags",
     Code.NO_NODE_GROUPS: "declare nodeGroups in the configuration; `taintwise init` drafts them",
     Code.BETTER_GROUP_AWAITED: "wait for the first node of group {subject}",
 }
 _RULE_REMEDY = "tolerate {taint} in request {request}, or delete DeviceTaintRule {rule}"
+_KUEUE_REMEDY = "read why its Workload is not admitted, and the quota behind LocalQueue {detail}"
 _FULL_NODE_REMEDY = "wait for pods to free {resource}, or request less of it"
 
 
@@ -115,6 +121,8 @@ def with_remedy(reason: Reason) -> Obstacle:
         wording = _RULE_REMEDY
     elif reason.code is Code.INSUFFICIENT_RESOURCE and reason.node:
         wording = _FULL_NODE_REMEDY
+    elif reason.code is Code.SUSPENDED and reason.detail:
+        wording = _KUEUE_REMEDY
     return Obstacle(reason, wording.format_map(asdict(reason)))
 
 
@@ -127,24 +135,24 @@ _OF_THE_PLAN = frozenset({Code.UPCOMING_NODE, Code.SCHEDULER_ABORTS})
 def pods_named(cluster: Cluster, name: str, namespace: str = "") -> list[Pod]:
     """Among the pods that exist, and those that unapplied workloads stand for. Raises FieldError."""
     snapshot = cluster.snapshot
-    pods = (*snapshot.of(Pod).values(), *(pod for pod, _ in unapplied_pods(snapshot)))
+    pods = (*snapshot.of(Pod).values(), *(each.pod for each in unapplied_pods(snapshot).pods))
     return [pod for pod in pods if pod.name == name and namespace in ("", pod.namespace)]
 
 
-def explain(cluster: Cluster, pod: Pod) -> Explanation:
-    """Raises FieldError as `plan` does."""
+def explain(cluster: Cluster, pod: Pod, whole: Plan | None = None) -> Explanation:
+    """`whole` is the cluster's plan, if it is at hand. Raises FieldError as `plan` does."""
     node = pod.spec.node_name
     if pod.is_finished:
         return Explanation(pod.key, False, Verdict.IGNORED, node, "", "it has finished")
     if node:
         return Explanation(pod.key, False, Verdict.FITS_NOW, node, "", f"it is bound to node {node}")
-    whole = plan(cluster)
+    whole = whole or plan(cluster)
     own = next(entry for entry in whole.pods if entry.pod == pod.key)
     general = [r for r in own.reasons if not (r.node or r.node_group) or r.code in _OF_THE_PLAN]
     is_its_own_fault = own.verdict is Verdict.CANNOT_FIT and len(general) == len(own.reasons)
     groups = () if is_its_own_fault else _outlooks(cluster, pod)
     if _is_crowded_out(own, groups):
-        general += [reason for reason in own.reasons if reason.code is Code.MAX_SIZE]
+        general += [reason for reason in own.reasons if reason.code in (Code.MAX_SIZE, Code.CLUSTER_LIMIT)]
     summary, obstacles = _summary(own, groups), tuple(map(with_remedy, general))
     return Explanation(
         pod.key, True, own.verdict, own.node, own.node_group, summary, obstacles, groups, whole.warnings
@@ -216,6 +224,8 @@ def _summary(own: PodPlan, groups: Sequence[GroupOutlook]) -> str:
         return "the autoscaler adds no node for it"
     if own.verdict is Verdict.UNKNOWN:
         return "taintwise cannot tell whether it fits"
+    if own.reasons and own.reasons[0].code is Code.GANG_DOES_NOT_FIT:
+        return "its gang does not fit whole, so no node is added for it"
     if _is_crowded_out(own, groups):
         return "it would fit alone, but other pending pods take the room"
     return "no node has room for it, and no scale-up would help"

@@ -1,5 +1,6 @@
 """What a node of each group costs, and a pod's share of that. Where a price is missing, size stands in."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from taintwise_simulator.cluster.cluster import Cluster
@@ -11,6 +12,11 @@ from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 # Size breaks a tie between prices, and keeps every cost above zero.
 _TIE_BREAK = 1e-7
+_LARGEST_SIZE = 3  # one each for CPU, memory and devices
+# An idle device is the worst waste, so no difference in size makes up for one.
+_TIER_FACTOR = 10_000
+# In the name of an extended resource or a driver. Other devices, such as network interfaces, cost less.
+_ACCELERATOR = re.compile(r"gpu|tpu|npu|xpu|nvidia|neuron|gaudi|habana|ascend|directx", re.IGNORECASE)
 
 
 class Costs:
@@ -18,19 +24,33 @@ class Costs:
         measures = {id_: _measure(template.machine) for id_, template in cluster.templates.items()}
         largest = [max(column) or 1 for column in zip(*measures.values(), strict=True)]
         # For the same pods, the smallest purchase is the one that wastes least.
-        self._sizes = {
+        sizes = {
             id_: _TIE_BREAK + sum(amount / most for amount, most in zip(amounts, largest, strict=True))
             for id_, amounts in measures.items()
         }
+        tiers = {id_: _tier(template.machine) for id_, template in cluster.templates.items()}
+        self._sizes = {id_: size * _TIER_FACTOR ** tiers[id_] for id_, size in sizes.items()}
         self._prices = {
-            id_: price + _TIE_BREAK * size
-            for id_, size in self._sizes.items()
+            id_: price + _TIE_BREAK * (size + _LARGEST_SIZE * tiers[id_])
+            for id_, size in sizes.items()
             if (price := cluster.groups[id_].hourly_price) is not None
         }
 
     def among(self, group_ids: Iterable[str]) -> Mapping[str, float]:
         """Costs by which these groups, which have templates, can be compared."""
         return self._prices if all(id_ in self._prices for id_ in group_ids) else self._sizes
+
+
+def rounded(cost: float) -> float:
+    """So that equal sums tie."""
+    return float(f"{cost:.12g}")
+
+
+def _tier(machine: NodeWithSlices) -> int:
+    """0 without devices, 2 with accelerators, and 1 with other devices."""
+    names = [name for name, amount in machine.node.allocatable.items() if "/" in name and amount.milli]
+    names += [slice_.spec.driver for slice_ in machine.slices if slice_.spec.devices]
+    return bool(names) + any(map(_ACCELERATOR.search, names))
 
 
 def _measure(machine: NodeWithSlices) -> tuple[float, float, float]:

@@ -66,8 +66,10 @@ class Estimator:
         pod_groups: Sequence[PodEquivalenceGroup],
         costs: Costs,
         existing: Sequence[str],
+        headroom: Callable[[str], int],
     ) -> None:
         self._simulation, self._pod_groups, self._costs = simulation, pod_groups, costs
+        self.headroom = headroom
         self._packer, self._existing = Packer(simulation, ()), Packer(simulation, existing)
         self.homes: dict[PodEquivalenceGroup, list[str]] = {
             alike: [] for alike in pod_groups
@@ -138,7 +140,7 @@ class Estimator:
         return islice((group_id for group_id in ranked if self._filling(alike, group_id)), _SHORTLIST)
 
     def _open_groups(self, alike: PodEquivalenceGroup) -> list[str]:
-        return [group_id for group_id in alike.copies if self._simulation.headroom(group_id)]
+        return [group_id for group_id in alike.copies if self.headroom(group_id)]
 
     def _cover(self, alike: PodEquivalenceGroup, costs: Mapping[str, float]) -> Cover | None:
         key = (alike, id(costs))
@@ -187,7 +189,7 @@ class Estimator:
             self.homes[alike] += [node] * pods
         if leader.has_cycle_state:
             self._fillings.clear()
-        if not self._simulation.headroom(group_id):
+        if not self.headroom(group_id):
             self._covers.clear()
 
 
@@ -202,12 +204,15 @@ def buy_nodes(
     group_ids: Iterable[str],
     on_step: Callable[[], None] = lambda: None,
     existing: Sequence[str] = (),
+    headroom: Callable[[str], int] | None = None,
 ) -> Purchase:
     """Leaves the nodes and their pods in the simulation. `on_step` may raise, to end the work.
 
     `existing` nodes have refused the pods, and may take some once others run on new nodes.
+    `headroom` takes the place of the simulation's own.
     """
-    groups = [id_ for id_ in group_ids if id_ in simulation.cluster.templates and simulation.headroom(id_)]
+    headroom = headroom or simulation.headroom
+    groups = [id_ for id_ in group_ids if id_ in simulation.cluster.templates and headroom(id_)]
     pod_groups = equivalence_groups(simulation, pods)
     measure(simulation, pod_groups, groups if pod_groups else ())
     pod_groups = [alike for alike in pod_groups if alike.copies]
@@ -215,13 +220,13 @@ def buy_nodes(
 
     def attempt(order: Sequence[PodEquivalenceGroup]) -> Estimator:
         simulation.roll_back(start)
-        estimator = Estimator(simulation, order, costs, existing)
+        estimator = Estimator(simulation, order, costs, existing, headroom)
         estimator.run(on_step)
         return estimator
 
     orders = _orders(pod_groups, costs.among(groups))
     estimator = attempt(orders[0])
-    if len(orders) > 1 and _hit_a_limit(estimator, simulation):
+    if len(orders) > 1 and _hit_a_limit(estimator):
         merits = [_merit(estimator, simulation, groups, costs)]
         merits += [_merit(estimator := attempt(order), simulation, groups, costs) for order in orders[1:]]
         if (best := merits.index(max(merits))) < len(orders) - 1:
@@ -252,9 +257,9 @@ def _orders(
     return list(dict.fromkeys(tuple(sorted(pod_groups, key=key)) for key in keys))
 
 
-def _hit_a_limit(estimator: Estimator, simulation: Simulation) -> bool:
+def _hit_a_limit(estimator: Estimator) -> bool:
     left_out = [alike for alike, homes in estimator.homes.items() if len(homes) < len(alike.pods)]
-    return any(not simulation.headroom(group_id) for alike in left_out for group_id in alike.copies)
+    return any(not estimator.headroom(group_id) for alike in left_out for group_id in alike.copies)
 
 
 def _merit(

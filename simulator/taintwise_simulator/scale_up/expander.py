@@ -10,12 +10,14 @@ from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Reason, because
-from taintwise_simulator.scale_up.costs import Costs
+from taintwise_simulator.scale_up.costs import Costs, rounded
 from taintwise_simulator.scale_up.estimator import Purchase, buy_nodes, equivalence_groups, priority_of
+from taintwise_simulator.scale_up.gang import plan_gang
 from taintwise_simulator.scale_up.pending import other_scheduler, unbound_pods, why_ignored
 from taintwise_simulator.scheduling.packer import Packer
 from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.templates.states import NodeState
+from taintwise_simulator.workloads.pod_groups import Gang, find_gangs
 
 _PODS_PER_STEP = 100
 
@@ -47,7 +49,7 @@ def best_groups(findings: Sequence[Finding], cluster: Cluster) -> list[str]:
     """Those with the least cost for each pod helped, and those of which we cannot say that they are worse."""
     helpful = [finding for finding in findings if finding.helped]
     costs = Costs(cluster).among(finding.group_id for finding in helpful)
-    rates = {f.group_id: round(costs[f.group_id] * f.node_count / f.helped, 12) for f in helpful}
+    rates = {f.group_id: rounded(costs[f.group_id] * f.node_count / f.helped) for f in helpful}
     least = min(rates.values(), default=0.0)
     return [f.group_id for f in findings if f.undecided or rates.get(f.group_id) == least]
 
@@ -77,7 +79,8 @@ class OptionJudge:
         `just_arrived` are nodes that the autoscaler may still have seen starting. They count as ordered ones.
         """
         self._cluster, self._awaited, self._on_step = cluster, sorted(awaited), on_step
-        self._simulation = Simulation(cluster)
+        self._simulation, self._untouched = Simulation(cluster), Simulation(cluster)
+        self._hopeless: dict[str, tuple[Gang, Reason] | None] = {}  # by pod, its gang if that cannot fit
         arriving = {name for group in cluster.groups.values() for name in group.arriving}
         arrived = sorted(name for name in set(just_arrived) - arriving if name in cluster.snapshot.of(Node))
         self._upcoming = [*arrived, *self._simulation.add_upcoming_nodes()]
@@ -92,6 +95,7 @@ class OptionJudge:
         reasons: list[Reason] = []
         with self._simulation.trial():
             pods = self._own_pods(option, reasons)
+            pods = self._without_hopeless_gangs(pods, option, reasons)
             self._evict_drained(pods)
             if len(left := self._pack(pods, self._upcoming)) < len(pods):
                 reasons.append(because(Code.UPCOMING_NODE))
@@ -117,6 +121,44 @@ class OptionJudge:
         allows = self._cluster.settings.allows_scheduler_of
         reasons += (other_scheduler(pod) for pod in option.pods if not allows(pod))
         return [pod for pod in option.pods if allows(pod)]
+
+    def _without_hopeless_gangs(self, pods: list[Pod], option: Option, reasons: list[Reason]) -> list[Pod]:
+        """The autoscaler buys in rounds, so what counts is whether the gang can fit at all."""
+        unseen = [pod for pod in pods if pod.key not in self._hopeless]
+        self._hopeless |= dict.fromkeys(pod.key for pod in unseen)
+        for gang in find_gangs(unseen, self._cluster.snapshot):
+            refusal = self._why_hopeless(gang)
+            self._hopeless |= dict.fromkeys(
+                (pod.key for pod in gang.pods), (gang, refusal) if refusal else None
+            )
+        found = {entry[0].name: entry for pod in pods if (entry := self._hopeless[pod.key])}
+        dropped: set[str] = set()
+        for gang, why in found.values():
+            if not self._knows_better(option, gang):
+                reasons.append(why)
+                dropped.update(pod.key for pod in gang.pods)
+        return [pod for pod in pods if pod.key not in dropped]
+
+    def _why_hopeless(self, gang: Gang) -> Reason | None:
+        """Judged alone, since other pending pods may never take the room."""
+        if gang.held or any(pod.spec.node_name for pod in gang.pods):
+            return None  # The scheduler has tried these pods or placed them, so our cache may lag.
+        with self._untouched.trial():
+            plans = plan_gang(self._untouched, gang, self._on_step).pods
+        reasons = {reason for plan in plans for reason in plan.reasons}
+        if any(reason.code is Code.MISSING_OBJECT for reason in reasons):
+            return None
+        return next((reason for reason in reasons if reason.code is Code.GANG_DOES_NOT_FIT), None)
+
+    def _knows_better(self, option: Option, gang: Gang) -> bool:
+        """Whether the autoscaler's idea of a new node holds more of the gang's pods than our template."""
+        simulation, like = self._untouched, self._new_node(option)
+        with simulation.trial():
+            ours, theirs = (simulation.add_node(option.group_id, like=node) for node in (None, like))
+            return any(
+                simulation.count_copies(alike.pods[0], theirs) > simulation.count_copies(alike.pods[0], ours)
+                for alike in equivalence_groups(simulation, gang.pods)
+            )
 
     def _evict_drained(self, pods: list[Pod]) -> None:
         """The autoscaler also buys for the pods of nodes that it is draining. Theirs will be new claims."""
@@ -176,4 +218,4 @@ def _leaves_doubt(reason: Reason) -> bool:
 
 
 def _rate(purchase: Purchase, costs: Mapping[str, float]) -> float:
-    return round(sum(costs[id_] * nodes for id_, nodes in purchase.nodes.items()) / len(purchase.homes), 12)
+    return rounded(sum(costs[id_] * nodes for id_, nodes in purchase.nodes.items()) / len(purchase.homes))

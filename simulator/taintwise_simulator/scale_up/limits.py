@@ -6,6 +6,7 @@ orders are held against the least that it may have counted, and nodes that we ad
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
@@ -21,6 +22,7 @@ from taintwise_simulator.cluster.limits import (
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.quantity import Quantity
+from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.templates.states import NodeState
 
 # The autoscaler counts the first of these that a node has, and no DRA device.
@@ -42,19 +44,48 @@ class Headroom(NamedTuple):
     limit: Limit  # the one that allows the fewest
 
 
+class _Counted(NamedTuple):
+    used: _Usage
+    sizes: dict[str, _Usage]  # of one node, by group
+
+
 def headroom_for_autoscaler(cluster: Cluster, group_id: str, gpu_label: str) -> Headroom | None:
     """No order that the autoscaler may place under the same limits is larger. None: nothing limits it."""
-    # That flag only ends its estimate early, and not every order comes from an estimate.
-    limits = [limit for limit in cluster.settings.limits.each() if limit.flag != NODES_PER_SCALE_UP]
-    if not limits:
+    if not (limits := _standing_limits(cluster)):
         return None
-    nodes, group = cluster.snapshot.of(Node), cluster.groups[group_id]
-    members = {name for each in cluster.groups.values() for name in each.nodes}
-    others = [n for name, n in nodes.items() if name not in members and _is_sure_to_count(n, cluster)]
-    counts = {each.id: _fewest_nodes(each, cluster) for each in cluster.groups.values()}
-    found = _tightest(limits, cluster, group_id, others, counts, gpu_label, min)
+    group = cluster.groups[group_id]
+    found = _tightest(limits, _least_counted(cluster, gpu_label), group_id)
     # It brings a group up to its minimum whatever the number of nodes in the cluster.
     return found and found._replace(nodes=max(found.nodes, group.min_size - group.target_size))
+
+
+class ClusterQuota:
+    """What `maxSize` and the limits leave of a simulation, by the least that the autoscaler may count."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation, self._limits = simulation, _standing_limits(simulation.cluster)
+        self.applies = bool(self._limits)
+
+    def headroom(self, group_id: str) -> int:
+        own, found = self._simulation.headroom(group_id), self._left(group_id)
+        return min(own, found.nodes) if found else own
+
+    def reached(self, group_id: str) -> Limit | None:
+        found = self._left(group_id)
+        return found.limit if found and not found.nodes else None
+
+    def _left(self, group_id: str) -> Headroom | None:
+        if not self.applies:
+            return None
+        used, sizes = self._counted.used.copy(), self._counted.sizes
+        for id_, group in self._simulation.cluster.groups.items():
+            if added := max(0, group.max_size - group.target_size) - self._simulation.headroom(id_):
+                used.update({key: amount * added for key, amount in sizes[id_].items()})
+        return _tightest(self._limits, _Counted(used, sizes), group_id)
+
+    @cached_property
+    def _counted(self) -> _Counted:
+        return _least_counted(self._simulation.cluster, self._simulation.cluster.gpu_label)
 
 
 def headroom_for_us(cluster: Cluster, group_id: str, gpu_label: str) -> Headroom:
@@ -68,13 +99,26 @@ def headroom_for_us(cluster: Cluster, group_id: str, gpu_label: str) -> Headroom
         group.id: max(group.target_size, len(group.nodes) + group.upcoming - len(group.arriving))
         for group in cluster.groups.values()
     }
-    found = _tightest(limits, cluster, group_id, others, counts, gpu_label, max)
+    found = _tightest(limits, _count(cluster, others, counts, gpu_label, max), group_id)
     assert found is not None  # there is always a limit on one scale-up
     return found
 
 
 def most_in_one_order(settings: Settings) -> int:
     return settings.limits.max_nodes_per_scaleup or AUTOSCALER_DEFAULTS[NODES_PER_SCALE_UP]
+
+
+def _standing_limits(cluster: Cluster) -> list[Limit]:
+    """The limit on one scale-up only ends an estimate early, and not every order comes from an estimate."""
+    return [limit for limit in cluster.settings.limits.each() if limit.flag != NODES_PER_SCALE_UP]
+
+
+def _least_counted(cluster: Cluster, gpu_label: str) -> _Counted:
+    nodes = cluster.snapshot.of(Node)
+    members = {name for group in cluster.groups.values() for name in group.nodes}
+    others = [n for name, n in nodes.items() if name not in members and _is_sure_to_count(n, cluster)]
+    counts = {group.id: _fewest_nodes(group, cluster) for group in cluster.groups.values()}
+    return _count(cluster, others, counts, gpu_label, min)
 
 
 def _is_sure_to_count(node: Node, cluster: Cluster) -> bool:
@@ -96,22 +140,24 @@ def _fewest_nodes(group: NodeGroup, cluster: Cluster) -> int:
     )
 
 
-def _tightest(
-    limits: Iterable[Limit],
+def _count(
     cluster: Cluster,
-    group_id: str,
     others: Iterable[Node],
     counts: dict[str, int],
     gpu_label: str,
     pick: Callable[[Iterable[int]], int],
-) -> Headroom | None:
+) -> _Counted:
     sizes = {id_: _size_in(cluster.groups[id_], cluster, gpu_label, pick) for id_ in counts}
     used: _Usage = Counter()
     for node in others:
         used.update(_size_of(node, gpu_label))
     for id_, count in counts.items():
         used.update({key: amount * count for key, amount in sizes[id_].items()})
-    found = []
+    return _Counted(used, sizes)
+
+
+def _tightest(limits: Iterable[Limit], counted: _Counted, group_id: str) -> Headroom | None:
+    (used, sizes), found = counted, []
     for limit in limits:
         key, most = (limit.flag, limit.gpu_type), limit.most * (_GIB if limit.flag == MEMORY else 1)
         if limit.flag == NODES_PER_SCALE_UP:

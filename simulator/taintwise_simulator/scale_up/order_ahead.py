@@ -11,13 +11,9 @@ from taintwise_simulator.scale_up.pending import unbound_pods, why_ignored
 from taintwise_simulator.scale_up.plan import plan_pods
 from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.templates.states import NodeState
+from taintwise_simulator.workloads.provisioning_request import consumed_request
 
 _FIRST_RELEASE_READING_SLICES = (1, 37)
-# Whoever answers the ProvisioningRequest buys for such a pod.
-_CONSUMER_ANNOTATIONS = (
-    "autoscaling.x-k8s.io/consume-provisioning-request",
-    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
-)
 
 
 def may_order_ahead(group: NodeGroup, settings: Settings) -> bool:
@@ -49,5 +45,5 @@ def nodes_needed(cluster: Cluster, group_id: str) -> int:
 
 
 def _is_ours_to_buy_for(pod: Pod, cluster: Cluster) -> bool:
-    is_booked = any(key in pod.metadata.annotations for key in _CONSUMER_ANNOTATIONS)
-    return not is_booked and why_ignored(pod, cluster) is None
+    """Whoever answers a ProvisioningRequest buys for the pods that consume it."""
+    return consumed_request(pod) is None and why_ignored(pod, cluster) is None

@@ -129,6 +129,6 @@ def claim_conditions(claim: PodClaim, pod: Pod, tracker: ClaimTracker) -> Iterat
     allocation, users = tracker.allocation(claim.key), tracker.users(claim.key)
     for selector in allocation.reach if allocation else ():
         yield NodeRestriction(selector, because(Code.CLAIM_ALLOCATED_ELSEWHERE, claim=claim.name))
-    if len(users) >= _MAX_RESERVATIONS and pod.key not in users:
+    if len(users) >= _MAX_RESERVATIONS and pod.key not in users and not claim.is_for_group:
         detail = f"is reserved for {_MAX_RESERVATIONS} pods, the most that it can be"
         yield because(Code.UNUSABLE_CLAIM, subject=f"ResourceClaim {claim.key}", detail=detail)

@@ -12,31 +12,28 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.requests import ONE_POD, amounts_of
 from taintwise_simulator.objects.taint import Toleration
-from taintwise_simulator.objects.workloads import JobSet
 from taintwise_simulator.scheduling.simulation import Simulation
-from taintwise_simulator.topology.gang import Gang, Owner
-from taintwise_simulator.workloads.jobs import JOB_SET_LABEL
+from taintwise_simulator.topology.gang import WorkloadToPlace
+from taintwise_simulator.workloads.adapters import own_pods
+from taintwise_simulator.workloads.kueue import is_pod_of
 from taintwise_simulator.workloads.pods import pod_of, renamed
 
-_WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 _POD_SET_LABEL = "kueue.x-k8s.io/podset"
 
 
-def release_own_pods(simulation: Simulation, gang: Gang) -> None:
+def release_own_pods(simulation: Simulation, gang: WorkloadToPlace) -> None:
     """A gang that runs already does not compete with itself."""
-    pods, namespace = simulation.cluster.snapshot.of(Pod).values(), gang.owner.namespace
-    for pod in [pod for pod in pods if pod.metadata.namespace == namespace]:
-        if pod.spec.node_name and not pod.is_finished and _belongs_to(pod, gang.owner):
+    for pod in own_pods(gang.owner, gang.pods, simulation.cluster.snapshot):
+        if pod.spec.node_name and not pod.is_finished:
             simulation.remove_pod(pod)
 
 
-def reserve_for_others(simulation: Simulation, gang: Gang) -> None:
+def reserve_for_others(simulation: Simulation, gang: WorkloadToPlace) -> None:
     """An admitted Workload holds its domains even while it has no pods there."""
     nodes = simulation.cluster.snapshot.of(Node)
     nodes_by_values = cache(lambda levels: _by_values(nodes, levels))
     for _, workload in sorted(simulation.cluster.snapshot.of(Workload).items()):
-        is_own = workload.namespace == gang.owner.namespace and _is_controlled_by(workload, gang.owner)
-        if workload is not gang.owner and not is_own:
+        if workload is not gang.owner and not _is_owned_by(workload, gang.owner):
             for pod_set, assignment in _assignments(workload):
                 for index, domain in enumerate(assignment.all_domains):
                     if names := nodes_by_values(assignment.levels).get(domain.values):
@@ -45,17 +42,10 @@ def reserve_for_others(simulation: Simulation, gang: Gang) -> None:
                         _reserve(simulation, pod, absent, names)
 
 
-def _belongs_to(pod: Pod, owner: Owner) -> bool:
-    if isinstance(owner, Workload):
-        return pod.metadata.annotations.get(_WORKLOAD_ANNOTATION) == owner.name
-    if isinstance(owner, JobSet):
-        return pod.metadata.labels.get(JOB_SET_LABEL) == owner.name
-    return _is_controlled_by(pod, owner)
-
-
-def _is_controlled_by(obj: KubeObject, owner: Owner) -> bool:
-    controller = obj.metadata.controller
-    return controller is not None and (controller.kind, controller.name) == (type(owner).__name__, owner.name)
+def _is_owned_by(workload: Workload, owner: KubeObject) -> bool:
+    """A LeaderWorkerSet owns its Workloads without being their controller."""
+    owners = [(each.kind, each.name) for each in workload.metadata.owner_references]
+    return workload.namespace == owner.namespace and (type(owner).__name__, owner.name) in owners
 
 
 def _assignments(workload: Workload) -> Iterator[tuple[PodSet, TopologyAssignment]]:
@@ -77,9 +67,7 @@ def _by_values(nodes: Mapping[str, Node], levels: Sequence[str]) -> dict[tuple[s
 
 def _present(simulation: Simulation, nodes: Sequence[str], workload: Workload, pod_set: PodSet) -> int:
     return sum(
-        pod.namespace == workload.namespace
-        and _belongs_to(pod, workload)
-        and pod.metadata.labels.get(_POD_SET_LABEL, pod_set.name) == pod_set.name
+        is_pod_of(pod, workload) and pod.metadata.labels.get(_POD_SET_LABEL, pod_set.name) == pod_set.name
         for name in nodes
         for pod in simulation.cluster.snapshot.pods_by_node.get(name, ())
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from taintwise_simulator.topology.request import Mode, Request
-from taintwise_simulator.topology.tree import Domain, Leaf, Path
+from taintwise_simulator.topology.tree import Domain, Leaf, Path, Room
 
 
 class Offer(NamedTuple):
@@ -76,28 +76,30 @@ class _Search:
         return self._merge(options, _rounded(inside, size)) if size > 1 else inside
 
     def _existing(self, domains: Sequence[Domain]) -> _Options:
-        pods = sum(self._usable(domain) for domain in domains)
+        pods = sum(self._usable(d, d.room) for d in domains)
         options = {(pods, False): Purchase()}
-        # A request with a leader has no slices.
-        if losses := [d.room.pods - d.beside_leader.pods for d in domains if d.beside_leader]:
+        if losses := [
+            self._usable(d, d.room) - self._usable(d, d.beside_leader) for d in domains if d.beside_leader
+        ]:
             options[pods - min(losses), True] = Purchase()
         return options
 
-    def _usable(self, domain: Domain) -> int:
+    def _usable(self, domain: Domain, room: Room) -> int:
         slices = self._request.slices
         if domain.level <= slices.level:
-            return domain.room.slices * slices.size
-        return domain.room.pods - domain.room.pods % self._request.inner_size(domain.level)
+            return room.slices * slices.size
+        return room.pods - room.pods % self._request.inner_size(domain.level)
 
     def _buy(self, options: _Options, offer: Offer) -> _Options:
         _, pods, beside_leader = offer.leaf
-        pods -= pods % self._request.size_at(len(offer.leaf.path))
+        size = self._request.size_at(len(offer.leaf.path))
+        pods -= pods % size
         useful = min(offer.most, -(-self._request.count // pods) + 1 if pods else 1)
         for nodes in _bundles(useful):
             bought = Purchase(nodes, round(nodes * offer.price, 9), 1, ((offer.group, nodes),))
             choices = {(nodes * pods, False): bought, **_NOTHING}
             if beside_leader is not None:
-                choices[(nodes - 1) * pods + beside_leader, True] = bought
+                choices[(nodes - 1) * pods + beside_leader - beside_leader % size, True] = bought
             options = self._merge(options, choices)
         return options
 

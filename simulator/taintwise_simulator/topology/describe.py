@@ -9,7 +9,7 @@ from taintwise_simulator.scale_up.report import ScaleUp
 from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.topology.assigner import Failure, TopologyAssigner
 from taintwise_simulator.topology.flavor_topology import FlavorTopology
-from taintwise_simulator.topology.gang import Gang
+from taintwise_simulator.topology.gang import WorkloadToPlace
 from taintwise_simulator.topology.pod_set_group import DomainAssignment, PodSetGroup
 from taintwise_simulator.topology.report import (
     DomainCount,
@@ -106,14 +106,18 @@ def kueue_answer(
         }
 
     differs = by_pod_set(ours) != by_pod_set(theirs or ())
+    if not topology.has_topology:
+        differs = bool(ours) != (theirs is not None)
     return KueueAnswer(theirs is not None, domains_of(topology, theirs or ()), differs)
 
 
 def warnings_of(
-    simulation: Simulation, gang: Gang, topology: FlavorTopology, kueue: KueueAnswer
+    simulation: Simulation, gang: WorkloadToPlace, topology: FlavorTopology, kueue: KueueAnswer
 ) -> Iterator[str]:
     cluster = simulation.cluster
-    if kueue.differs:
+    if kueue.differs and not topology.has_topology:
+        yield "Kueue itself would admit this gang if it has quota: without a Topology it looks at no node"
+    elif kueue.differs:
         blind = "claims, device taints, host ports, volumes or pod affinity"
         if not topology.ends_in_hostname:
             blind = f"node taints, selectors, fragmentation, {blind}"
@@ -125,6 +129,8 @@ def warnings_of(
     if out := sorted(node.name for node in nodes if topology.has_flavor(node) and not topology.counts(node)):
         names = out[0] if len(out) == 1 else f"{out[0]} and {len(out) - 1} more"
         yield f"left out for being unready, cordoned or without a level's label: node {names}"
+    if any(key.endswith("exclusive-topology") for key in gang.owner.metadata.annotations):
+        yield "the exclusive-topology annotation is not evaluated, as in Kueue"
     for pod_set in gang.pod_sets:
         if any(
             c.when_unsatisfiable != "ScheduleAnyway"

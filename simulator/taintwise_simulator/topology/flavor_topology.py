@@ -17,7 +17,7 @@ from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.objects.taint import untolerated
 from taintwise_simulator.templates.anonymise import is_stand_in
 from taintwise_simulator.templates.template import Template
-from taintwise_simulator.topology.gang import Gang, GroupedPodSets
+from taintwise_simulator.topology.gang import GroupedPodSets, WorkloadToPlace
 from taintwise_simulator.topology.report import DomainCount
 from taintwise_simulator.topology.request import PlacementError, Request, labels_named, resolve
 from taintwise_simulator.topology.tree import Path
@@ -28,7 +28,11 @@ _MOST_LEVELS = 16
 @dataclass(frozen=True)
 class FlavorTopology:
     flavor: ResourceFlavor
-    levels: tuple[str, ...]
+    levels: tuple[str, ...]  # for a flavor without a Topology, the hostname alone
+
+    @property
+    def has_topology(self) -> bool:
+        return bool(self.flavor.spec.topology_name)
 
     @property
     def ends_in_hostname(self) -> bool:
@@ -40,16 +44,21 @@ class FlavorTopology:
     def counts(self, node: Node) -> bool:
         ready = node.ready_condition
         is_open = ready is not None and ready.status == "True" and not node.spec.unschedulable
-        return is_open and self.has_flavor(node) and all(level in node.labels for level in self.levels)
+        has_levels = not self.has_topology or all(level in node.labels for level in self.levels)
+        return is_open and self.has_flavor(node) and has_levels
 
     def domain_of(self, node: Node) -> Path:
-        return tuple([node.labels[level] for level in self.levels])
+        return tuple([node.labels[level] for level in self.levels]) if self.has_topology else (node.name,)
 
     def path_of(self, node: Node) -> Path:
         """Below the topology's own levels comes a virtual one, of single nodes."""
         return (*self.domain_of(node), node.name)
 
     def request_of(self, grouped: GroupedPodSets) -> Request:
+        if not self.has_topology and (labels_named(grouped.asked) or grouped.asked.unconstrained):
+            raise PlacementError(
+                f"it has no topologyName, and PodSet {grouped.workers.name} asks for a topology"
+            )
         if absent := [label for label in labels_named(grouped.asked) if label not in self.levels]:
             levels = f"Topology {self.flavor.spec.topology_name} has only {', '.join(self.levels)}"
             raise PlacementError(f"PodSet {grouped.workers.name} names the level {absent[0]!r}, but {levels}")
@@ -99,10 +108,16 @@ def _may_select(pod: Pod, labels: dict[str, str]) -> bool:
     return selector_holds and (not terms or any(term_holds))
 
 
-def topologies_for(gang: Gang, snapshot: Snapshot, flavor_name: str | None) -> list[FlavorTopology]:
-    """The named flavor's, or else by name all that can serve the gang's request."""
+def topologies_for(
+    gang: WorkloadToPlace, snapshot: Snapshot, flavor_name: str | None
+) -> list[FlavorTopology]:
+    """The named flavor's, or else all that can serve the gang's request, those with a Topology first."""
     flavors = snapshot.of(ResourceFlavor)
-    names = [flavor_name] if flavor_name else sorted(n for n, f in flavors.items() if f.spec.topology_name)
+    names = (
+        [flavor_name]
+        if flavor_name
+        else sorted(flavors, key=lambda n: (not flavors[n].spec.topology_name, n))
+    )
     topologies, faults = [], []
     for name in names:
         try:
@@ -113,7 +128,7 @@ def topologies_for(gang: Gang, snapshot: Snapshot, flavor_name: str | None) -> l
         except PlacementError as error:
             faults.append(f"ResourceFlavor {name}: {error}")
     if not topologies:
-        raise PlacementError("; ".join(faults) or "there is no ResourceFlavor with a topologyName")
+        raise PlacementError("; ".join(faults) or "there is no ResourceFlavor")
     return topologies
 
 
@@ -122,7 +137,7 @@ def _flavor_topology(snapshot: Snapshot, flavor_name: str) -> FlavorTopology:
     if flavor is None:
         raise PlacementError("it does not exist")
     if not flavor.spec.topology_name:
-        raise PlacementError("it has no topologyName")
+        return FlavorTopology(flavor, (HOSTNAME_LABEL,))
     topology = snapshot.of(Topology).get(flavor.spec.topology_name)
     if topology is None:
         raise PlacementError(f"its Topology {flavor.spec.topology_name} does not exist")
@@ -151,7 +166,7 @@ def _doubts(cluster: Cluster, topology: FlavorTopology, template: Template) -> I
     siblings = (
         [nodes[name] for name in cluster.groups[template.group_id].nodes] if template.learned_from else []
     )
-    for level in topology.levels:
+    for level in topology.levels if topology.has_topology else ():
         value = model.labels.get(level)
         if value is None:
             yield Reason(Code.TOPOLOGY_LABEL, f"a new node lacks the label {level}", subject=level)

@@ -1,20 +1,34 @@
-"""A Job, JobSet or Workload as the PodSets that are placed together."""
+"""A workload as the PodSets that are placed together."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from taintwise_simulator.objects.kinds import KIND_OF
-from taintwise_simulator.objects.kueue import PodSet, TopologyRequest, Workload
+from msgspec.structs import replace
+
+from taintwise_simulator.objects.kueue import PodSet, TopologyRequest
+from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.snapshot import Snapshot
-from taintwise_simulator.objects.workloads import Job, JobSet
-from taintwise_simulator.topology.request import PlacementError, topology_request
-from taintwise_simulator.workloads.adapters import pods_of
-from taintwise_simulator.workloads.pod_sets import MOST_PODS
+from taintwise_simulator.objects.workloads import Deployment, ReplicaSet, ReplicationController
+from taintwise_simulator.topology.request import PlacementError, check_slice_sizes, topology_request
+from taintwise_simulator.workloads.adapters import (
+    ADAPTERS,
+    AmbiguousNameError,
+    NoSuchWorkloadError,
+    find_workload,
+    model_named,
+    pods_of,
+)
+from taintwise_simulator.workloads.pod_sets import MOST_PODS, WorkloadError, WorkloadPods, describe
 
-Owner: TypeAlias = Job | JobSet | Workload
-_MODELS: tuple[type[Owner], ...] = (Job, JobSet, Workload)
+# Kueue admits their pods one by one.
+_NO_GANGS = (Deployment, ReplicaSet, ReplicationController)
+
+
+class NoSuchGangError(PlacementError):
+    pass
 
 
 class GroupedPodSets(NamedTuple):
@@ -26,8 +40,9 @@ class GroupedPodSets(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Gang:
-    owner: Owner
+class WorkloadToPlace:
+    owner: KubeObject
+    pods: WorkloadPods
     pod_sets: tuple[PodSet, ...]
     grouped_pod_sets: tuple[GroupedPodSets, ...]  # in the order of placement, without empty PodSets
 
@@ -36,38 +51,40 @@ class Gang:
         return type(self.owner).__name__
 
 
-def find_gang(snapshot: Snapshot, kind: str, name: str, namespace: str | None) -> Gang:
-    owner = _find_owner(snapshot, _model_named(kind), name, namespace)
-    pod_sets = tuple(each.pod_set for each in pods_of(owner).pod_sets)
+def find_gang(snapshot: Snapshot, kind: str, name: str, namespace: str | None) -> WorkloadToPlace:
+    model = model_named(kind)
+    if model is None or model in _NO_GANGS:
+        kinds = ", ".join(sorted(each.__name__ for each in ADAPTERS if each not in _NO_GANGS))
+        raise PlacementError(f"cannot place a {kind!r}; name one of {kinds}")
     try:
-        return Gang(owner, pod_sets, tuple(_grouped_pod_sets(pod_sets)))
-    except PlacementError as error:
-        raise PlacementError(f"{type(owner).__name__} {owner.key}: {error}") from None
+        owner = find_workload(snapshot, model, name, namespace)
+    except NoSuchWorkloadError as error:
+        raise NoSuchGangError(str(error)) from None
+    except AmbiguousNameError as error:
+        raise PlacementError(str(error)) from None
+    try:
+        pods = pods_of(owner, snapshot)
+        pod_sets = tuple(each.pod_set for each in pods.pod_sets)
+        return WorkloadToPlace(owner, pods, pod_sets, _replicated(list(_grouped_pod_sets(pod_sets)), pods))
+    except (PlacementError, WorkloadError) as error:
+        raise PlacementError(f"{describe(owner)}: {error}") from None
 
 
-def _model_named(kind: str) -> type[Owner]:
-    """Takes kubectl's spellings: Job, job, jobs, job.batch."""
-    word, _, group = kind.lower().partition(".")
-    for model in _MODELS:
-        known = KIND_OF[model]
-        if word in (known.name.lower(), known.plural) and group in ("", known.group):
-            return model
-    raise PlacementError(f"cannot place a {kind!r}; name a Job, a JobSet or a Workload")
+def _replicated(groups: Sequence[GroupedPodSets], pods: WorkloadPods) -> tuple[GroupedPodSets, ...]:
+    """Each replica is a Workload of its own, and they are placed one after another."""
+    if pods.replicas == 1:
+        return tuple(groups)
+    if (total := sum(map(pods.count, pods.pod_sets))) > MOST_PODS:
+        raise PlacementError(f"it has {total} pods; write at most {MOST_PODS}")
 
+    def numbered(pod_set: PodSet, replica: int) -> PodSet:
+        return replace(pod_set, name=f"{pod_set.name}-{replica}")
 
-def _find_owner(snapshot: Snapshot, model: type[Owner], name: str, namespace: str | None) -> Owner:
-    """Without a namespace: the one in `default`, or else the only one of that name."""
-    owners: list[Owner] = list(snapshot.of(model).values())
-    named = {owner.namespace: owner for owner in owners if owner.name == name}
-    if owner := named.get(namespace or "default"):
-        return owner
-    if namespace or not named:
-        where = f" in namespace {namespace}" if namespace else ""
-        raise PlacementError(f"there is no {model.__name__} named {name}{where}")
-    if len(named) > 1:
-        places = ", ".join(sorted(named))
-        raise PlacementError(f"there is a {model.__name__} {name} in each of {places}; name the namespace")
-    return named.popitem()[1]
+    return tuple(
+        GroupedPodSets(asked, numbered(workers, replica), leader and numbered(leader, replica))
+        for replica in range(pods.replicas)
+        for asked, workers, leader in groups
+    )
 
 
 def _grouped_pod_sets(pod_sets: Sequence[PodSet]) -> Iterator[GroupedPodSets]:
@@ -82,16 +99,24 @@ def _grouped_pod_sets(pod_sets: Sequence[PodSet]) -> Iterator[GroupedPodSets]:
     for name, members in groups.items():
         grouped = members[0] if isinstance(name, int) else _paired(name, members)
         if grouped.workers.count:
+            with _about(grouped.workers):
+                check_slice_sizes(grouped.asked, grouped.workers.count)
             yield grouped
 
 
-def _alone(pod_set: PodSet) -> GroupedPodSets:
+@contextmanager
+def _about(pod_set: PodSet) -> Iterator[None]:
     try:
+        yield
+    except PlacementError as error:
+        raise PlacementError(f"PodSet {pod_set.name}: {error}") from None
+
+
+def _alone(pod_set: PodSet) -> GroupedPodSets:
+    with _about(pod_set):
         if not 0 <= pod_set.count <= MOST_PODS:
             raise PlacementError(f"its count is {pod_set.count}; write 0 to {MOST_PODS}")
         return GroupedPodSets(topology_request(pod_set), pod_set)
-    except PlacementError as error:
-        raise PlacementError(f"PodSet {pod_set.name}: {error}") from None
 
 
 def _paired(group: str, members: Sequence[GroupedPodSets]) -> GroupedPodSets:

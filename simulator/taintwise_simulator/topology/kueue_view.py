@@ -19,6 +19,9 @@ def kueue_assignments(
     simulation: Simulation, topology: FlavorTopology, pod_set_groups: Sequence[PodSetGroup]
 ) -> list[DomainAssignment] | None:
     """None if Kueue would not admit the gang."""
+    if not topology.has_topology:  # It then looks at quota, and at no node.
+        pods = (member.pod for each in pod_set_groups for member in each.members)
+        return None if any(any(topology.refusals(pod)) for pod in pods) else []
     members: dict[Path, list[Node]] = defaultdict(list)
     for node in filter(topology.counts, map(simulation.node, simulation.node_names())):
         members[topology.domain_of(node)].append(node)

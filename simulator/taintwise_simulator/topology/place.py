@@ -12,7 +12,7 @@ from taintwise_simulator.topology import describe
 from taintwise_simulator.topology.admitted import release_own_pods, reserve_for_others
 from taintwise_simulator.topology.assigner import TopologyAssigner
 from taintwise_simulator.topology.flavor_topology import FlavorTopology, eligible_node_groups, topologies_for
-from taintwise_simulator.topology.gang import Gang, find_gang
+from taintwise_simulator.topology.gang import WorkloadToPlace, find_gang
 from taintwise_simulator.topology.kueue_view import kueue_assignments
 from taintwise_simulator.topology.pod_set_group import DomainAssignment, PodSetGroup, pod_set_groups_of
 from taintwise_simulator.topology.report import Placement
@@ -48,7 +48,7 @@ class _Remedy(NamedTuple):
     refusals: Sequence[Reason] = ()  # of the groups, if there is no remedy
 
 
-def _place_at(simulation: Simulation, gang: Gang, topology: FlavorTopology) -> Placement:
+def _place_at(simulation: Simulation, gang: WorkloadToPlace, topology: FlavorTopology) -> Placement:
     pod_set_groups = pod_set_groups_of(gang, topology)
     with simulation.trial():
         assigner = TopologyAssigner(simulation, topology)

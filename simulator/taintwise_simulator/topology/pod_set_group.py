@@ -9,7 +9,7 @@ from taintwise_simulator.objects.kueue import PodSet
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.topology.assign import Share
 from taintwise_simulator.topology.flavor_topology import FlavorTopology
-from taintwise_simulator.topology.gang import Gang
+from taintwise_simulator.topology.gang import WorkloadToPlace
 from taintwise_simulator.topology.request import Request
 from taintwise_simulator.topology.tree import Path
 from taintwise_simulator.workloads.pods import pod_of
@@ -46,7 +46,7 @@ class PodSetGroup(NamedTuple):
         )
 
 
-def pod_set_groups_of(gang: Gang, topology: FlavorTopology) -> list[PodSetGroup]:
+def pod_set_groups_of(gang: WorkloadToPlace, topology: FlavorTopology) -> list[PodSetGroup]:
     def member(pod_set: PodSet) -> PodSetPod:
         # The colon keeps the name apart from that of any real pod.
         pod = topology.admitted(pod_of(pod_set.template, gang.owner, f"{gang.owner.name}:{pod_set.name}"))

@@ -97,7 +97,6 @@ def topology_request(pod_set: PodSet) -> TopologyRequest:
     """A Workload's own field wins over the annotations from which Kueue made it."""
     asked = pod_set.topology_request or _from_annotations(pod_set.template.metadata.annotations)
     _check_combination(asked)
-    _check_sizes(asked, pod_set.count)
     return asked
 
 
@@ -139,15 +138,9 @@ def _check_combination(asked: TopologyRequest) -> None:
         raise PlacementError(f"{_SLICE_LEVEL} and {_SLICE_SIZE} go together; give both or neither")
     if asked.pod_set_slice_size is not None and asked.podset_slice_required_topology_constraints:
         raise PlacementError(f"{_SLICE_LEVEL} and {_SLICE_LAYERS} exclude each other; keep one")
-    if asked.pod_set_group_name is None:
-        return
-    if slice_constraints(asked):
-        raise PlacementError(f"{_GROUP} and slices exclude each other; keep one")
-    if asked.required is None and asked.preferred is None:
-        raise PlacementError(f"{_GROUP} needs {_REQUIRED} or {_PREFERRED}; add one")
 
 
-def _check_sizes(asked: TopologyRequest, count: int) -> None:
+def check_slice_sizes(asked: TopologyRequest, count: int) -> None:
     whole = count
     for constraint in slice_constraints(asked):
         if constraint.size < 1 or whole % constraint.size:

@@ -73,6 +73,6 @@ def _sum_up(children: Sequence[Domain], multiple: int) -> tuple[Room, Room | Non
         return room, None
     # The leader goes where it displaces the fewest workers.
     return room, Room(
-        room.pods - min(alone.pods - led.pods for alone, led in hosts),
+        room.pods - min((alone.pods // multiple - led.pods // multiple) * multiple for alone, led in hosts),
         room.slices - min(alone.slices - led.slices for alone, led in hosts),
     )

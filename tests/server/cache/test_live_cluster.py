@@ -4,7 +4,7 @@ import pytest
 
 from taintwise_server.common.errors import ClusterError
 from taintwise_simulator.objects.claims import ResourceClaimTemplate
-from taintwise_simulator.objects.kinds import KIND_NAMED
+from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.objects.kueue import Topology
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Namespace, Pod
@@ -28,9 +28,9 @@ async def test_start_returns_with_a_complete_store(control_plane, watch):
         assert type(store.body(Node, name)) is bytes
         assert json.loads(store.body(Node, name))["status"] == control_plane.api.get("Node", name)["status"]
         assert store.server_version[:2] == (1, int(control_plane.api.request("GET", "/version")["minor"]))
-        assert counts[-1] == sum(len(store.of(kind.model)) for kind in KIND_NAMED.values())
+        assert counts[-1] == sum(len(store.of(kind.model)) for kind in KINDS)
         assert cluster.faults() == []
-        assert cluster.freshness().keys() == KIND_NAMED.keys()
+        assert cluster.freshness().keys() == {kind.name for kind in KINDS}
 
 
 async def test_writes_reach_the_cluster_and_then_the_store(control_plane):

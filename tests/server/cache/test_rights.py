@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from taintwise_server.common.errors import ClusterError
-from taintwise_simulator.objects.kinds import KINDS
+from taintwise_simulator.objects.kinds import KINDS, UNWATCHED_KINDS
 from taintwise_simulator.objects.pod import Pod
 from tests.support import manifests as m
 from tests.support.live import healed, live_cluster, service_account, stale_kinds, until
@@ -40,7 +40,9 @@ def test_the_manual_asks_for_exactly_the_rights_that_we_use():
             right for rule in rules for right in product(rule["apiGroups"], rule["resources"], rule["verbs"])
         }
 
-    assert rights(role_rules("taintwise-read")) == rights(reading())
+    assert rights(role_rules("taintwise-read")) == rights(reading()) | {
+        (kind.group, kind.plural, "list") for kind in UNWATCHED_KINDS if kind.name != "ComputeDomain"
+    }
 
 
 async def test_rights_withdrawn_and_given_back(control_plane):

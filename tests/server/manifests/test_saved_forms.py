@@ -22,7 +22,7 @@ LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
 JSON = json.dumps(LIST, indent=4, ensure_ascii=False)
 OTHER_KINDS = [
     {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "n"}},
-    {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "n"}},
+    {"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "n"}},
     {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"}, "spec": 3},
     {"apiVersion": "example.com/v1", "kind": "AllowList", "metadata": {"name": "a"}},
 ]

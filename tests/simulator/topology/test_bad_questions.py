@@ -43,8 +43,6 @@ def layered(*layers):
         (job(4, {"slice-required-topology-constraints": "{"}), "JSON list"),
         (job(4, layered((HOST, 4), (RACK, 2))), "is not below"),
         (job(6, layered((RACK, 3), (HOST, 2))), "2 does not divide 3"),
-        (job(4, GROUPED | sliced()), "slices exclude"),
-        (job(4, {"group-name": "g"}), "needs kueue"),
         (job(4, GROUPED), "exactly two"),
         (job(-1), "0 to 150000"),
         (job(2**31 - 1), "0 to 150000"),
@@ -67,7 +65,7 @@ def test_a_contradictory_gang(gang, message):
     [
         ([], "tpu", "tpu: it does not exist"),
         ([flavor(topologyName=None)], "gpu", "it has no topologyName"),
-        ([flavor(topologyName=None)], None, "no ResourceFlavor with a topologyName"),
+        ([flavor(topologyName=None)], None, "asks for a topology"),
         ([flavor(topologyName="gone")], None, "Topology gone does not exist"),
         ([topology(HOST, RACK)], None, "last if at all"),
         ([topology(RACK, RACK)], None, "different levels"),

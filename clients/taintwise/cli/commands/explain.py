@@ -15,6 +15,7 @@ from taintwise_server.api.questions.catalog import ExplainPod
 from taintwise_simulator.objects.reasons import Fit
 from taintwise_simulator.reports.explain import Explanation, GroupOutlook, Obstacle
 from taintwise_simulator.reports.wording import some
+from taintwise_simulator.workloads.adapters import model_named
 
 
 @click.command("explain")
@@ -23,10 +24,15 @@ from taintwise_simulator.reports.wording import some
 @click.option("--all", "in_full", is_flag=True, help="Show every group, however many there are.")
 @with_asker
 def command(pod: str, namespace: str, in_full: bool, asker: Asker) -> None:
-    """Show why POD waits, group by group, and what would unblock it. POD is NAME or NAMESPACE/NAME."""
+    """Show why POD waits, group by group, and what would unblock it.
+
+    POD is NAME, NAMESPACE/NAME, or a workload's KIND/NAME, such as job/train.
+    """
     prefix, _, name = pod.rpartition("/")
     if prefix in ("pod", "pods"):  # as kubectl prints it
         prefix = ""
+    elif model_named(prefix):
+        prefix, name = "", pod
     if prefix and namespace not in ("", prefix):
         raise BadInput(f"{pod!r} and --namespace name different namespaces; give only one")
     asker.show(ExplainPod(name, prefix or namespace), partial(render, in_full=in_full))

@@ -18,7 +18,7 @@ from taintwise_simulator.topology.report import Placement, PodSetPlacement
 @click.option("-n", "--namespace", metavar="NAME", help="Needed only if the name is ambiguous.")
 @with_asker
 def command(gang: str, flavor: str | None, namespace: str | None, asker: Asker) -> None:
-    """Show where a Job, JobSet or Workload fits in a Kueue topology, or which nodes it lacks."""
+    """Show where a workload, such as a Job, fits in a Kueue topology, or which nodes it lacks."""
     kind, _, name = gang.partition("/")
     if not kind or not name or "/" in name:
         raise BadInput(f"{gang!r} is not KIND/NAME; write, for example, job/train, and a namespace with -n")

@@ -248,6 +248,11 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     REASON_CODE_MAX_SIZE: _ReasonCode.ValueType  # 45
     REASON_CODE_NO_NODE_GROUPS: _ReasonCode.ValueType  # 46
     REASON_CODE_BETTER_GROUP_AWAITED: _ReasonCode.ValueType  # 47
+    REASON_CODE_GANG_DOES_NOT_FIT: _ReasonCode.ValueType  # 54
+    """Gangs."""
+    REASON_CODE_GANG_INCOMPLETE: _ReasonCode.ValueType  # 55
+    REASON_CODE_PROVISIONING_REQUEST: _ReasonCode.ValueType  # 56
+    REASON_CODE_CLUSTER_LIMIT: _ReasonCode.ValueType  # 57
 
 class ReasonCode(_ReasonCode, metaclass=_ReasonCodeEnumTypeWrapper):
     """The kinds of Reason. More may be added."""
@@ -313,6 +318,11 @@ REASON_CODE_UPCOMING_NODE: ReasonCode.ValueType  # 44
 REASON_CODE_MAX_SIZE: ReasonCode.ValueType  # 45
 REASON_CODE_NO_NODE_GROUPS: ReasonCode.ValueType  # 46
 REASON_CODE_BETTER_GROUP_AWAITED: ReasonCode.ValueType  # 47
+REASON_CODE_GANG_DOES_NOT_FIT: ReasonCode.ValueType  # 54
+"""Gangs."""
+REASON_CODE_GANG_INCOMPLETE: ReasonCode.ValueType  # 55
+REASON_CODE_PROVISIONING_REQUEST: ReasonCode.ValueType  # 56
+REASON_CODE_CLUSTER_LIMIT: ReasonCode.ValueType  # 57
 Global___ReasonCode: _TypeAlias = ReasonCode  # noqa: Y015
 
 class _Unremovable:
@@ -1432,7 +1442,7 @@ class PlaceGangRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     FLAVOR_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """Job, JobSet or Workload, in any case."""
+    """A kind of workload as kubectl spells it, such as Job, jobsets, lws or Workload."""
     name: _builtins.str
     """The name of an object of the cluster, or of `what_if`."""
     namespace: _builtins.str
@@ -1481,7 +1491,7 @@ class PlaceGangResponse(_message.Message):
     KUEUE_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """Job, JobSet or Workload."""
+    """Such as Job or LeaderWorkerSet."""
     gang: _builtins.str
     """As namespace/name."""
     flavor: _builtins.str
@@ -2024,7 +2034,9 @@ class ExplainPodRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """The pod's name. The pods of a workload that is not applied yet are named as in a plan."""
+    """The pod's name. The pods of a workload that is not applied yet are named as in a plan.
+    KIND/NAME, such as job/train, asks about the pod of that workload that is worst off.
+    """
     namespace: _builtins.str
     """Needed only if the name is ambiguous."""
     @_builtins.property

@@ -1,6 +1,6 @@
 """Every question, and the part of the engine that answers it."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
@@ -8,23 +8,25 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from taintwise_server.api.questions.input_warnings import input_warnings
+from taintwise_server.api.questions.on_demand import read_on_demand
 from taintwise_server.api.questions.what_if import Manifests
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, InputError, Refused
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.field_errors import FieldError
-from taintwise_simulator.objects.kueue import Workload
-from taintwise_simulator.objects.meta import Manifest, Report
+from taintwise_simulator.objects.gangs import ProvisioningRequest
+from taintwise_simulator.objects.meta import KubeObject, Manifest, Report
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
-from taintwise_simulator.objects.workloads import Job, JobSet
 from taintwise_simulator.reports.devices import DeviceMap, map_devices
 from taintwise_simulator.reports.doctor.deployment import find_autoscalers
 from taintwise_simulator.reports.doctor.diagnose import diagnose
 from taintwise_simulator.reports.doctor.report import Diagnosis, Facts
 from taintwise_simulator.reports.draft.draft import Draft, draft
 from taintwise_simulator.reports.explain import Explanation, explain, pods_named
+from taintwise_simulator.reports.explain_workload import explain_workload
 from taintwise_simulator.reports.groups import GroupList, list_groups
 from taintwise_simulator.reports.preview.preview import PreviewError, preview
 from taintwise_simulator.reports.preview.report import Preview
@@ -34,9 +36,16 @@ from taintwise_simulator.scale_down.removal import UnknownNodeError, drain
 from taintwise_simulator.scale_down.report import DrainReport
 from taintwise_simulator.scale_up import report as planning
 from taintwise_simulator.scale_up.plan import plan
+from taintwise_simulator.topology.gang import NoSuchGangError
 from taintwise_simulator.topology.place import place
 from taintwise_simulator.topology.report import Placement
 from taintwise_simulator.topology.request import PlacementError
+from taintwise_simulator.workloads.adapters import (
+    AmbiguousNameError,
+    NoSuchWorkloadError,
+    find_workload,
+    model_named,
+)
 
 GatherFacts: TypeAlias = Callable[[], Awaitable[Facts]]
 Answer = TypeVar("Answer", bound=Report)
@@ -47,19 +56,34 @@ class Question(Report, Generic[Answer], frozen=True):
 
     answer_type: ClassVar[type[Any]]
 
-    async def prepare(self, source: ClusterSource, gather_facts: GatherFacts) -> Callable[[Cluster], Answer]:
+    async def prepare(
+        self, source: ClusterSource, gather_facts: GatherFacts, assumed: Sequence[KubeObject] = ()
+    ) -> Callable[[Cluster], Answer]:
         """Does what needs the event loop. The result may run in any thread, and raises Refused."""
-        doubts = tuple(
-            f"the answer may be wrong, since not every {fault.kind} is known: {fault.message}"
-            for fault in source.faults()
-        )
+        needed = self.needed_kinds()
+        listed = await read_on_demand(source, needed, assumed if needed else ())
+        faults = [(fault.kind, fault.message) for fault in source.faults()]
+        faults += [(model.__name__, why) for model, why in listed.faults.items()]
+        doubts = [f"the answer may be wrong, since not every {kind} is known: {why}" for kind, why in faults]
 
         def answer(cluster: Cluster) -> Answer:
-            with refusing():
-                report = self.answer(cluster)
-            return with_warnings(report, (*input_warnings(source, cluster.settings), *doubts))
+            try:
+                with refusing():
+                    return with_warnings(
+                        self.answer(listed.under(cluster)),
+                        (*input_warnings(source, cluster.settings), *doubts),
+                    )
+            except Refused as refusal:
+                if needed and needed[0] in listed.faults and refusal.grounds is Grounds.NOT_FOUND:
+                    message = f"{refusal}, or it cannot be read: {listed.faults[needed[0]]}"
+                    raise Refused(Grounds.FAILED_PRECONDITION, message) from None
+                raise
 
         return answer
+
+    def needed_kinds(self) -> Sequence[type[KubeObject]]:
+        """Kinds that the answer reads, watched or not. That of the object in question leads."""
+        return ()
 
     def answer(self, cluster: Cluster) -> Answer:
         raise NotImplementedError
@@ -124,6 +148,9 @@ class Plan(Question[planning.Plan], frozen=True):
     def answer(self, cluster: Cluster) -> planning.Plan:
         return plan(cluster)
 
+    def needed_kinds(self) -> Sequence[type[KubeObject]]:
+        return [ProvisioningRequest]
+
 
 class CheckDrain(Question[DrainReport], frozen=True):
     answer_type = DrainReport
@@ -144,10 +171,11 @@ class PlaceGang(Question[Placement], frozen=True):
     flavor: str = ""
 
     def answer(self, cluster: Cluster) -> Placement:
-        gangs = (gang for model in (Job, JobSet, Workload) for gang in cluster.snapshot.of(model).values())
-        exists = any(gang.name == self.name and self.namespace in ("", gang.namespace) for gang in gangs)
-        with refusing(PlacementError, grounds=Grounds.INVALID_ARGUMENT if exists else Grounds.NOT_FOUND):
+        with refusing(PlacementError), refusing(NoSuchGangError, grounds=Grounds.NOT_FOUND):
             return place(cluster, self.kind, self.name, self.namespace or None, self.flavor or None)
+
+    def needed_kinds(self) -> Sequence[type[KubeObject]]:
+        return [model] if (model := model_named(self.kind)) else []
 
 
 class PreviewRules(Question[Preview], frozen=True):
@@ -168,6 +196,8 @@ class ExplainPod(Question[Explanation], frozen=True):
     namespace: str = ""
 
     def answer(self, cluster: Cluster) -> Explanation:
+        if "/" in self.name:
+            return self._of_workload(cluster)
         pods = pods_named(cluster, self.name, self.namespace)
         if not pods:
             where = f" in namespace {self.namespace}" if self.namespace else ""
@@ -179,6 +209,21 @@ class ExplainPod(Question[Explanation], frozen=True):
                 Grounds.INVALID_ARGUMENT, f"{namespaces} each have a pod {self.name}; name the namespace"
             )
         return explain(cluster, pods[0])
+
+    def needed_kinds(self) -> Sequence[type[KubeObject]]:
+        return [model_named(self.name.rpartition("/")[0]) or Pod, ProvisioningRequest]
+
+    def _of_workload(self, cluster: Cluster) -> Explanation:
+        kind, _, name = self.name.partition("/")
+        # A namespace may be called `jobs`.
+        if self.namespace in ("", kind) and (pods := pods_named(cluster, name, kind)):
+            return explain(cluster, pods[0])
+        model = model_named(kind)
+        if model is None:
+            raise Refused(Grounds.INVALID_ARGUMENT, f"{kind!r} is no kind of workload that taintwise reads")
+        with refusing(AmbiguousNameError), refusing(NoSuchWorkloadError, grounds=Grounds.NOT_FOUND):
+            workload = find_workload(cluster.snapshot, model, name, self.namespace or None)
+        return explain_workload(cluster, workload)
 
 
 class DraftConfig(Question[Draft], frozen=True):
@@ -193,7 +238,7 @@ class Diagnose(Question[Diagnosis], frozen=True):
     deployment: str = ""
 
     async def prepare(
-        self, source: ClusterSource, gather_facts: GatherFacts
+        self, source: ClusterSource, gather_facts: GatherFacts, assumed: Sequence[KubeObject] = ()
     ) -> Callable[[Cluster], Diagnosis]:
         return partial(self.answer_from, await gather_facts())
 

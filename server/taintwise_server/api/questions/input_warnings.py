@@ -1,4 +1,4 @@
-"""Warnings about unknown keys in the configuration and the files that a server or command has read."""
+"""Warnings about what goes unread in the configuration and the files that a server or command has read."""
 
 from collections.abc import Iterator
 

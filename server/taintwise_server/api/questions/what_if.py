@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
 from taintwise_server.manifests.documents import parse_documents
+from taintwise_server.manifests.left_out import LeftOut
 from taintwise_server.manifests.limits import MemoryBudget, TextError, TooLargeError
 from taintwise_server.manifests.objects import LoadedObject, load_objects
 from taintwise_server.manifests.text import refusal
@@ -30,10 +31,15 @@ class Manifests(Report, frozen=True):
     objects: tuple[Manifest, ...] = ()
     manifests: tuple[str, ...] = ()  # YAML or JSON
 
-    def load(self, label: str, budget: MemoryBudget | None = None) -> list[LoadedObject]:
+    def load(
+        self, label: str, budget: MemoryBudget | None = None, left_out: LeftOut | None = None
+    ) -> list[LoadedObject]:
         """Raises InputError, which names `label` in place of a file."""
         return load_objects(
-            [*self.objects, *self._documents(label, budget or MemoryBudget())], label, bounded=True
+            [*self.objects, *self._documents(label, budget or MemoryBudget())],
+            label,
+            bounded=True,
+            left_out=left_out,
         )
 
     def _documents(self, label: str, budget: MemoryBudget) -> Iterator[object]:

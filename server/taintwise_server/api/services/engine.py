@@ -19,6 +19,7 @@ from taintwise_server.api.services.hosting import Context
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.groups.registry import EngineWorker
+from taintwise_server.manifests.left_out import LeftOut
 from taintwise_server.manifests.limits import MemoryBudget, TooLargeError
 from taintwise_server.manifests.objects import LoadedObject
 from taintwise_simulator.cluster.cluster import Cluster
@@ -71,15 +72,24 @@ class EngineService:
 
     async def _answer(self, type_: type[Question[Any]], request: bytes) -> bytes:
         method, gone = SERVICE.methods_by_name[type_.__name__], threading.Event()
-        question, objects = await self._worker.ask(lambda _: _decode(type_, request, method.input_type))
-        answer = await question.prepare(self._source, self._gather_facts)
+        left_out = LeftOut()
+        question, objects = await self._worker.ask(
+            lambda _: _decode(type_, request, method.input_type, left_out)
+        )
+        answer = await question.prepare(self._source, self._gather_facts, [each.obj for each in objects])
 
         def work(cluster: Cluster) -> bytes:
             cancellable = _CancellableCluster(
-                cluster.snapshot, cluster.groups, cluster.settings, cluster.now, gone.is_set
+                cluster.snapshot,
+                cluster.groups,
+                cluster.settings,
+                cluster.now,
+                gone.is_set,
+                gpu_label=cluster.gpu_label,
             )
             report = answer(lay_over(cancellable, objects))
-            return _encode(with_warnings(report, key_warnings(in_objects(objects))), method.output_type)
+            warnings = (*left_out.warnings(), *key_warnings(in_objects(objects)))
+            return _encode(with_warnings(report, warnings), method.output_type)
 
         try:
             return await self._worker.ask(work)
@@ -104,14 +114,16 @@ class _CancellableCluster(Cluster):
 
 
 def _decode(
-    type_: type[Question[Any]], request: bytes, descriptor: Any
+    type_: type[Question[Any]], request: bytes, descriptor: Any, left_out: LeftOut
 ) -> tuple[Question[Any], list[LoadedObject]]:
     budget = MemoryBudget()
     with refusing(DecodeError, TooLargeError, ValueError):
         spend_on_request(request, descriptor, budget)
         message: Any = message_factory.GetMessageClass(descriptor).FromString(request)
     with refusing():
-        return from_message(message, type_), from_message(message.what_if, Manifests).load("what_if", budget)
+        return from_message(message, type_), from_message(message.what_if, Manifests).load(
+            "what_if", budget, left_out
+        )
 
 
 def _encode(report: Report, descriptor: Any) -> bytes:

@@ -19,9 +19,10 @@ from taintwise_simulator.reports.preview.warnings import eviction_warnings, is_u
 from taintwise_simulator.scale_up.pending import unbound_pods
 from taintwise_simulator.scale_up.plan import plan, plan_pods
 from taintwise_simulator.scale_up.report import PodPlan, ScaleUp, Verdict
-from taintwise_simulator.scale_up.unapplied import place_unapplied_daemons, unapplied_pods
+from taintwise_simulator.scale_up.unapplied_daemons import place_unapplied_daemons
 from taintwise_simulator.scheduling.simulation import Simulation
 from taintwise_simulator.taints.rules import RuleSet
+from taintwise_simulator.workloads.unapplied import unapplied_pods
 
 _SERVED = (Verdict.FITS_NOW, Verdict.NEEDS_NODES)
 
@@ -40,7 +41,7 @@ def is_recreated(pod: Pod) -> bool:
 def aftermath(before: Cluster, after: Cluster, evicted: Sequence[Pod]) -> Aftermath:
     earlier = plan(before)
     verdicts = {entry.pod: entry.verdict for entry in earlier.pods}
-    unbound = (*unbound_pods(after), *(pod for pod, _ in unapplied_pods(after.snapshot)))
+    unbound = (*unbound_pods(after), *(each.pod for each in unapplied_pods(after.snapshot).pods))
     pending = [pod for pod in unbound if verdicts[pod.key] is not Verdict.IGNORED]
     simulation = Simulation(after)
     place_unapplied_daemons(simulation)
