@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -61,11 +62,14 @@ def create_cases(api, seeds):
         for each in NAMESPACES
     ]
     objects, candidates = create(api, namespaces), {}
+    worlds = []
     for seed in seeds:
         world = World(seed, release=kubernetes_release())
         pods = distinct_pods(world)
-        objects += create(api, (*pods, *world.objects))
+        worlds.append((*pods, *world.objects))
         candidates |= {"{namespace}/{name}".format_map(pod["metadata"]): world.nodes for pod in pods}
+    with ThreadPoolExecutor(12) as pool:  # etcd commits concurrent writes together
+        objects += [obj for stored in pool.map(lambda each: create(api, each), worlds) for obj in stored]
     version = tuple(map(int, re.findall(r"\d+", api.request("GET", "/version")["gitVersion"])[:3]))
     return cluster_of(*objects, server_version=version), candidates
 
