@@ -86,6 +86,7 @@ def test_a_stop_says_so_and_lets_a_deletion_end(server, control_plane):
 
 def test_unreadable_stored_state_shows(server, control_plane):
     metadata = {"namespace": "kube-system", "labels": {STATE_LABEL: "node-group"}}
+    control_plane.api.delete("ConfigMap", namespace="kube-system")  # an earlier server may have stored some
     control_plane.api.create(m.manifest("ConfigMap", config_map_name("gpu"), metadata, data={"format": "99"}))
 
     server.start()

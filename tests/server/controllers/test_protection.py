@@ -51,12 +51,13 @@ async def protecting(plane, rules=(KEEP,), calling=True, dry_run=False):
         await runtime.start()
         if calling:
             runtime.leadership.note_call()
-        runtime.start_protector()
+        runtime.protector = protection.Protector(runtime.registry, source, lambda: runtime.may_write)
+        runtime.protector.start(runtime.tasks)
         try:
             yield runtime
         finally:
             await source.close()
-            await asyncio.sleep(0.05)  # Let the last changes settle.
+            await judged(runtime)
             await asyncio.wait_for(runtime.close(), 30)
 
 
@@ -68,9 +69,13 @@ async def becomes(api, name, expected):
     await until(lambda: annotations(api, name) == expected, f"{name} to have {expected}")
 
 
-async def some_ticks():
-    for _ in range(20):
-        await asyncio.sleep(0.01)
+async def judged(runtime):
+    """It has looked at all that the store holds, and written what it is going to."""
+    scanner, nodes = runtime.protector._scanner, runtime.protector._nodes
+    async with asyncio.timeout(60):
+        scanner.enqueue("")
+        await scanner.idle()
+        await nodes.idle()
 
 
 def events(api):
@@ -103,10 +108,10 @@ async def test_it_finds_its_annotations_after_a_restart_and_leaves_those_of_othe
         await becomes(api, "plain", OURS)
         await until(lambda: annotations(api, "off")[DISABLED] == "true", "false to be overruled")
     api.delete("Pod")
-    async with protecting(control_plane):
+    async with protecting(control_plane) as runtime:
         await becomes(api, "plain", {})
         await becomes(api, "off", theirs["off"])
-        await some_ticks()
+        await judged(runtime)
     assert annotations(api, "admin") == theirs["admin"]
 
 
@@ -116,17 +121,17 @@ async def test_only_a_deciding_custom_rule_protects_and_only_in_our_groups(contr
     api.create(held("safe", "safe", annotations={SAFE_TO_EVICT: "true"}), pod("bare", nodeName="bare"))
     api.create(held("done", "done"), held("waits", "waits"), held("foreign", "foreign"))
     api.patch("Pod", "done", {"status": {"phase": "Succeeded"}}, "status")
-    async with protecting(control_plane, rules):
+    async with protecting(control_plane, rules) as runtime:
         await becomes(api, "waits", OURS)
-        await some_ticks()
+        await judged(runtime)
     assert [n["metadata"]["name"] for n in api.list("Node") if n["metadata"].get("annotations")] == ["waits"]
 
 
 async def test_a_decision_that_changes_without_the_pod_is_noticed(control_plane, api):
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": True}
     api.create(node("a", group="gpu"), held("p", "a", ownerReferences=[owner]))
-    async with protecting(control_plane, [KEEP | {"after": "PDB"}]):
-        await some_ticks()
+    async with protecting(control_plane, [KEEP | {"after": "PDB"}]) as runtime:
+        await judged(runtime)
         assert annotations(api, "a") == {}
         api.create(workload("ReplicaSet", "web"))
         await becomes(api, "a", OURS)
@@ -136,7 +141,7 @@ async def test_a_decision_that_changes_without_the_pod_is_noticed(control_plane,
 async def test_it_writes_only_when_it_may(control_plane, api, quiet):
     api.create(node("a", group="gpu"), held("p", "a"), annotated("b", OURS))
     async with protecting(control_plane, **quiet) as runtime:
-        await some_ticks()
+        await judged(runtime)
         assert (annotations(api, "a"), annotations(api, "b"), events(api)) == ({}, OURS, [])
         runtime.dry_run = False
         runtime.leadership.note_call()
@@ -153,7 +158,7 @@ async def test_a_stale_snapshot_protects_but_releases_nothing(control_plane, api
         api.delete("Pod", "p")
         api.create(held("q", "b"))
         await becomes(api, "b", OURS)
-        await some_ticks()
+        await judged(runtime)
         assert "default/p" not in runtime.source.store.of(Pod)
         assert annotations(api, "a") == OURS
         faults.clear()
@@ -172,7 +177,7 @@ async def test_an_annotation_set_just_before_our_write_stays_its_owners(control_
         runtime.source.patch = overtaken
         api.create(held("p", "a"))
         await until(lambda: runtime.source.store.of(Node)["a"].metadata.annotations, "the other write")
-        await some_ticks()
+        await judged(runtime)
     assert annotations(api, "a") == {DISABLED: "true"}
 
 

@@ -116,18 +116,23 @@ async def test_a_token_that_stops_working_is_a_fault_until_its_file_is_rotated(c
         await healed(cluster)
 
 
-async def test_a_plugin_runs_again_at_expiry_and_not_before(control_plane):
-    plugin, soon = Plugin(control_plane), datetime.now(UTC) + timedelta(seconds=1)
+async def test_a_plugin_runs_again_at_expiry_and_not_before(control_plane, monkeypatch):
+    def set_clock(hours):
+        monkeypatch.setattr(credentials, "monotonic", lambda: hours * 3600)
+
+    set_clock(0)
+    plugin, soon = Plugin(control_plane), datetime.now(UTC) + timedelta(hours=2)
     plugin.answer(token=service_account(control_plane, "brief", []), expirationTimestamp=soon.isoformat())
     async with await api_client(plugin.kubeconfig) as api:
         assert await whoami(api) == "brief"
         assert plugin.asked["spec"]["cluster"]["server"] == control_plane.url
         plugin.answer(token=control_plane.token)
-        async with asyncio.timeout(60):
-            while await whoami(api) != "admin":
-                await asyncio.sleep(0.1)
-        plugin.answer(token="unused")
-        await asyncio.sleep(1.2)
+        set_clock(1)
+        assert await whoami(api) == "brief"
+        set_clock(2)
+        assert await whoami(api) == "admin"
+        plugin.answer(token=service_account(control_plane, "unused", []))
+        set_clock(100)
         assert await whoami(api) == "admin"
 
 
