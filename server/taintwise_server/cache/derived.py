@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Callable, Collection
-from typing import TypeVar
 
 from taintwise_server.cache.store import Store
 from taintwise_simulator.cluster.cluster import node_policy
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.claims import DeviceClass, ResourceClaim
-from taintwise_simulator.objects.meta import KubeObject, object_key
+from taintwise_simulator.objects.meta import object_key
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.rules import DeviceTaintRule, NodeReadinessRule
@@ -19,7 +18,6 @@ from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.template import NodePolicy
 
-Object = TypeVar("Object", bound=KubeObject)
 _WideInput = NodeReadinessRule | DeviceClass
 _log = logging.getLogger(__name__)
 
@@ -34,28 +32,23 @@ class NodeIndex:
         """
         self._store, self._touch, self._workloads_changed = store, touch, workloads_changed
         self._patterns = BUILT_IN_PATTERNS
-        self._slices: dict[str, dict[str, ResourceSlice]] = {}
         self._pools: dict[str, dict[str, ResourceSlice]] = {}
-        self._pods: dict[str, dict[str, Pod]] = {}
         self._inventories: dict[str, Inventory] = {}
         store.subscribe(ResourceSlice, self._slice_changed)
         store.subscribe(Pod, self._pod_changed)
         store.subscribe(ResourceClaim, self._claim_changed)
 
-    def pods_on(self, node_name: str) -> Collection[Pod]:
-        return self._pods.get(node_name, {}).values()
-
     def workload_pods_on(self, node_name: str) -> list[Pod]:
-        return [pod for pod in self.pods_on(node_name) if pod.is_workload]
+        return [pod for pod in self._store.on_node(Pod, node_name) if pod.is_workload]
 
     def slices_on(self, node_name: str) -> Collection[ResourceSlice]:
-        return self._slices.get(node_name, {}).values()
+        return self._store.on_node(ResourceSlice, node_name)
 
     def slices_in(self, pool: str) -> Collection[ResourceSlice]:
         return self._pools.get(pool, {}).values()
 
     def inventory(self, node_name: str) -> Inventory:
-        if node_name not in self._slices:
+        if not self.slices_on(node_name):
             return Inventory((), self._patterns)
         if node_name not in self._inventories:
             self._inventories[node_name] = Inventory(self.slices_on(node_name), self._patterns)
@@ -67,20 +60,23 @@ class NodeIndex:
         """It reads the live pods and claims, so it must not be kept."""
         if patterns != self._patterns:
             self._patterns, self._inventories = patterns, {}
-        pods, claims = self.pods_on(node.name), self._store.of(ResourceClaim)
+        pods, claims = self._store.on_node(Pod, node.name), self._store.of(ResourceClaim)
         return NodeObservation(node, self.inventory(node.name), pods, claims, was_complete, is_stuck)
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
-        _refile(self._slices, old, new, lambda slice_: slice_.spec.node_name)
-        _refile(self._pools, old, new, lambda slice_: slice_.spec.pool.name)
+        if old:
+            del self._pools[old.spec.pool.name][old.key]
+            if not self._pools[old.spec.pool.name]:
+                del self._pools[old.spec.pool.name]
+        if new:
+            self._pools.setdefault(new.spec.pool.name, {})[new.key] = new
         for slice_ in (old, new):
             if slice_ and slice_.spec.node_name:
                 self._inventories.pop(slice_.spec.node_name, None)
                 self._touch(slice_.spec.node_name)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        _refile(self._pods, old, new, lambda pod: pod.spec.node_name)
-        if old and new and _footprint(old) == _footprint(new):
+        if old and new and _fields_read(old) == _fields_read(new):
             return
         for pod in (old, new):
             if pod and pod.spec.node_name:
@@ -89,18 +85,13 @@ class NodeIndex:
                 )
 
     def _claim_changed(self, _: ResourceClaim | None, claim: ResourceClaim | None) -> None:
-        if claim:
-            for consumer in claim.status.reserved_for:
-                self._touch_if_part_of_node(
-                    self._store.of(Pod).get(object_key(claim.namespace, consumer.name))
-                )
-
-    def _touch_if_part_of_node(self, pod: Pod | None) -> None:
-        if pod and pod.spec.node_name and (pod.is_mirror or (pod.is_daemon and pod.claim_names)):
-            self._touch(pod.spec.node_name)
+        for consumer in claim.status.reserved_for if claim else ():
+            pod = claim and self._store.of(Pod).get(object_key(claim.namespace, consumer.name))
+            if pod and pod.spec.node_name and (pod.is_mirror or (pod.is_daemon and pod.claim_names)):
+                self._touch(pod.spec.node_name)
 
 
-def _footprint(pod: Pod) -> object:
+def _fields_read(pod: Pod) -> object:
     """All that is read of a pod here. Most changes, such as to its conditions, leave it as it is."""
     return (
         pod.spec,
@@ -109,20 +100,6 @@ def _footprint(pod: Pod) -> object:
         pod.metadata.owner_references,
         pod.status.container_statuses,
     )
-
-
-def _refile(
-    shelves: dict[str, dict[str, Object]],
-    old: Object | None,
-    new: Object | None,
-    shelf_of: Callable[[Object], str | None],
-) -> None:
-    if old and (shelf := shelf_of(old)):
-        del shelves[shelf][old.key]
-        if not shelves[shelf]:
-            del shelves[shelf]
-    if new and (shelf := shelf_of(new)):
-        shelves.setdefault(shelf, {})[new.key] = new
 
 
 class LivePolicy:

@@ -300,7 +300,6 @@ class TrackedGroup:
         inputs = (names, history, self._declared, cluster, context.now.replace(second=0, microsecond=0))
         if inputs == self._learned_with and self._touched.isdisjoint(names):
             return
-        self._learned_with = inputs
         newest = [self._observe(member, policy) for member in consulted]
         declared = self._declared.machine if self._declared else None
         self.history = learn(history, declared, newest, policy.classifier, context.daemon_sets, context.now)
@@ -315,6 +314,7 @@ class TrackedGroup:
                 volume_labels=context.volume_labels,
                 patterns=policy.patterns,
             )
+        self._learned_with = inputs
 
     def _assess(self, member: Member, policy: NodePolicy) -> bool:
         before = member.assessment

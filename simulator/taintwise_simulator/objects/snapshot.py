@@ -1,10 +1,9 @@
 """All the objects of a cluster at one moment."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
@@ -13,6 +12,9 @@ from taintwise_simulator.objects.slices import ResourceSlice
 
 Object = TypeVar("Object", bound=KubeObject)
 Version: TypeAlias = tuple[int, int, int]
+ByNode: TypeAlias = dict[Any, list[Any]]
+# For each kind that is indexed by node, the property of Snapshot that holds the index.
+INDEXED_BY_NODE: dict[type[KubeObject], str] = {Pod: "pods_by_node", ResourceSlice: "slices_by_node"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +34,22 @@ class Snapshot:
     def with_objects(self, added: Iterable[KubeObject]) -> "Snapshot":
         """A snapshot in which these objects join, or replace, those of the same name."""
         changed: dict[type[KubeObject], dict[str, KubeObject]] = {}
+        indexes = {model: dict(index) for model, index in self.built_indexes().items()}
         for obj in added:
-            if type(obj) not in changed:
-                changed[type(obj)] = dict(self.of(type(obj)))
-            changed[type(obj)][obj.key] = obj
-        return Snapshot({**self.objects, **changed}, self.server_version, self.unread)
+            if (model := type(obj)) not in changed:
+                changed[model] = dict(self.of(model))
+            if model in indexes:
+                update_index(indexes[model], changed[model].get(obj.key), obj)
+            changed[model][obj.key] = obj
+        return Snapshot({**self.objects, **changed}, self.server_version, self.unread).reusing(indexes)
+
+    def reusing(self, indexes: Mapping[type[KubeObject], ByNode]) -> "Snapshot":
+        """For a new snapshot whose maker has these indexes already, and will not change them."""
+        vars(self).update({INDEXED_BY_NODE[model]: index for model, index in indexes.items()})
+        return self
+
+    def built_indexes(self) -> dict[type[KubeObject], ByNode]:
+        return {model: vars(self)[name] for model, name in INDEXED_BY_NODE.items() if name in vars(self)}
 
     @cached_property
     def checks_declared_features(self) -> bool:
@@ -48,16 +61,37 @@ class Snapshot:
     @cached_property
     def pods_by_node(self) -> Mapping[str, list[Pod]]:
         """Bound pods that have not finished."""
-        pods = defaultdict(list)
-        for pod in self.of(Pod).values():
-            if pod.spec.node_name and not pod.is_finished:
-                pods[pod.spec.node_name].append(pod)
-        return dict(pods)
+        return self._index(Pod)
 
     @cached_property
     def slices_by_node(self) -> Mapping[str | None, list[ResourceSlice]]:
         """As published, without the taints of rules. Slices that name no node are under None."""
-        slices = defaultdict(list)
-        for slice_ in self.of(ResourceSlice).values():
-            slices[slice_.spec.node_name or None].append(slice_)
-        return dict(slices)
+        return self._index(ResourceSlice)
+
+    def _index(self, model: type[KubeObject]) -> ByNode:
+        index: ByNode = {}
+        for obj in self.of(model).values():
+            if (node := _node_of(obj)) != "":
+                index.setdefault(node, []).append(obj)
+        return index
+
+
+def update_index(index: ByNode, old: KubeObject | None, new: KubeObject | None) -> None:
+    """Replaces a node's list instead of changing it, so that copies of the index can share their lists."""
+    before, after = _node_of(old), _node_of(new)
+    if before == after != "":
+        index[after] = [new if obj is old else obj for obj in index[after]]
+        return
+    if before != "":
+        index[before] = [obj for obj in index[before] if obj is not old]
+        if not index[before]:
+            del index[before]
+    if after != "":
+        index[after] = [*index.get(after, ()), new]
+
+
+def _node_of(obj: KubeObject | None) -> str | None:
+    """Its key in the index, or "" to leave it out."""
+    if isinstance(obj, Pod):
+        return "" if obj.is_finished else obj.spec.node_name
+    return (obj.spec.node_name or None) if isinstance(obj, ResourceSlice) else ""
