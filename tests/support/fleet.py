@@ -7,7 +7,6 @@ from taintwise_server.cache.store import Store
 from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import declared_machine
 from taintwise_server.groups.registry import NodeGroupRegistry
-from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.codec import convert, to_json
 from taintwise_simulator.objects.kinds import KIND_NAMED
 from taintwise_simulator.scale_up.plan import plan
@@ -92,7 +91,7 @@ class OneGroup:
         self.registry.notice_time()
 
     def cluster(self):
-        return Cluster(self.store.snapshot(), self.registry.node_groups(), self.config, self.now)
+        return self.registry.cluster()
 
     def to_buy(self):
         """How many nodes a plan adds."""

@@ -112,7 +112,11 @@ class NodeGroupRegistry:
 
     def cluster(self) -> Cluster:
         label = self.gpu_label() if self.config.limits.gpu_total else ""
-        return Cluster(self.store.snapshot(), self.node_groups(), self.config, self.clock(), gpu_label=label)
+        self.policy.follow_server_version()
+        groups = self.node_groups()
+        templates = {id_: template for id_ in groups if (template := self._tracked[id_].template)}
+        cluster = Cluster(self.store.snapshot(), groups, self.config, self.clock(), gpu_label=label)
+        return cluster.reusing(self.policy.current.rules.with_new_budget(), templates)
 
     async def _reconcile(self, key: str) -> None:
         failed = key in self.controller.faults

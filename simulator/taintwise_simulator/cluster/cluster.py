@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from typing import Self
 
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.claims import DeviceClass
@@ -19,6 +20,12 @@ from taintwise_simulator.templates.base_template import BaseTemplate
 from taintwise_simulator.templates.labels import zone_keys_of
 from taintwise_simulator.templates.states import Assessment
 from taintwise_simulator.templates.template import NodePolicy, Template, build_template
+
+# The kinds that each cached property of Cluster reads.
+_DERIVED_FROM = {
+    "rules": (DeviceTaintRule, DeviceClass),
+    "templates": (DeviceTaintRule, DeviceClass, NodeReadinessRule, PersistentVolume, StorageClass, DaemonSet),
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,17 @@ class Cluster:
 
     def with_objects(self, added: Iterable[KubeObject]) -> "Cluster":
         """What if these objects existed too? Rules among them reach the templates."""
-        return replace(self, snapshot=self.snapshot.with_objects(added))
+        added = list(added)
+        cluster, kinds = replace(self, snapshot=self.snapshot.with_objects(added)), set(map(type, added))
+        for name, inputs in _DERIVED_FROM.items():
+            if name in vars(self) and kinds.isdisjoint(inputs):
+                vars(cluster)[name] = vars(self)[name]
+        return cluster
+
+    def reusing(self, rules: RuleSet, templates: Mapping[str, Template]) -> Self:
+        """For a new cluster whose maker has these already. `dataclasses.replace` drops them."""
+        vars(self).update(rules=rules, templates=templates)
+        return self
 
 
 def node_policy(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from typing import NamedTuple
 
 from taintwise_simulator.cel.budget import CostBudget
@@ -53,6 +54,12 @@ class RuleSet:
         self._wide = _by_device(self._by_pool.get(None, []))
         self._wide_reads_devices = any(rule.name in self._expressions for rule in self._by_pool.get(None, ()))
         self._wide_taints: dict[tuple[str, str | None], tuple[SourcedTaint, ...]] = {}
+
+    def with_new_budget(self) -> "RuleSet":
+        """The same rules for another computation, which may run in another thread."""
+        rules = copy(self)
+        rules._budget = CostBudget()
+        return rules
 
     def taints_on(
         self, driver: str, pool: str | None, device: Device, *, with_undecided: bool = False

@@ -24,7 +24,7 @@ from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.states import Assessment, NodeState, assess
 
-_SWAY_NODE_STATES = (Node, ResourceSlice, DeviceTaintRule, DeviceClass)
+_AFFECT_NODE_STATES = (Node, ResourceSlice, DeviceTaintRule, DeviceClass)
 
 
 class Manifests(Report, frozen=True):
@@ -58,12 +58,12 @@ def lay_over(cluster: Cluster, loaded: Sequence[LoadedObject]) -> Cluster:
         return cluster
     added = list(_with_priorities(cluster, loaded))
     cluster = cluster.with_objects(added)
-    if not any(isinstance(obj, _SWAY_NODE_STATES) for obj in added):
+    if not any(isinstance(obj, _AFFECT_NODE_STATES) for obj in added):
         return cluster
     known = group_by_node(cluster)
     newcomers = [obj for obj in added if isinstance(obj, Node) and obj.name not in known]
     groups = {id_: _judged_again(group, newcomers, cluster) for id_, group in cluster.groups.items()}
-    return dataclasses.replace(cluster, groups=groups)
+    return dataclasses.replace(cluster, groups=groups).reusing(cluster.rules, cluster.templates)
 
 
 def _with_priorities(cluster: Cluster, loaded: Sequence[LoadedObject]) -> Iterator[KubeObject]:

@@ -86,7 +86,7 @@ class EngineService:
                 cluster.now,
                 gone.is_set,
                 gpu_label=cluster.gpu_label,
-            )
+            ).reusing(cluster.rules, cluster.templates)
             report = answer(lay_over(cancellable, objects))
             warnings = (*left_out.warnings(), *key_warnings(in_objects(objects)))
             return _encode(with_warnings(report, warnings), method.output_type)
