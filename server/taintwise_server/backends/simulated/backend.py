@@ -21,10 +21,10 @@ from taintwise_server.backends.backend import (
     rights_to,
 )
 from taintwise_server.backends.entries import if_complete
-from taintwise_server.backends.simulated import housekeeping, identity
-from taintwise_server.backends.simulated.csi_nodes import CsiNodes
+from taintwise_server.backends.simulated import machines
 from taintwise_server.backends.simulated.machines import (
     STARTING_ANNOTATION,
+    CsiNodes,
     SimulatedMachine,
 )
 from taintwise_server.common.errors import ClusterError, Grounds, Refused
@@ -83,7 +83,7 @@ class SimulatedBackend(Backend):
         self._store.subscribe(Node, self._node_changed)
         if self._read_only:
             return
-        await housekeeping.remove_orphans(self._source, self._csi_nodes)
+        await machines.remove_orphans(self._source, self._csi_nodes)
         for entry in self._entries.values():
             await self._resume(entry.id)
             await self._create_initial(entry)
@@ -129,7 +129,7 @@ class SimulatedBackend(Backend):
             raise Refused(Grounds.FAILED_PRECONDITION, message)
         for _ in range(count):
             # Never reused, so that a rule naming an old node's pool misses the new one.
-            name = identity.node_name(group_id, secrets.token_hex(4))
+            name = machines.node_name(group_id, secrets.token_hex(4))
             self._orders[group_id][name] = _Order()
             self._boots[name] = self.tasks.spawn(self._boot(group_id, name))
         self._changed(group_id)
@@ -156,7 +156,7 @@ class SimulatedBackend(Backend):
     def _check_made_here(self, name: str) -> None:
         """Only the embedded cluster, which has no version, is sure to have no machine behind a Node."""
         node = self._store.of(Node).get(name)
-        if node and not identity.is_simulated(node) and self._store.server_version is not None:
+        if node and not machines.is_simulated(node) and self._store.server_version is not None:
             found = (
                 f"its providerID is {node.spec.provider_id}"
                 if node.spec.provider_id
@@ -174,7 +174,7 @@ class SimulatedBackend(Backend):
     def _describe(self, group_id: str) -> BackendGroup:
         instances = [self._instance(node) for node in self._nodes[group_id].values()]
         instances += [
-            Instance(identity.provider_id(group_id, name), InstanceState.CREATING, name, order.error)
+            Instance(machines.provider_id(group_id, name), InstanceState.CREATING, name, order.error)
             for name, order in self._orders[group_id].items()
         ]
         size = sum(instance.state is not InstanceState.DELETING for instance in instances)
@@ -202,7 +202,7 @@ class SimulatedBackend(Backend):
         self._on_change(group_id)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        was, now = (node and identity.group_of(node) for node in (old, new))
+        was, now = (node and machines.group_of(node) for node in (old, new))
         if old and new and was == now and self._instance(old) == self._instance(new):
             return
         if old and was:
@@ -216,12 +216,12 @@ class SimulatedBackend(Backend):
             self._node_gone(old)
 
     def _node_gone(self, node: Node) -> None:
-        ours = identity.is_simulated(node) or node.name in self._deleting
+        ours = machines.is_simulated(node) or node.name in self._deleting
         self._deleting.discard(node.name)
         if boot := self._boots.pop(node.name, None):
             boot.cancel()
         if ours and not self._read_only:
-            self.tasks.spawn(housekeeping.remove_objects(self._source, self._csi_nodes, node.name))
+            self.tasks.spawn(machines.remove_objects(self._source, self._csi_nodes, node.name))
 
     def _machine(self, group_id: str, name: str) -> SimulatedMachine:
         declared = self._declared[group_id]
@@ -255,7 +255,7 @@ class SimulatedBackend(Backend):
     def _withdraw(self, group_id: str, name: str) -> None:
         self._boots.pop(name).cancel()
         if self._orders[group_id].pop(name).error:
-            self.tasks.spawn(housekeeping.remove_objects(self._source, self._csi_nodes, name))
+            self.tasks.spawn(machines.remove_objects(self._source, self._csi_nodes, name))
         self._changed(group_id)
 
     async def _delete_node(self, group_id: str, name: str) -> None:
@@ -271,7 +271,7 @@ class SimulatedBackend(Backend):
     async def _resume(self, group_id: str) -> None:
         """Takes up the nodes of an earlier run, which may have made no CSINodes."""
         now = self._clock()
-        ours = [node for node in self._nodes[group_id].values() if identity.is_simulated(node)]
+        ours = [node for node in self._nodes[group_id].values() if machines.is_simulated(node)]
         for node in ours:
             if STARTING_ANNOTATION in node.metadata.annotations and self._declared[group_id]:
                 age = now - (node.metadata.creation_timestamp or now)
@@ -283,7 +283,7 @@ class SimulatedBackend(Backend):
 
     async def _create_initial(self, entry: GroupConfig) -> None:
         nodes = list(self._nodes[entry.id].values())
-        await housekeeping.create_initial(
+        await machines.create_initial(
             self._store, entry, nodes, partial(self._machine, entry.id), self._clock()
         )
 

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from taintwise_server.backends.simulated.identity import is_simulated
+from taintwise_server.backends.simulated.machines import is_simulated
 from taintwise_server.cache.live import LiveCluster
 from taintwise_server.common.clock import Clock, system_clock
 from taintwise_server.common.controller import Controller

@@ -1,33 +1,97 @@
-"""The life of one simulated machine, as the objects that it writes to the cluster."""
+"""Simulated machines: their names, and the objects that they write to the cluster and leave behind."""
 
 import asyncio
+import itertools
 import logging
-from collections.abc import Awaitable, Callable, Container
+import re
+from collections.abc import Awaitable, Callable, Collection, Container, Iterable
 from datetime import datetime, timedelta
 from http import HTTPStatus
+from urllib.parse import quote, unquote
 
 import msgspec
 from msgspec.structs import replace
 
-from taintwise_server.backends.simulated.csi_nodes import CsiNodes
-from taintwise_server.backends.simulated.identity import SIMULATED_LABEL, provider_id
 from taintwise_server.cache.source import ClusterSource
-from taintwise_server.common.errors import ClusterError
-from taintwise_server.config.schema import SimulatedMachines
+from taintwise_server.cache.store import Store
+from taintwise_server.common.errors import ClusterError, InputError
+from taintwise_server.config.schema import GroupConfig, SimulatedCsiDriver, SimulatedMachines
 from taintwise_server.config.validation import plugin_resources
 from taintwise_simulator.objects.codec import to_manifest, to_plain
-from taintwise_simulator.objects.meta import Condition, Manifest
-from taintwise_simulator.objects.node import Node, NodeSpec, NodeStatus
+from taintwise_simulator.objects.meta import Condition, KubeObject, Manifest
+from taintwise_simulator.objects.node import GROUP_LABEL, Node, NodeSpec, NodeStatus
+from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.slices import ResourceSlice
+from taintwise_simulator.objects.storage import CSINode
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.taints.classifier import TaintClass, TaintClassifier
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices, PlacedTaint
+from taintwise_simulator.templates.template import group_hash
 
+SIMULATED_LABEL = "taintwise.dev/simulated"
+_SCHEME = "taintwise://"
+_log = logging.getLogger(__name__)
 # Present until a machine has finished starting, so that a restart of ours can pick up where it was.
 STARTING_ANNOTATION = "taintwise.dev/simulated-starting"
 _RETRY_SECONDS = 0.5
-_log = logging.getLogger(__name__)
+_INITIAL_AGE = timedelta(hours=1)
+_POLL_SECONDS = 0.01
+
+
+def provider_id(group_id: str, node_name: str) -> str:
+    return f"{_SCHEME}{quote(group_id, safe='')}/{node_name}"
+
+
+def is_simulated(node: Node) -> bool:
+    return node.spec.provider_id.startswith(_SCHEME)
+
+
+def group_of(node: Node) -> str | None:
+    """The providerID comes first: it cannot be edited, and holds ids that no label could."""
+    if is_simulated(node):
+        return unquote(node.spec.provider_id.removeprefix(_SCHEME).partition("/")[0])
+    return node.labels.get(GROUP_LABEL) or None
+
+
+def node_name(group_id: str, suffix: str) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "-", group_id.lower())[:40].strip("-")
+    stem = slug if slug == group_id else f"{slug}-{group_hash(group_id)[:6]}".lstrip("-")
+    return f"{stem}-{suffix}"
+
+
+class CsiNodes:
+    """The CSINode that a kubelet makes for its Node. Autoscaler 1.37 fails its loop on a Node without one.
+
+    Where the API server forbids them, as the roles of earlier releases do, nodes go without.
+    """
+
+    def __init__(self, source: ClusterSource) -> None:
+        self._source = source
+        self._has_warned = False
+
+    async def create(self, node_name: str, drivers: Iterable[SimulatedCsiDriver]) -> None:
+        entries = [{"name": d.name, "nodeID": node_name, "topologyKeys": sorted(d.topology)} for d in drivers]
+        manifest = {
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "CSINode",
+            "metadata": {"name": node_name, "labels": {SIMULATED_LABEL: "true"}},
+            "spec": {"drivers": entries},
+        }
+        await self._write(self._source.create(manifest))
+
+    async def delete(self, node_name: str) -> None:
+        await self._write(self._source.delete(CSINode, node_name))
+
+    async def _write(self, write: Awaitable[object]) -> None:
+        try:
+            await write
+        except ClusterError as error:
+            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.FORBIDDEN):
+                raise
+            if error.status == HTTPStatus.FORBIDDEN and not self._has_warned:
+                self._has_warned = True
+                _log.warning("simulated nodes go without the CSINodes that autoscaler 1.37 needs: %s", error)
 
 
 class SimulatedMachine:
@@ -203,3 +267,49 @@ def _without(node: Node, resources: Container[str], labels: Container[str]) -> N
 
 def _capacity(node: Node) -> dict[str, Quantity]:
     return node.status.capacity or node.allocatable
+
+
+async def create_initial(
+    store: Store,
+    entry: GroupConfig,
+    nodes: Collection[Node],
+    machine: Callable[[str], SimulatedMachine],
+    now: datetime,
+) -> None:
+    """`nodes` are those that the group has, and `machine` makes one with the given name."""
+    if any(is_simulated(node) for node in nodes):
+        return
+    candidates = (node_name(entry.id, str(index)) for index in itertools.count())
+    unused = (name for name in candidates if name not in store.of(Node))
+    machines = list(map(machine, itertools.islice(unused, max(0, entry.simulated.initial_size - len(nodes)))))
+    try:
+        for new in machines:
+            await new.register_started(now - _INITIAL_AGE)
+    except ClusterError as error:
+        raise InputError(f"cannot create the initial nodes of group {entry.id}: {error}") from None
+    while not all(new.is_in_store for new in machines):
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def remove_objects(source: ClusterSource, csi_nodes: CsiNodes, node_name: str) -> None:
+    slices = [s.key for s in source.store.of(ResourceSlice).values() if s.spec.node_name == node_name]
+    pods = [pod.key for pod in source.store.of(Pod).values() if pod.spec.node_name == node_name]
+    for key in slices:
+        await source.delete(ResourceSlice, key)
+    for key in pods:
+        await source.delete(Pod, key)
+    await csi_nodes.delete(node_name)
+
+
+async def remove_orphans(source: ClusterSource, csi_nodes: CsiNodes) -> None:
+    """What was left behind when we were killed between two writes."""
+    for slice_ in list(source.store.of(ResourceSlice).values()):
+        if _is_ours(slice_) and slice_.spec.node_name not in source.store.of(Node):
+            await source.delete(ResourceSlice, slice_.key)
+    for csi_node in list(source.store.of(CSINode).values()):
+        if _is_ours(csi_node) and csi_node.name not in source.store.of(Node):
+            await csi_nodes.delete(csi_node.name)
+
+
+def _is_ours(obj: KubeObject) -> bool:
+    return SIMULATED_LABEL in obj.metadata.labels
