@@ -8,7 +8,7 @@ from itertools import filterfalse
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.scheduling.filters.terms import PodFilter
+from taintwise_simulator.scheduling.terms import PodFilter
 
 
 class ExistingPods:

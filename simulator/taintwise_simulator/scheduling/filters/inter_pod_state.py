@@ -9,7 +9,8 @@ from taintwise_simulator.objects.pod import Namespace, Pod
 from taintwise_simulator.objects.pod_requirements import PodRequirements
 from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.scheduling.existing_pods import ExistingPods
-from taintwise_simulator.scheduling.filters.terms import (
+from taintwise_simulator.scheduling.filters.topology_counter import AntiAffinityCounter, DomainCounter, Move
+from taintwise_simulator.scheduling.terms import (
     PodFilter,
     Spread,
     Term,
@@ -17,7 +18,6 @@ from taintwise_simulator.scheduling.filters.terms import (
     anti_affinity_terms,
     spreads,
 )
-from taintwise_simulator.scheduling.filters.topology_counter import AntiAffinityCounter, DomainCounter, Move
 
 
 class CycleState(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Namespace, Pod
-from taintwise_simulator.scheduling.filters.terms import PodFilter, Term, anti_affinity_terms
+from taintwise_simulator.scheduling.terms import PodFilter, Term, anti_affinity_terms
 
 Key = TypeVar("Key")
 

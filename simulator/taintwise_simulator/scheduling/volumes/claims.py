@@ -18,7 +18,7 @@ from taintwise_simulator.objects.storage import (
     StorageClass,
     Volume,
 )
-from taintwise_simulator.scheduling.filters.terms import requirements_of
+from taintwise_simulator.scheduling.terms import requirements_of
 from taintwise_simulator.scheduling.volumes import in_tree
 from taintwise_simulator.scheduling.volumes.pod_volumes import (
     Attachable,
