@@ -94,12 +94,14 @@ def _obstacle(claim: ResourceClaim, pod: Pod, is_own: bool) -> Reason | None:
         return because(
             Code.UNUSABLE_CLAIM, subject=f"ResourceClaim {claim.key}", detail="belongs to another pod"
         )
-    if claim.status.devices and _binding_failed(claim):
-        return because(Code.NOT_MODELLED, detail=f"the retry after ResourceClaim {claim.key} failed to bind")
+    users = claim.status.reserved_for
+    if claim.status.devices and binding_failed(claim) and any(user.name != pod.name for user in users):
+        detail = "failed to bind, and is still reserved for another pod"
+        return because(Code.UNUSABLE_CLAIM, subject=f"ResourceClaim {claim.key}", detail=detail)
     return None
 
 
-def _binding_failed(claim: ResourceClaim) -> bool:
+def binding_failed(claim: ResourceClaim) -> bool:
     true = {
         (status.driver, status.pool, status.device, condition.type)
         for status in claim.status.devices

@@ -7,7 +7,13 @@ from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.cluster.node_info import NodeInfo
 from taintwise_simulator.dra.allocator import Allocator, Outcome, with_picks
 from taintwise_simulator.dra.claim_tracker import ClaimTracker, allocation_of
-from taintwise_simulator.dra.pending_claims import PendingClaims, PodClaim, claims_of, extended_claim_key
+from taintwise_simulator.dra.pending_claims import (
+    PendingClaims,
+    PodClaim,
+    binding_failed,
+    claims_of,
+    extended_claim_key,
+)
 from taintwise_simulator.objects.claims import ResourceClaim
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.pod_requirements import NodeRestriction
@@ -91,6 +97,15 @@ class ClaimBinder:
             for claim in claims:
                 if pod.key not in self.tracker.users(claim.key):
                     self.tracker.reserve(claim.key, pod.key)
+
+    def free_failed_claims(self) -> None:
+        """The scheduler allocates a claim afresh if its devices failed to bind for its only pod."""
+        pods = self._snapshot.of(Pod)
+        for claim in self._snapshot.of(ResourceClaim).values():
+            if claim.status.devices and len(claim.status.reserved_for) <= 1 and binding_failed(claim):
+                user = next(iter(self.tracker.users(claim.key)), "")
+                if user not in pods or not pods[user].spec.node_name:
+                    self.tracker.release(claim.key, user)
 
     def release(self, pod: Pod) -> None:
         for key in (*(claim.key for claim in claims_of(pod, self._snapshot)), extended_claim_key(pod)):

@@ -364,6 +364,7 @@ class Simulation:
     def _binder(self) -> ClaimBinder:
         """Pods that are on a node without their devices get them now: nominated ones, and those in files."""
         binder, snapshot = ClaimBinder(self.cluster, self._volumes), self.cluster.snapshot
+        binder.free_failed_claims()
         bound = snapshot.pods_by_node if snapshot.server_version is None else {}
         for name, pods in (*bound.items(), *self._existing_pods.nominated.items()):
             if name in snapshot.of(Node):

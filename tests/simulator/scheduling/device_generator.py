@@ -47,7 +47,8 @@ class Devices:
         self.objects.append(
             manifests.device_class(self.name, self.driver, extendedResourceName=self.resource)
         )
-        if not self.has_counters and self.chance(0.4):
+        # Scheduler 1.36.2 panics when it reads a slice after a rule.
+        if not self.has_counters and not self._is_recent and self.chance(0.4):
             self._add_rule()
         if not self.has_counters and self.chance(0.25):
             self._add_network_devices()
