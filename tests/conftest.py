@@ -13,6 +13,9 @@ from tests.support.shared_plane import SharedPlane
 # Without cached bytecode, each worker and each process that a test starts compiles the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# No test may find the cluster of whoever runs it: by $KUBECONFIG, by ~/.kube/config, or from inside a pod.
+os.environ["KUBECONFIG"] = os.devnull
+os.environ.pop("KUBERNETES_SERVICE_HOST", None)
 forked.enable(ROOT)
 
 

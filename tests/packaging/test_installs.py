@@ -66,5 +66,6 @@ def test_an_install_serves_the_example(tmp_path, source):
             str(site)
         )
     assert list((site / "taintwise_protos").rglob("externalgrpc.proto"))
+    assert "Usage: kubectl taintwise" in run(home / "bin" / "kubectl-taintwise", "--help")
     with Server(tmp_path, "--example", command=home / "bin" / "taintwise") as server:
         assert server.template_taints() == ["example.com/reserved", "nvidia.com/gpu"]

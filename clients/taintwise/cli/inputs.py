@@ -35,9 +35,7 @@ FILE = click.Path(readable=False, allow_dash=True)
 
 _OPTIONS = (
     click.option("--config", type=FILE, metavar="FILE", help="The configuration file."),
-    click.option(
-        "--kubeconfig", type=FILE, metavar="FILE", help="Use this cluster. In a pod, the default is its own."
-    ),
+    click.option("--kubeconfig", type=FILE, metavar="FILE", help="Use the cluster of this kubeconfig."),
     click.option(
         "-f",
         "--filename",
@@ -45,7 +43,7 @@ _OPTIONS = (
         multiple=True,
         type=FILE,
         metavar="FILE|DIR|-",
-        help="Load a cluster from files.",
+        help="Load a cluster from files, or assume their objects in a cluster that is named.",
     ),
     click.option("--example", is_flag=True, help="Use the built-in example cluster and configuration."),
     click.option(

@@ -24,7 +24,17 @@ SUMMARIES = {
 }
 
 
+# kubectl takes these before the command too.
+_LEADING_FLAGS = ("--context", "--kubeconfig", "--namespace", "-n")
+
+
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = 0
+        while end < len(args) and args[end].partition("=")[0] in _LEADING_FLAGS:
+            end += 1 if "=" in args[end] else 2
+        return super().parse_args(ctx, [*args[end : end + 1], *args[:end], *args[end + 1 :]])
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(SUMMARIES)
 
@@ -46,3 +56,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="taintwise")
 def main() -> None:
     """Make a stock Cluster Autoscaler buy, keep and remove the right nodes when devices carry taints."""
+
+
+def kubectl_plugin() -> None:
+    """kubectl runs `kubectl-taintwise` from PATH for `kubectl taintwise`."""
+    main(prog_name="kubectl taintwise")

@@ -4,36 +4,46 @@ import json
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import click
 import msgspec
 import yaml
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
+from taintwise.cli.layout import Table, wrap
 from taintwise_server.common.errors import printable
 from taintwise_simulator.scale_up.report import ScaleUp, Verdict
 
 Answer = TypeVar("Answer")
+Part: TypeAlias = Table | Text | str
 
-with_output = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"]),
-    default="table",
-    help="How to print the answer.",
-)
+FORMATS = ("table", "wide", "name", "json", "yaml")
 
 
-def emit(answer: Answer, output: str, render: Callable[[Answer], Iterable[RenderableType]]) -> None:
+def with_output(command: Callable[..., None], formats: Sequence[str] = FORMATS) -> Callable[..., None]:
+    return click.option(
+        "-o", "--output", type=click.Choice(formats), default="table", help="How to print the answer."
+    )(command)
+
+
+def emit(
+    answer: Answer,
+    output: str,
+    render: Callable[[Answer], Iterable[Part]],
+    names: Callable[[Answer], Iterable[str]] = lambda _: (),
+) -> None:
+    """`names` gives the lines of `-o name`."""
     if output == "json":
         click.echo(json.dumps(_plain(answer), indent=2))
     elif output == "yaml":
         click.echo(yaml.safe_dump(_plain(answer), sort_keys=False), nl=False)
+    elif output == "name":
+        click.echo("".join(f"{printable(name)}\n" for name in names(answer)), nl=False)
+        warn(getattr(answer, "warnings", ()))
     else:
-        show(render(answer))
+        show(render(answer), wraps=output != "wide")
 
 
 def warn(messages: Iterable[str]) -> None:
@@ -57,26 +67,22 @@ def text(content: object, style: str = "") -> Text:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    grid = Table(box=None, pad_edge=False, header_style="bold")
-    for header in headers:
-        grid.add_column(text(header), overflow="fold")
-    for row in rows:
-        grid.add_row(*map(text, row))
-    return grid
+    return Table([text(header, "bold") for header in headers], [list(map(text, row)) for row in rows])
 
 
 def warnings(messages: Iterable[str]) -> list[Text]:
     return [text(f"Warning: {message}", "bold yellow") for message in messages]
 
 
-def show(parts: Iterable[RenderableType]) -> None:
+def show(parts: Iterable[Part], wraps: bool = True) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = _PIPE_WIDTH
-    with console.capture() as captured:
-        for part in parts:
-            console.print(part)
-    console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    width = console.width if console.is_terminal and wraps else _PIPE_WIDTH
+    lines = [
+        line
+        for part in parts
+        for line in (part.lines(width) if isinstance(part, Table) else wrap(text(part), width))
+    ]
+    console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def scale_up_table(scale_ups: Iterable[ScaleUp]) -> Table:

@@ -48,9 +48,13 @@ class AsyncClient:
     async def close(self) -> None:
         await self._channel.close()
 
-    async def list_node_groups(self, *, objects: Objects = ()) -> pb.ListNodeGroupsResponse:
+    async def list_node_groups(
+        self, *, selector: str = "", objects: Objects = ()
+    ) -> pb.ListNodeGroupsResponse:
         """The groups that the autoscaler may resize."""
-        return await self._call(self._stub.ListNodeGroups, pb.ListNodeGroupsRequest(what_if=what_if(objects)))
+        return await self._call(
+            self._stub.ListNodeGroups, pb.ListNodeGroupsRequest(selector=selector, what_if=what_if(objects))
+        )
 
     async def get_template(self, node_group: str, *, objects: Objects = ()) -> pb.GetTemplateResponse:
         """A new node of the group, and why each taint is dropped, kept or added."""
@@ -64,26 +68,38 @@ class AsyncClient:
         *,
         node_group: str = "",
         driver: str = "",
+        selector: str = "",
+        namespace: str = "",
         objects: Objects = (),
     ) -> pb.ListDevicesResponse:
         """Each node's devices, with their taints and the claims that hold them."""
         return await self._call(
             self._stub.ListDevices,
             pb.ListDevicesRequest(
-                nodes=names(nodes), node_group=node_group, driver=driver, what_if=what_if(objects)
+                nodes=names(nodes),
+                node_group=node_group,
+                driver=driver,
+                selector=selector,
+                namespace=namespace,
+                what_if=what_if(objects),
             ),
         )
 
-    async def plan(self, *, objects: Objects = ()) -> pb.PlanResponse:
+    async def plan(
+        self, *, namespace: str = "", selector: str = "", objects: Objects = ()
+    ) -> pb.PlanResponse:
         """Where each pending pod can go, and which nodes to add."""
-        return await self._call(self._stub.Plan, pb.PlanRequest(what_if=what_if(objects)))
+        return await self._call(
+            self._stub.Plan, pb.PlanRequest(namespace=namespace, selector=selector, what_if=what_if(objects))
+        )
 
     async def check_drain(
-        self, nodes: str | Iterable[str], *, objects: Objects = ()
+        self, nodes: str | Iterable[str] = (), *, selector: str = "", objects: Objects = ()
     ) -> pb.CheckDrainResponse:
         """Whether these nodes could be removed together."""
         return await self._call(
-            self._stub.CheckDrain, pb.CheckDrainRequest(nodes=names(nodes), what_if=what_if(objects))
+            self._stub.CheckDrain,
+            pb.CheckDrainRequest(nodes=names(nodes), selector=selector, what_if=what_if(objects)),
         )
 
     async def place_gang(

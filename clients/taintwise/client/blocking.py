@@ -48,9 +48,11 @@ class Client:
     def close(self) -> None:
         self._channel.close()
 
-    def list_node_groups(self, *, objects: Objects = ()) -> pb.ListNodeGroupsResponse:
+    def list_node_groups(self, *, selector: str = "", objects: Objects = ()) -> pb.ListNodeGroupsResponse:
         """The groups that the autoscaler may resize."""
-        return self._call(self._stub.ListNodeGroups, pb.ListNodeGroupsRequest(what_if=what_if(objects)))
+        return self._call(
+            self._stub.ListNodeGroups, pb.ListNodeGroupsRequest(selector=selector, what_if=what_if(objects))
+        )
 
     def get_template(self, node_group: str, *, objects: Objects = ()) -> pb.GetTemplateResponse:
         """A new node of the group, and why each taint is dropped, kept or added."""
@@ -64,24 +66,36 @@ class Client:
         *,
         node_group: str = "",
         driver: str = "",
+        selector: str = "",
+        namespace: str = "",
         objects: Objects = (),
     ) -> pb.ListDevicesResponse:
         """Each node's devices, with their taints and the claims that hold them."""
         return self._call(
             self._stub.ListDevices,
             pb.ListDevicesRequest(
-                nodes=names(nodes), node_group=node_group, driver=driver, what_if=what_if(objects)
+                nodes=names(nodes),
+                node_group=node_group,
+                driver=driver,
+                selector=selector,
+                namespace=namespace,
+                what_if=what_if(objects),
             ),
         )
 
-    def plan(self, *, objects: Objects = ()) -> pb.PlanResponse:
+    def plan(self, *, namespace: str = "", selector: str = "", objects: Objects = ()) -> pb.PlanResponse:
         """Where each pending pod can go, and which nodes to add."""
-        return self._call(self._stub.Plan, pb.PlanRequest(what_if=what_if(objects)))
+        return self._call(
+            self._stub.Plan, pb.PlanRequest(namespace=namespace, selector=selector, what_if=what_if(objects))
+        )
 
-    def check_drain(self, nodes: str | Iterable[str], *, objects: Objects = ()) -> pb.CheckDrainResponse:
+    def check_drain(
+        self, nodes: str | Iterable[str] = (), *, selector: str = "", objects: Objects = ()
+    ) -> pb.CheckDrainResponse:
         """Whether these nodes could be removed together."""
         return self._call(
-            self._stub.CheckDrain, pb.CheckDrainRequest(nodes=names(nodes), what_if=what_if(objects))
+            self._stub.CheckDrain,
+            pb.CheckDrainRequest(nodes=names(nodes), selector=selector, what_if=what_if(objects)),
         )
 
     def place_gang(

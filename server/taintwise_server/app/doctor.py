@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 from taintwise_server.api.questions.catalog import Diagnose
+from taintwise_server.api.questions.what_if import WhatIf, lay_over
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.backend import InstanceState
 from taintwise_server.backends.factory import make_backend
@@ -22,14 +23,18 @@ from taintwise_simulator.reports.doctor.deployment import Autoscaler, find_autos
 from taintwise_simulator.reports.doctor.report import Diagnosis, Facts, Fault, KnownMachine
 
 
-async def examine_cluster(config_source: ConfigSource, origin: ClusterOrigin, deployment: str) -> Diagnosis:
+async def examine_cluster(
+    config_source: ConfigSource, deployment: str, origin: ClusterOrigin, what_if: WhatIf
+) -> Diagnosis:
     """Goes on where a server could not start: without a kind that is forbidden, or without the back end."""
     config, has_config = config_source.load(), config_source.path is not None
     async with AsyncExitStack() as stack:
         source = await dataclasses.replace(origin, lenient=True).connect(watch=False)
         stack.push_async_callback(source.close)
         await source.start()
-        targets = find_autoscalers(source.store.snapshot(), deployment)
+        targets = find_autoscalers(
+            source.store.snapshot().with_objects(each.obj for each in what_if.objects), deployment
+        )
         if targets and not config.state_namespace:
             config = replace(config, state_namespace=targets[0].deployment.namespace)
         runtime, faults = await _open(config, source, stack)
@@ -41,7 +46,7 @@ async def examine_cluster(config_source: ConfigSource, origin: ClusterOrigin, de
         machines=facts.machines if has_config and not faults else None,
         group_faults=(*faults, *facts.group_faults),
     )
-    return Diagnose(deployment).answer_from(facts, cluster)
+    return Diagnose(deployment).answer_from(facts, lay_over(cluster, what_if.objects))
 
 
 async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) -> tuple[Runtime, list[Fault]]:

@@ -15,17 +15,25 @@ if TYPE_CHECKING:
     from taintwise_server.kube.reflector import Tuning
 
 
+def default_kubeconfigs() -> tuple[str, ...]:
+    """The files that kubectl would merge: those of $KUBECONFIG that exist, or else ~/.kube/config."""
+    listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+    paths = dict.fromkeys(listed.split(os.pathsep))
+    return tuple(path for path in paths if path != os.devnull and os.path.exists(path))
+
+
 @dataclass(frozen=True)
 class ClusterOrigin:
     """With no kubeconfig and no files: the pod's service account, or outside a pod an empty cluster."""
 
-    kubeconfig: str | None = None
+    kubeconfig: str | tuple[str, ...] | None = None  # several are merged
     files: tuple[str, ...] = ()
     on_progress: Callable[[str], None] | None = None
     lenient: bool = False  # a kind that cannot be read is a fault, not a failure
     tuning: "Tuning | None" = None
     # Gets the source before its first sync, so that probes can say what it waits for.
     on_connect: Callable[[ClusterSource], None] | None = None
+    context: str = ""  # empty for the current one
 
     @property
     def is_live(self) -> bool:
@@ -47,7 +55,7 @@ class ClusterOrigin:
         from taintwise_server.cache.live import LiveCluster
         from taintwise_server.kube.credentials import load_credentials
 
-        credentials = await load_credentials(self.kubeconfig)
+        credentials = await load_credentials(self.kubeconfig, self.context)
         progress = self._tell_count if self.on_progress else None
         return LiveCluster(
             credentials, watch=watch, lenient=self.lenient, tuning=self.tuning, progress=progress

@@ -74,21 +74,22 @@ class Credentials:
         self._login, self.ca_pem = login, authority or None
 
 
-async def load_credentials(kubeconfig: str | None) -> Credentials:
-    """From a kubeconfig's current context or, with None, the pod's service account. Raises InputError."""
+async def load_credentials(kubeconfig: str | tuple[str, ...] | None, context: str = "") -> Credentials:
+    """From one or more kubeconfigs or, with None, the pod's service account. Raises InputError."""
+    paths = (kubeconfig,) if isinstance(kubeconfig, str) else kubeconfig
     try:
-        credentials = await asyncio.to_thread(_read, kubeconfig)
+        credentials = await asyncio.to_thread(_read, paths, context)
         await credentials.access()
     except LoginError as error:
-        origin = "the pod's service account" if kubeconfig is None else f"kubeconfig {kubeconfig}"
+        origin = "the pod's service account" if paths is None else f"kubeconfig {', '.join(paths)}"
         raise InputError(f"cannot use {origin}: {error}") from None
     return credentials
 
 
-def _read(kubeconfig: str | None) -> Credentials:
+def _read(paths: tuple[str, ...] | None, context: str) -> Credentials:
     # The library takes most of a second to import, which offline commands should not pay.
     from taintwise_server.kube.kubeconfig import read_kubeconfig, read_service_account
 
-    if kubeconfig is None:
+    if paths is None:
         return Credentials(*read_service_account(SERVICE_ACCOUNT))
-    return Credentials(*read_kubeconfig(Path(kubeconfig).expanduser()))
+    return Credentials(*read_kubeconfig([Path(path).expanduser() for path in paths], context))

@@ -11,6 +11,7 @@ import math
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -75,7 +76,6 @@ class _Answer(Model, frozen=True):
 @dataclass(frozen=True, repr=False)
 class ExecPlugin:
     entry: PluginEntry
-    directory: Path  # the kubeconfig's, where a relative command starts
     cluster: Manifest
     timeout: float = 60.0
 
@@ -106,10 +106,9 @@ class ExecPlugin:
         return output
 
     async def _spawn(self, interactive: bool) -> asyncio.subprocess.Process:
-        command = self.entry.command
         try:
             return await asyncio.create_subprocess_exec(
-                self.directory / command if "/" in command else command,
+                self.entry.command,
                 *self.entry.args,
                 env=self._environment(interactive),
                 stdin=None if interactive else asyncio.subprocess.DEVNULL,
@@ -172,32 +171,63 @@ def read_service_account(directory: Path) -> Account:
     return Account(Endpoint(loaded.host, authority), StoredLogin(token_file=token))
 
 
-def read_kubeconfig(path: Path) -> Account:
-    """The current context. Raises LoginError."""
+def read_kubeconfig(paths: Sequence[Path], context: str = "") -> Account:
+    """By default the current context. Raises LoginError."""
     try:
-        return _account(_parse(path), path.absolute().parent)
+        return _account(_merged(paths, context))
     except (ConfigException, FieldError) as error:
         raise LoginError(str(error).removeprefix("Invalid kube-config file. ")) from None
-    except (TypeError, AttributeError, ValueError) as error:
+    except (TypeError, AttributeError, ValueError, KeyError) as error:
         # The library checks neither the file's shape nor its base64.
         raise LoginError(f"it is malformed ({error}); compare it with `kubectl config view`") from None
 
 
-def _parse(path: Path) -> Manifest:
+def _merged(paths: Sequence[Path], context: str) -> Manifest:
+    """As in kubectl, the first file to set a name or the current context wins."""
+    merged: Manifest = {"current-context": context, "clusters": [], "users": [], "contexts": []}
+    documents = {path: _parse(path, "it" if len(paths) == 1 else str(path)) for path in paths}
+    if not any(documents.values()):
+        raise LoginError("it is empty")
+    for path, document in documents.items():
+        merged["current-context"] = merged["current-context"] or document.get("current-context")
+        for section in ("cluster", "user", "context"):
+            taken = {entry["name"] for entry in merged[f"{section}s"]}
+            for entry in (each for each in document.get(f"{section}s") or () if each["name"] not in taken):
+                _resolve_paths(entry.get(section) or {}, path.absolute().parent)
+                merged[f"{section}s"].append(entry)
+    names = [entry["name"] for entry in merged["contexts"]]
+    if context and context not in names:
+        raise LoginError(
+            f"it has no context {context!r}; `kubectl config get-contexts` lists its {len(names)}"
+        )
+    if not merged["current-context"]:
+        raise LoginError("it has no current-context; choose one with `kubectl config use-context`")
+    return merged
+
+
+def _resolve_paths(entry: Manifest, directory: Path) -> None:
+    """A relative path starts at the file that holds it."""
+    for key in ("certificate-authority", "client-certificate", "client-key", "tokenFile"):
+        if entry.get(key):
+            entry[key] = str(directory / entry[key])
+    if isinstance(plugin := entry.get("exec"), dict) and "/" in str(plugin.get("command")):
+        plugin["command"] = str(directory / plugin["command"])
+
+
+def _parse(path: Path, called: str) -> Manifest:
     try:
-        document = yaml.safe_load(read(path))
+        document = yaml.safe_load(read(path)) or {}
     except yaml.YAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
-        raise LoginError("it is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
+        line = f" at line {mark.line + 1}" if mark else ""
+        raise LoginError(f"{called} is not valid YAML{line}") from None
     if not isinstance(document, dict):
-        raise LoginError("it is empty, or is not a kubeconfig")
-    if not document.get("current-context"):
-        raise LoginError("it has no current-context; choose one with `kubectl config use-context`")
+        raise LoginError(f"{called} is not a kubeconfig")
     return document
 
 
-def _account(document: Manifest, directory: Path) -> Account:
+def _account(document: Manifest) -> Account:
     context = KubeConfigLoader(document).current_context["context"]
     written_user = _entry(document, "user", context["user"]) if context.get("user") else {}
     cluster = convert(_entry(document, "cluster", context["cluster"]), _Cluster)
@@ -205,7 +235,7 @@ def _account(document: Manifest, directory: Path) -> Account:
     _check(cluster, user)
     for key in ("exec", "tokenFile"):  # read anew for as long as we run, which the loader does not do
         written_user.pop(key, None)
-    authority, stored = _load(document, directory, user)
+    authority, stored = _load(document, user)
     if authority and cluster.insecure_skip_tls_verify:
         raise LoginError("it has both a certificate authority and insecure-skip-tls-verify; remove one")
     endpoint = Endpoint(
@@ -218,7 +248,7 @@ def _account(document: Manifest, directory: Path) -> Account:
     if urlsplit(cluster.server).scheme == "http":  # kubectl sends no credentials in the clear either
         return Account(endpoint, StoredLogin(), _impersonation(user))
     if user.exec and stored == StoredLogin():
-        plugin = ExecPlugin(user.exec, directory, _described_to_plugin(cluster, authority))
+        plugin = ExecPlugin(user.exec, _described_to_plugin(cluster, authority))
         return Account(endpoint, plugin, _impersonation(user))
     return Account(endpoint, stored, _impersonation(user))
 
@@ -241,19 +271,17 @@ def _check(cluster: _Cluster, user: _User) -> None:
         raise LoginError("auth-provider is not supported; use the provider's exec plugin")
 
 
-def _load(document: Manifest, directory: Path, user: _User) -> tuple[Material, StoredLogin]:
+def _load(document: Manifest, user: _User) -> tuple[Material, StoredLogin]:
     loaded = SimpleNamespace(api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None)
     # The loader writes embedded keys to files, which should not outlive this call.
     with tempfile.TemporaryDirectory() as scratch:
-        KubeConfigLoader(document, config_base_path=str(directory), temp_file_path=scratch).load_and_set(
-            loaded
-        )
+        KubeConfigLoader(document, temp_file_path=scratch).load_and_set(loaded)
         authority, certificate, key = (
             _material(name, scratch) for name in (loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file)
         )
     header = loaded.api_key.get("BearerToken", "")
     header = bearer(header.removeprefix("Bearer ")) if header.startswith("Bearer ") else header
-    token_file = directory / user.token_file if user.token_file else None
+    token_file = Path(user.token_file) if user.token_file else None
     return authority, StoredLogin(header, token_file, certificate, key)
 
 

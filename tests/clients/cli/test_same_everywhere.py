@@ -20,6 +20,10 @@ COMMANDS = {
     "devices": "xid",
     "devices a": "default/running",
     "plan": "CANNOT_FIT",
+    "plan -n nowhere -l app": "No such pod",
+    "devices -n default -l !absent": "in use",
+    "drain -l !absent": "NotReplicated",
+    "groups -l absent": "no node group",
     "drain a b": "NotReplicated",
     "place job/gang": "default/gang",
     "preview {rule}": "default/running",
@@ -92,11 +96,12 @@ def test_doctor_differs_only_in_what_an_api_server_alone_can_tell(ways):
 
 
 @pytest.mark.parametrize("command", ["plan", "template gpu", "devices", "groups", "explain more-3"])
-def test_files_sent_to_a_server_count_as_if_the_cluster_had_them(ways, folder, command):
+def test_files_beside_a_cluster_or_server_count_as_if_the_cluster_had_them(ways, folder, command):
     added = [rule("repair", driver=DRIVER, pool="a"), workload("Deployment", "more", 5, claim="one-gpu")]
     words = [*command.split(), "-f", saved(folder / "added.json", added)]
 
     assert answer(*words, *ways["server on the cluster"]) == answer(*words, *ways["files"])
+    assert answer(*words, *ways["cluster"]) == answer(*words, *ways["files"])
 
 
 @pytest.mark.parametrize("command", ["template tpu", "drain z", "place job/z", "explain z", "devices z"])

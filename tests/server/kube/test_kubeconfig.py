@@ -93,8 +93,8 @@ async def test_the_token_is_chosen_as_kubectl_does(tmp_path, server, user, sent)
     assert (credentials.server, credentials.ca_pem) == (f"{server}/prefix", None)
 
 
-async def test_a_plugin_that_hangs_is_ended(tmp_path):
-    hanging = ExecPlugin(PluginEntry("sleep", "v1", ("600",), interactive_mode="Never"), tmp_path, {}, 0.1)
+async def test_a_plugin_that_hangs_is_ended():
+    hanging = ExecPlugin(PluginEntry("sleep", "v1", ("600",), interactive_mode="Never"), {}, 0.1)
     with pytest.raises(LoginError, match="did not finish"):
         await hanging.fetch()
 

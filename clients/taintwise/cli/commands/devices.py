@@ -7,11 +7,11 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 import click
-from rich.console import RenderableType
 from rich.text import Text
 
 from taintwise.cli.asking import Asker, group_ids, with_asker
-from taintwise.cli.output import table, text, warnings
+from taintwise.cli.names import as_nodes, node_names, with_namespace, with_selector
+from taintwise.cli.output import Part, table, text, warnings
 from taintwise_server.api.questions.catalog import ListDevices
 from taintwise_simulator.reports.devices import DeviceEntry, DeviceMap, DeviceState, NodeDevices
 from taintwise_simulator.reports.wording import some
@@ -22,10 +22,24 @@ from taintwise_simulator.reports.wording import some
 @click.option("--group", default="", metavar="ID", shell_complete=group_ids, help="Only this group's nodes.")
 @click.option("--driver", default="", metavar="NAME", help="Only this driver's devices.")
 @click.option("--all", "in_full", is_flag=True, help="Give each node a row, however many there are.")
+@with_selector("the devices of nodes")
+@with_namespace("Only the devices that this namespace's claims hold.")
 @with_asker
-def command(nodes: tuple[str, ...], group: str, driver: str, in_full: bool, asker: Asker) -> None:
+def command(
+    nodes: tuple[str, ...],
+    group: str,
+    driver: str,
+    in_full: bool,
+    selector: str,
+    namespace: str,
+    asker: Asker,
+) -> None:
     """Map which devices are free, in use or tainted, and by what. Name nodes to list each device."""
-    asker.show(ListDevices(nodes, group, driver), render_each if nodes else partial(render, in_full=in_full))
+    asker.show(
+        ListDevices(node_names(nodes), group, driver, selector, namespace),
+        render_each if nodes or asker.is_wide else partial(render, in_full=in_full),
+        lambda device_map: as_nodes(node.node for node in device_map.nodes),
+    )
 
 
 PLAIN_MARKS = {
@@ -105,7 +119,7 @@ class _Row(NamedTuple):
     marks: str
 
 
-def render(device_map: DeviceMap, in_full: bool = False) -> Iterator[RenderableType]:
+def render(device_map: DeviceMap, in_full: bool = False) -> Iterator[Part]:
     marks = Marks(device_map.nodes)
     rows = sorted(row for node in device_map.nodes for row in _rows_of(node, marks))
     yield text(_headline(device_map), "bold")
@@ -123,7 +137,7 @@ def render(device_map: DeviceMap, in_full: bool = False) -> Iterator[RenderableT
     yield from warnings(device_map.warnings)
 
 
-def render_each(device_map: DeviceMap) -> Iterator[RenderableType]:
+def render_each(device_map: DeviceMap) -> Iterator[Part]:
     yield text(_headline(device_map), "bold")
     if rows := [_device_row(node, device) for node in device_map.nodes for device in node.devices]:
         yield ""

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import click
-from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import emit, table, text
+from taintwise.cli.output import Part, emit, table, text
 from taintwise_server.api.questions.catalog import Diagnose
 from taintwise_server.app.doctor import examine_cluster
 from taintwise_simulator.reports.doctor.report import Diagnosis, Finding, Severity
@@ -31,7 +31,12 @@ _FOUND_SOMETHING = 3
 def command(deployment: str, fail_on: str | None, asker: Asker) -> None:
     """Check the autoscaler's flags, RBAC, APIs, providerIDs, groups, rules and nodes. Names each fix."""
     diagnosis = _examine(asker, deployment)
-    emit(diagnosis, asker.output, render)
+    emit(
+        diagnosis,
+        asker.output,
+        render,
+        lambda found: dict.fromkeys(f.subject for f in found.findings if f.subject),
+    )
     if fail_on and any(
         finding.severity.rank >= Severity(fail_on.upper()).rank for finding in diagnosis.findings
     ):
@@ -41,7 +46,7 @@ def command(deployment: str, fail_on: str | None, asker: Asker) -> None:
 def _examine(asker: Asker, deployment: str) -> Diagnosis:
     if asker.remote.server is not None:
         return asker.ask(Diagnose(deployment))
-    return asker.run_here(lambda origin: examine_cluster(asker.inputs.config_source(), origin, deployment))
+    return asker.run_here(partial(examine_cluster, asker.inputs.config_source(), deployment))
 
 
 _STYLES = {
@@ -52,7 +57,7 @@ _STYLES = {
 }
 
 
-def render(diagnosis: Diagnosis) -> Iterator[RenderableType]:
+def render(diagnosis: Diagnosis) -> Iterator[Part]:
     rows = [row for finding in diagnosis.findings for row in _rows(finding)]
     rows += [
         (text(c.severity, _STYLES[c.severity]), c.check, "")

@@ -3,23 +3,28 @@
 from collections.abc import Iterator
 
 import click
-from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import table, text, warnings
+from taintwise.cli.names import as_nodes, node_names, with_selector
+from taintwise.cli.output import Part, table, text, warnings
 from taintwise_server.api.questions.catalog import CheckDrain
 from taintwise_simulator.scale_down.report import DrainReport, NodeDrain, PodDrain
 
 
 @click.command("drain")
-@click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+@click.argument("nodes", nargs=-1, metavar="[NODE...]")
+@with_selector("the nodes")
 @with_asker
-def command(nodes: tuple[str, ...], asker: Asker) -> None:
+def command(nodes: tuple[str, ...], selector: str, asker: Asker) -> None:
     """Show whether these nodes could be removed together, and where their pods would go. Changes nothing."""
-    asker.show(CheckDrain(nodes), render)
+    asker.show(
+        CheckDrain(node_names(nodes), selector),
+        render,
+        lambda report: as_nodes(node.node for node in report.nodes if node.removable),
+    )
 
 
-def render(report: DrainReport) -> Iterator[RenderableType]:
+def render(report: DrainReport) -> Iterator[Part]:
     for index, node in enumerate(report.nodes):
         if index:
             yield ""
@@ -27,7 +32,7 @@ def render(report: DrainReport) -> Iterator[RenderableType]:
     yield from warnings(report.warnings)
 
 
-def _node(node: NodeDrain) -> Iterator[RenderableType]:
+def _node(node: NodeDrain) -> Iterator[Part]:
     verdict, style = ("removable", "bold green") if node.removable else ("not removable", "bold red")
     yield text(f"Node {node.node}: {verdict}", style)
     yield from (text(f"  {reason.code}: {reason.message}") for reason in node.reasons)

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import click
-from rich.console import RenderableType
-from rich.padding import Padding
 
 from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.inputs import BadInput
-from taintwise.cli.output import VERDICT_STYLES, text, warnings
+from taintwise.cli.names import POD_KINDS, as_pods, with_namespace
+from taintwise.cli.output import VERDICT_STYLES, Part, text, warnings
 from taintwise_server.api.questions.catalog import ExplainPod
 from taintwise_simulator.objects.reasons import Fit
 from taintwise_simulator.reports.explain import Explanation, GroupOutlook, Obstacle
@@ -20,7 +19,7 @@ from taintwise_simulator.workloads.adapters import model_named
 
 @click.command("explain")
 @click.argument("pod")
-@click.option("-n", "--namespace", default="", metavar="NAME", help="Needed only if the name is ambiguous.")
+@with_namespace("Needed only if the name is ambiguous.")
 @click.option("--all", "in_full", is_flag=True, help="Show every group, however many there are.")
 @with_asker
 def command(pod: str, namespace: str, in_full: bool, asker: Asker) -> None:
@@ -29,19 +28,23 @@ def command(pod: str, namespace: str, in_full: bool, asker: Asker) -> None:
     POD is NAME, NAMESPACE/NAME, or a workload's KIND/NAME, such as job/train.
     """
     prefix, _, name = pod.rpartition("/")
-    if prefix in ("pod", "pods"):  # as kubectl prints it
+    if prefix.lower() in POD_KINDS:  # as kubectl prints it
         prefix = ""
     elif model_named(prefix):
         prefix, name = "", pod
     if prefix and namespace not in ("", prefix):
         raise BadInput(f"{pod!r} and --namespace name different namespaces; give only one")
-    asker.show(ExplainPod(name, prefix or namespace), partial(render, in_full=in_full))
+    asker.show(
+        ExplainPod(name, prefix or namespace),
+        partial(render, in_full=in_full or asker.is_wide),
+        lambda explanation: as_pods([explanation.pod]),
+    )
 
 
 _MOST_ENTRIES = 10
 
 
-def render(explanation: Explanation, in_full: bool = False) -> Iterator[RenderableType]:
+def render(explanation: Explanation, in_full: bool = False) -> Iterator[Part]:
     state = explanation.verdict if explanation.waiting else "not waiting"
     style = f"bold {VERDICT_STYLES[explanation.verdict]}"
     yield text(f"Pod {explanation.pod}: {state}: {explanation.summary}", style)
@@ -66,7 +69,7 @@ def _alike(outlooks: Sequence[GroupOutlook]) -> list[list[GroupOutlook]]:
     return list(alike.values())
 
 
-def _groups(outlooks: list[GroupOutlook]) -> Iterator[RenderableType]:
+def _groups(outlooks: list[GroupOutlook]) -> Iterator[Part]:
     first, ids = outlooks[0], some([outlook.node_group for outlook in outlooks], 8)
     yield text(
         f"Group{'s' * (len(outlooks) > 1)} {ids}" if first.node_group else "Outside every group", "bold"
@@ -87,11 +90,11 @@ def _groups(outlooks: list[GroupOutlook]) -> Iterator[RenderableType]:
 
 def _obstacles(
     obstacles: Sequence[Obstacle], indent: int, group_id: str = "", below: Sequence[Obstacle] = ()
-) -> Iterator[RenderableType]:
+) -> Iterator[Part]:
     for obstacle in obstacles:
-        yield Padding.indent(text(_message(obstacle, group_id)), indent)
+        yield text(" " * indent + _message(obstacle, group_id))
         if all(obstacle.remedy != later.remedy for later in below):
-            yield Padding.indent(text(f"To unblock: {obstacle.remedy}", "cyan"), indent + 2)
+            yield text(" " * indent + f"  To unblock: {obstacle.remedy}", "cyan")
 
 
 def _message(obstacle: Obstacle, group_id: str) -> str:

@@ -3,25 +3,26 @@
 from collections.abc import Iterator
 
 import click
-from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
-from taintwise.cli.output import table, text, warnings
+from taintwise.cli.names import with_selector
+from taintwise.cli.output import Part, table, text, warnings
 from taintwise_server.api.questions.catalog import ListNodeGroups
 from taintwise_simulator.reports.groups import GroupList, GroupSummary
 
 
 @click.command("groups")
+@with_selector("the groups with a new or present node")
 @with_asker
-def command(asker: Asker) -> None:
+def command(selector: str, asker: Asker) -> None:
     """List the node groups, with their sizes and what a new node brings."""
-    asker.show(ListNodeGroups(), render)
+    asker.show(ListNodeGroups(selector), render, lambda groups: (group.id for group in groups.node_groups))
 
 
 _HEADERS = ("GROUP", "MIN", "TARGET", "MAX", "NODES", "UPCOMING", "HOURLY PRICE", "NEW DEVICES", "TEMPLATE")
 
 
-def render(groups: GroupList) -> Iterator[RenderableType]:
+def render(groups: GroupList) -> Iterator[Part]:
     yield (
         table(_HEADERS, map(_row, groups.node_groups))
         if groups.node_groups

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import click
@@ -15,7 +16,7 @@ from taintwise_simulator.reports.draft.draft import Draft, Note
 
 
 @click.command("init")
-@with_asker
+@partial(with_asker, formats=("table", "json", "yaml"))
 def command(asker: Asker) -> None:
     """Print a first configuration, drafted from the nodes. Comments say what is left to decide."""
     draft = asker.ask(DraftConfig())

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import click
-from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.inputs import BadInput
-from taintwise.cli.output import scale_up_table, table, text, warnings
+from taintwise.cli.names import with_namespace
+from taintwise.cli.output import Part, scale_up_table, table, text, warnings
 from taintwise_server.api.questions.catalog import PlaceGang
 from taintwise_simulator.topology.report import Placement, PodSetPlacement
 
@@ -15,17 +15,17 @@ from taintwise_simulator.topology.report import Placement, PodSetPlacement
 @click.command("place")
 @click.argument("gang", metavar="KIND/NAME")
 @click.option("--flavor", metavar="NAME", help="The ResourceFlavor. By default, each that has a topology.")
-@click.option("-n", "--namespace", metavar="NAME", help="Needed only if the name is ambiguous.")
+@with_namespace("Needed only if the name is ambiguous.")
 @with_asker
-def command(gang: str, flavor: str | None, namespace: str | None, asker: Asker) -> None:
+def command(gang: str, flavor: str | None, namespace: str, asker: Asker) -> None:
     """Show where a workload, such as a Job, fits in a Kueue topology, or which nodes it lacks."""
     kind, _, name = gang.partition("/")
     if not kind or not name or "/" in name:
         raise BadInput(f"{gang!r} is not KIND/NAME; write, for example, job/train, and a namespace with -n")
-    asker.show(PlaceGang(kind, name, namespace or "", flavor or ""), render)
+    asker.show(PlaceGang(kind, name, namespace, flavor or ""), render, lambda placed: [gang] * placed.fits)
 
 
-def render(placement: Placement) -> Iterator[RenderableType]:
+def render(placement: Placement) -> Iterator[Part]:
     verdict, style = ("fits", "bold green") if placement.fits else ("does not fit", "bold red")
     yield text(f"{placement.kind} {placement.gang} {verdict} in flavor {placement.flavor}", style)
     if placement.fits:
@@ -42,7 +42,7 @@ def _rows(pod_set: PodSetPlacement) -> Iterator[tuple[object, ...]]:
         yield *(("", "", "") if index else head), "/".join(domain.values), domain.count
 
 
-def _refusal(placement: Placement) -> Iterator[RenderableType]:
+def _refusal(placement: Placement) -> Iterator[Part]:
     if placement.shortfall:
         yield text(f"  {placement.shortfall.message}")
     yield from (text(f"  {reason.message}") for reason in placement.reasons)

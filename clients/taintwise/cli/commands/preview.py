@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import click
-from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, with_asker
 from taintwise.cli.inputs import FILE, BadInput, reported
-from taintwise.cli.output import emit, scale_up_table, table, text, warn
+from taintwise.cli.names import as_pods
+from taintwise.cli.output import Part, emit, scale_up_table, table, text, warn
 from taintwise_server.api.questions.catalog import PreviewRules
 from taintwise_server.common.errors import printable
 from taintwise_server.manifests.objects import read_objects
@@ -25,8 +25,8 @@ def command(rule_files: tuple[str, ...], asker: Asker) -> None:
     if "-" in rule_files and "-" in asker.inputs.files:
         raise BadInput("standard input can hold the rules or the cluster, but not both; put one in a file")
     answer = asker.ask(PreviewRules(rule_manifests=_read_rules(rule_files)))
-    emit(answer, asker.output, render)
-    if asker.output != "table":
+    emit(answer, asker.output, render, lambda preview: as_pods(each.pod for each in preview.evictions))
+    if asker.output in ("json", "yaml"):
         warn(answer.warnings)
 
 
@@ -38,7 +38,7 @@ def _read_rules(files: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(rules)
 
 
-def render(preview: Preview) -> Iterator[RenderableType]:
+def render(preview: Preview) -> Iterator[Part]:
     alarm = "bold white on red" if any(rule.unrestricted for rule in preview.rules) else "bold yellow"
     for rule in preview.rules:
         yield text(f"DeviceTaintRule {rule.rule}: {rule.taint}{' (replaces a rule)' * rule.replaces}", "bold")
@@ -50,7 +50,7 @@ def render(preview: Preview) -> Iterator[RenderableType]:
         yield from (text(f"Warning: {message}", alarm) for message in preview.warnings)
 
 
-def _devices(preview: Preview) -> Iterator[RenderableType]:
+def _devices(preview: Preview) -> Iterator[Part]:
     pools = defaultdict(list)
     for each in preview.devices:
         pools[each.rule, each.driver, each.pool, each.node or "-"].append(each.device)
@@ -60,7 +60,7 @@ def _devices(preview: Preview) -> Iterator[RenderableType]:
         yield table(("RULE", "DRIVER", "POOL", "NODE", "DEVICES"), rows)
 
 
-def _evictions(preview: Preview) -> Iterator[RenderableType]:
+def _evictions(preview: Preview) -> Iterator[Part]:
     yield text(f"Pods evicted: {len(preview.evictions)}", "bold")
     if preview.evictions:
         rows = (row for eviction in preview.evictions for row in _eviction_rows(eviction))
@@ -92,7 +92,7 @@ def _notes(eviction: Eviction) -> Iterator[str]:
         yield from (reason.message for reason in eviction.reasons)
 
 
-def _purchases(preview: Preview) -> Iterator[RenderableType]:
+def _purchases(preview: Preview) -> Iterator[Part]:
     now, before = (
         sum(up.nodes for up in ups) for ups in (preview.scale_ups, preview.scale_ups_without_rules)
     )
@@ -101,7 +101,7 @@ def _purchases(preview: Preview) -> Iterator[RenderableType]:
         yield scale_up_table(preview.scale_ups)
 
 
-def _new_nodes(preview: Preview) -> Iterator[RenderableType]:
+def _new_nodes(preview: Preview) -> Iterator[Part]:
     tainted = [node for node in preview.new_nodes if node.tainted]
     if tainted:
         yield text("New nodes would be tainted too:", "bold")

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import click
-from rich.console import RenderableType
 
 from taintwise.cli.asking import Asker, group_ids, with_asker
-from taintwise.cli.output import table, text, warnings
+from taintwise.cli.names import as_nodes
+from taintwise.cli.output import Part, table, text, warnings
 from taintwise_server.api.questions.catalog import GetTemplate
 from taintwise_simulator.reports.template import TemplateReport
 from taintwise_simulator.templates.states import NodeState
@@ -19,13 +20,17 @@ from taintwise_simulator.templates.template import Action, TaintDecision
 @with_asker
 def command(group: str, asker: Asker) -> None:
     """Show a new node of GROUP, and why each taint is dropped, kept or added."""
-    asker.show(GetTemplate(group), render)
+    asker.show(
+        GetTemplate(group),
+        partial(render, in_full=asker.is_wide),
+        lambda report: as_nodes(node.name for node in report.nodes),
+    )
 
 
 _STYLES = {Action.DROPPED: "green", Action.KEPT: "yellow", Action.ADDED: "red"}
 
 
-def render(report: TemplateReport) -> Iterator[RenderableType]:
+def render(report: TemplateReport, in_full: bool = False) -> Iterator[Part]:
     source = f"learned from node {report.learned_from}" if report.learned_from else "as declared"
     yield text(f"A new node of group {report.node_group}, {source}", "bold")
     yield text(f"Room:   {_pairs(report.node.get('status', {}).get('allocatable', {}))}")
@@ -38,9 +43,9 @@ def render(report: TemplateReport) -> Iterator[RenderableType]:
         yield text(
             f"{len(report.nodes) - len(unusual)} of the group's {len(report.nodes)} nodes are typical."
         )
-        if unusual:
+        if shown := report.nodes if in_full else unusual:
             yield table(
-                ("NODE", "STATE", "WHY"), ((m.name, m.state.lower(), "; ".join(m.reasons)) for m in unusual)
+                ("NODE", "STATE", "WHY"), ((m.name, m.state.lower(), "; ".join(m.reasons)) for m in shown)
             )
     yield from warnings(report.warnings)
 

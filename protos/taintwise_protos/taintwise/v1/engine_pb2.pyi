@@ -551,6 +551,9 @@ class ListNodeGroupsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WHAT_IF_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    selector: _builtins.str
+    """Only the groups whose new node, or any present one, matches this label selector, written as for kubectl."""
     @_builtins.property
     def what_if(self) -> Global___WhatIf:
         """Objects to assume."""
@@ -559,10 +562,11 @@ class ListNodeGroupsRequest(_message.Message):
         self,
         *,
         what_if: Global___WhatIf | None = ...,
+        selector: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["selector", b"selector", "what_if", b"what_if"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -850,10 +854,16 @@ class ListDevicesRequest(_message.Message):
     NODES_FIELD_NUMBER: _builtins.int
     NODE_GROUP_FIELD_NUMBER: _builtins.int
     DRIVER_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
     node_group: _builtins.str
     """Only the devices of this group's nodes."""
     driver: _builtins.str
     """Only the devices of this driver."""
+    selector: _builtins.str
+    """Only the devices of the nodes that match this label selector."""
+    namespace: _builtins.str
+    """Only the devices that claims of this namespace hold."""
     @_builtins.property
     def what_if(self) -> Global___WhatIf:
         """Objects to assume."""
@@ -869,10 +879,12 @@ class ListDevicesRequest(_message.Message):
         nodes: _abc.Iterable[_builtins.str] | None = ...,
         node_group: _builtins.str = ...,
         driver: _builtins.str = ...,
+        selector: _builtins.str = ...,
+        namespace: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["driver", b"driver", "node_group", b"node_group", "nodes", b"nodes", "what_if", b"what_if"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["driver", b"driver", "namespace", b"namespace", "node_group", b"node_group", "nodes", b"nodes", "selector", b"selector", "what_if", b"what_if"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1027,6 +1039,12 @@ class PlanRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WHAT_IF_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """List only the pods of this namespace. All pods are planned, and the scale-ups are for all."""
+    selector: _builtins.str
+    """The same for the pods that match this label selector."""
     @_builtins.property
     def what_if(self) -> Global___WhatIf:
         """Objects to assume."""
@@ -1035,10 +1053,12 @@ class PlanRequest(_message.Message):
         self,
         *,
         what_if: Global___WhatIf | None = ...,
+        namespace: _builtins.str = ...,
+        selector: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "selector", b"selector", "what_if", b"what_if"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1248,23 +1268,27 @@ class CheckDrainRequest(_message.Message):
 
     WHAT_IF_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    selector: _builtins.str
+    """In place of `nodes`: those that match this label selector, by name."""
     @_builtins.property
     def what_if(self) -> Global___WhatIf:
         """Objects to assume."""
 
     @_builtins.property
     def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """At least one. They are judged in order, and what one uses up is missing for the next."""
+        """They are judged in order, and what one uses up is missing for the next."""
 
     def __init__(
         self,
         *,
         what_if: Global___WhatIf | None = ...,
         nodes: _abc.Iterable[_builtins.str] | None = ...,
+        selector: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "what_if", b"what_if"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "selector", b"selector", "what_if", b"what_if"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -30,6 +30,7 @@ from taintwise_simulator.reports.explain_workload import explain_workload
 from taintwise_simulator.reports.groups import GroupList, list_groups
 from taintwise_simulator.reports.preview.preview import PreviewError, preview
 from taintwise_simulator.reports.preview.report import Preview
+from taintwise_simulator.reports.selection import devices_held_in, groups_matching, nodes_matching, plan_for
 from taintwise_simulator.reports.template import NoTemplateError, TemplateReport, describe_template
 from taintwise_simulator.reports.wording import some
 from taintwise_simulator.scale_down.removal import UnknownNodeError, drain
@@ -107,9 +108,10 @@ def refusing(*errors: type[Exception], grounds: Grounds = Grounds.INVALID_ARGUME
 
 class ListNodeGroups(Question[GroupList], frozen=True):
     answer_type = GroupList
+    selector: str = ""
 
     def answer(self, cluster: Cluster) -> GroupList:
-        return list_groups(cluster)
+        return groups_matching(list_groups(cluster), cluster, self.selector)
 
 
 class GetTemplate(Question[TemplateReport], frozen=True):
@@ -127,6 +129,8 @@ class ListDevices(Question[DeviceMap], frozen=True):
     nodes: tuple[str, ...] = ()
     node_group: str = ""
     driver: str = ""
+    selector: str = ""
+    namespace: str = ""
 
     def answer(self, cluster: Cluster) -> DeviceMap:
         snapshot = cluster.snapshot
@@ -139,14 +143,20 @@ class ListDevices(Question[DeviceMap], frozen=True):
             if self.node_group not in cluster.groups:
                 raise Refused(Grounds.NOT_FOUND, f"there is no node group {self.node_group!r}")
             nodes = {name for name in cluster.groups[self.node_group].nodes if not nodes or name in nodes}
-        return map_devices(cluster, nodes, self.driver)
+        if self.selector:
+            nodes = {
+                name for name in nodes_matching(cluster, self.selector) if nodes is None or name in nodes
+            }
+        return devices_held_in(map_devices(cluster, nodes, self.driver), self.namespace)
 
 
 class Plan(Question[planning.Plan], frozen=True):
     answer_type = planning.Plan
+    namespace: str = ""
+    selector: str = ""
 
     def answer(self, cluster: Cluster) -> planning.Plan:
-        return plan(cluster)
+        return plan_for(plan(cluster), cluster, self.namespace, self.selector)
 
     def needed_kinds(self) -> Sequence[type[KubeObject]]:
         return [ProvisioningRequest]
@@ -155,12 +165,25 @@ class Plan(Question[planning.Plan], frozen=True):
 class CheckDrain(Question[DrainReport], frozen=True):
     answer_type = DrainReport
     nodes: tuple[str, ...]
+    selector: str = ""
 
     def answer(self, cluster: Cluster) -> DrainReport:
-        if not self.nodes:
-            raise Refused(Grounds.INVALID_ARGUMENT, "name at least one node")
         with refusing(UnknownNodeError, grounds=Grounds.NOT_FOUND):
-            return drain(cluster, self.nodes)
+            return drain(cluster, _chosen_nodes(cluster, self.nodes, self.selector))
+
+
+def _chosen_nodes(cluster: Cluster, names: Sequence[str], selector: str) -> Sequence[str]:
+    """Never all of them by default, nor none."""
+    if bool(names) == bool(selector):
+        problem = (
+            "give names of nodes or a selector, not both"
+            if names
+            else "name at least one node, or give a selector"
+        )
+        raise Refused(Grounds.INVALID_ARGUMENT, problem)
+    if chosen := names or nodes_matching(cluster, selector):
+        return chosen
+    raise Refused(Grounds.NOT_FOUND, f"there is no node that matches {selector!r}")
 
 
 class PlaceGang(Question[Placement], frozen=True):

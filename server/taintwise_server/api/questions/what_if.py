@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from taintwise_server.manifests.documents import parse_documents
 from taintwise_server.manifests.left_out import LeftOut
@@ -25,6 +26,11 @@ from taintwise_simulator.templates.observation import NodeObservation
 from taintwise_simulator.templates.states import Assessment, NodeState, assess
 
 _AFFECT_NODE_STATES = (Node, ResourceSlice, DeviceTaintRule, DeviceClass)
+
+
+class WhatIf(NamedTuple):
+    objects: Sequence[LoadedObject] = ()
+    warnings: tuple[str, ...] = ()  # about what their files hold and nothing reads
 
 
 class Manifests(Report, frozen=True):
