@@ -190,6 +190,8 @@ class Devices:
         if not self.has_counters and self.chance(0.3):
             kind = self.pick(*self._constraints)
             counts = self.pick([2], [3], [1, 1], [2, 1])
+            if kind == "distinctAttribute" and sum(counts) > 2:  # The scheduler would admit a duplicate.
+                counts = [2]
             requests = [{"name": f"r{i}", "exactly": self._request(count=n)} for i, n in enumerate(counts)]
             return {
                 "requests": requests,
