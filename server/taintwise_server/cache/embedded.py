@@ -34,6 +34,9 @@ class EmbeddedCluster:
     def faults(self) -> list[SourceFault]:
         return []
 
+    def is_following(self, model: type[KubeObject]) -> bool:
+        return True
+
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
         return self.store.undelivered(model)
 

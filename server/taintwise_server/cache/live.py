@@ -88,6 +88,9 @@ class LiveCluster:
                 faults.append(SourceFault(name, f"cannot decode {unnamed} more; the log names them", False))
         return faults
 
+    def is_following(self, model: type[KubeObject]) -> bool:
+        return not self._reflectors[KIND_OF[model].name].freshness.troubled
+
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
         return self.store.undelivered(model) | self._informers[KIND_OF[model].name].undecodable
 

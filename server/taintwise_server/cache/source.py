@@ -29,6 +29,9 @@ class ClusterSource(Protocol):
     def faults(self) -> list[SourceFault]:
         """What is wrong right now. Cheap, and without I/O."""
 
+    def is_following(self, model: type[KubeObject]) -> bool:
+        """False from the moment that the kind's watch breaks, which is a fault only after a grace period."""
+
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
         """By key, why an object could not be decoded or indexed. The store has its last good copy, if any."""
 

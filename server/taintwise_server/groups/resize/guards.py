@@ -120,6 +120,7 @@ class DeletionGuard:
         return [p for p in pods if not self._settings().is_expendable(p)] if _is_tainted(node) else pods
 
     def check_unused(self, instance: Instance) -> None:
+        self._check_watches()
         node = self._registry.node_of(instance)
         self._check_legible(node)
         if node and (use := self._use_of(node)):
@@ -141,6 +142,7 @@ class DeletionGuard:
                 raise _mismatch(instance, node, f"{use}; its group is unknown, so {HOW_TO_EXCLUDE}")
 
     def check_keeps_nodes(self, group: BackendGroup, size: int) -> None:
+        self._check_watches()
         self._check_all_decoded(Node)
         tracked = self._registry.tracked(group.id)
         nodes = sum(not member.leaving for member in tracked.members.values()) if tracked else 0
@@ -191,6 +193,13 @@ class DeletionGuard:
                 f"providerID mismatch: the request names {ref.name!r} with {ref.provider_id!r}, "
                 f"but that is Node {node.name} with {node.spec.provider_id!r}"
             )
+
+    def _check_watches(self) -> None:
+        """An order may go out on a copy that is a few seconds old, but a pod can start in that time."""
+        for model in (Node, Pod):
+            if not self._source.is_following(model):
+                message = f"our copy of the cluster is out of date: the watch of {model.__name__}s has broken"
+                raise Refused(Grounds.UNAVAILABLE, message)
 
     def _check_legible(self, node: Node | None) -> None:
         """A Node that we could not decode may be this machine's, and such a Pod may run on it."""

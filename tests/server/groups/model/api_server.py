@@ -37,7 +37,12 @@ class ApiServer:
         self.storage_faults = []
         self.on_write = lambda kind, old, new, sent_at: None
         self._clock, self._versions, self._version = clock, itertools.count(1), 0
+        self._down_until = defaultdict(float)
         self._log, self._changed = defaultdict(list), defaultdict(asyncio.Event)
+
+    def break_watch(self, kind, seconds):
+        self._down_until[kind] = asyncio.get_event_loop().time() + seconds
+        self._changed.pop(kind, asyncio.Event()).set()
 
     def create(self, manifest):
         kind, name = manifest["kind"], manifest["metadata"].get("name")
@@ -83,9 +88,11 @@ class ApiServer:
         at = max((index for index, part in enumerate(parts) if part in _KIND_OF), default=None)
         if at is None:
             answer = self._discover(parts)
+        elif method == "GET" and sent_at < self._down_until[_KIND_OF[parts[at]]]:
+            raise ClusterError("unavailable", 503)
         elif params.get("watch"):
             stream = self._watch(_KIND_OF[parts[at]], int(params["resourceVersion"]))
-            yield SimpleNamespace(content=SimpleNamespace(iter_any=lambda: stream))
+            yield SimpleNamespace(content=SimpleNamespace(readline=lambda **_: anext(stream)))
             return
         elif method == "GET":
             answer = self._get(_KIND_OF[parts[at]], "".join(parts[at + 1 :]))
@@ -117,6 +124,8 @@ class ApiServer:
         for position in itertools.count(sum(entry[0] <= version for entry in log)):
             while position == len(log):
                 await self._changed[kind].wait()
+                if loop.time() < self._down_until[kind]:
+                    raise ClusterError("the connection failed")
             _, written_at, line = log[position]
             await asyncio.sleep(written_at + self.watch_lag[kind] - loop.time())
             yield line

@@ -164,6 +164,10 @@ class Resizing(RuleBasedStateMachine):
     def the_watch_of_the_stored_state_lags(self, seconds):
         self.api.watch_lag["ConfigMap"] = seconds
 
+    @rule(seconds=st.sampled_from([2, 20]))
+    def the_watch_of_pods_breaks(self, seconds):
+        self.api.break_watch("Pod", seconds)
+
     @rule(fault=st.sampled_from(["slow", "unanswered after acting"]))
     def storing_goes_wrong(self, fault):
         self.api.storage_faults[:] = [fault]
