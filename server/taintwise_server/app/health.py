@@ -12,7 +12,7 @@ from taintwise_server.app.watched import Watched
 from taintwise_server.cache.live import LiveCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.tasks import TaskFault
-from taintwise_server.events.recorder import Incident, Journal
+from taintwise_server.events.journal import Incident, Journal
 from taintwise_simulator.objects.meta import Report
 
 AREAS = ("cluster", "backend", "brake", "state", "configuration", "certificate", "controller")
@@ -83,6 +83,8 @@ class Health:
         if runtime := self.runtime:
             yield from (Fault("backend", group, why) for group, why in runtime.group_faults.items())
             yield from (Fault("state", runtime.state_namespace, why) for why in runtime.state.faults)
+            if runtime.events.fault:
+                yield Fault("cluster", "Event", runtime.events.fault)
             for group in runtime.registry.groups:
                 if until := runtime.brake.engaged_until(group):
                     yield Fault("brake", group, f"orders are refused until {until:%Y-%m-%d %H:%M:%S} UTC")

@@ -45,4 +45,5 @@ class JsonFormatter(logging.Formatter):
 def _subjects(record: logging.LogRecord) -> dict[str, str]:
     """A message written as "group %s ..." gets the field `group`, and likewise for a node or a pod."""
     names = _PLACEHOLDER.findall(str(record.msg))
-    return {name: str(value) for name, value in zip(names, record.args or (), strict=False) if name}
+    found = {name: str(value) for name, value in zip(names, record.args or (), strict=False) if name}
+    return found | getattr(record, "subjects", {})

@@ -42,7 +42,9 @@ class Ports:
         if options.view:
             await self._open_view(options.view)
         runtime = self._runtime
-        expander = ExpanderService(runtime.registry.cluster, runtime.orders.note_options)
+        expander = ExpanderService(
+            runtime.registry.cluster, runtime.orders.note_options, runtime.recorder.note_offers, runtime.trail
+        )
         provider = provider_service(runtime, self._view.check_current if self._view else None)
         engine, self._metrics.vetoes = engine_service(runtime), expander.vetoes
         if options.expander:

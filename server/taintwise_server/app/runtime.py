@@ -1,5 +1,6 @@
 """The running parts that every service and command shares."""
 
+import asyncio
 import gc
 import logging
 import sys
@@ -7,19 +8,22 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from taintwise_server.api.questions.input_warnings import input_warnings
-from taintwise_server.backends.backend import WHOLE_BACKEND, Backend
+from taintwise_server.backends.backend import WHOLE_BACKEND, Backend, BackendGroup
 from taintwise_server.backends.factory import make_backend
 from taintwise_server.cache.origin import ClusterOrigin
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import Clock, system_clock
 from taintwise_server.common.controller import Controller, Resync
-from taintwise_server.common.errors import InputError
+from taintwise_server.common.errors import ClusterError, InputError
 from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config
 from taintwise_server.controllers.arrivals import Arrivals
+from taintwise_server.controllers.history import HistoryController
 from taintwise_server.controllers.protection import Protector
 from taintwise_server.controllers.state import StateController
+from taintwise_server.events.history_store import HistoryStore
 from taintwise_server.events.recorder import Events
+from taintwise_server.events.trail import Trail
 from taintwise_server.groups.leadership import Leadership
 from taintwise_server.groups.order_ahead import OrderAhead
 from taintwise_server.groups.registry import EngineWorker, NodeGroupRegistry, gpu_label_of
@@ -27,9 +31,13 @@ from taintwise_server.groups.resize.brake import Brake
 from taintwise_server.groups.resize.guards import DeletionGuard
 from taintwise_server.groups.resize.operations import Parts
 from taintwise_server.groups.resize.pending import PendingResizes
+from taintwise_server.groups.resize.recorder import ResizeRecorder
 from taintwise_server.groups.resize.scaler import Scaler
+from taintwise_server.groups.resize.stock_outs import StockOuts
+from taintwise_simulator.cluster.cluster import GroupStatus, Outage
+from taintwise_simulator.reports.history import DecisionHistory
 
-_REVIEW_SECONDS = 1
+_REVIEW_SECONDS, _LAST_SAVE_SECONDS = 1, 2
 _FALLBACK_NAMESPACE = "kube-system"
 _log = logging.getLogger(__name__)
 # A provider call needs the interpreter several times, and waits so long for a busy worker each time.
@@ -57,16 +65,22 @@ class Runtime:
         self._pending.on_change = self.registry.backend_changed
         self.tasks, self.leadership = Tasks(), Leadership()
         self.state_namespace = config.state_namespace or own_namespace
-        self.events = Events(source, self.state_namespace, lambda: self.may_write, self.tasks, clock)
-        self.brake = Brake(config.brake, self.events, clock)
-        self.state = StateController(self.registry, self.brake, self._pending, self.leadership, self.tasks)
+        self.events = Events(source, self.state_namespace, lambda: self.may_write, clock)
+        self.trail = Trail(self.events, lambda: self.leadership.is_leader, clock)
+        self._history = HistoryStore(self.trail, source, self.state_namespace, lambda: self.may_write)
+        self.brake, self._stock_outs = Brake(config.brake, self.trail, clock), StockOuts(self.trail, clock)
+        self.registry.outage = self._outage
+        self.state = StateController(
+            self.registry, self.brake, self._stock_outs, self._pending, self.leadership, self.tasks
+        )
         guard = DeletionGuard(self.registry, source, lambda: self.config)
         parts = Parts(self.registry, backend, self._pending, guard, self.brake)
-        self.scaler = Scaler(parts, source, self.state, self.tasks, clock, dry_run=dry_run)
         self.worker = EngineWorker(self.registry)
+        self.recorder = ResizeRecorder(self.trail, self.registry, self._stock_outs, self.worker, self.tasks)
+        self.scaler = Scaler(parts, source, self.state, self.recorder, self.tasks, clock, dry_run=dry_run)
         self.orders = OrderAhead(self.registry, self.scaler, backend, self.worker, self.tasks)
         self.scaler.headroom = self.orders.headroom
-        self._arrivals = Arrivals(self.registry, self.brake, self.events, clock)
+        self._arrivals = Arrivals(self.registry, self.brake, self._stock_outs, self.events, clock)
         self._logged_faults: dict[str, str] = {}
         self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
 
@@ -86,13 +100,30 @@ class Runtime:
             self.log_input_warnings()
             await self.review()
             self.tasks.start(self._reviews)
+            self.tasks.supervise("events", self.events.run)
+            self.tasks.start(self._history.controller)
+            self.tasks.start(
+                HistoryController(self.registry, self.trail, self._history, self.leadership).controller
+            )
+        else:
+            for group in self.registry.groups.values():
+                self._stock_outs.review(group)
 
     def start_protector(self) -> None:
         """Even with protection off: a reload may turn it on, and earlier holds must be released."""
         Protector(self.registry, self.source, lambda: self.may_write).start(self.tasks)
 
+    async def decisions(self) -> DecisionHistory:
+        try:
+            await self._history.load()
+        except ClusterError as error:
+            return DecisionHistory(tuple(self.trail.decisions), (f"stored decisions are left out: {error}",))
+        return DecisionHistory(tuple(self.trail.decisions))
+
     async def close(self) -> None:
         await self.tasks.close()
+        with suppress(ClusterError, TimeoutError):
+            await asyncio.wait_for(self._history.save(), _LAST_SAVE_SECONDS)
         await self.backend.close()
         self.worker.close()
 
@@ -126,6 +157,14 @@ class Runtime:
             self._reviews.enqueue(subject)
         await self._reviews.process_queued()
 
+    def _outage(self, group: BackendGroup) -> Outage | None:
+        causes = (
+            (GroupStatus.BRAKED, self.brake.why_engaged(group.id)),
+            (GroupStatus.OUT_OF_STOCK, self._stock_outs.why_out_of_stock(group.id)),
+            (GroupStatus.BACKEND_FAILING, self.scaler.fault(group)),
+        )
+        return next((Outage(status, why) for status, why in causes if why), None)
+
     def _subjects(self) -> list[str]:
         return [*{*self.registry.groups, *self._pending.group_ids()}, WHOLE_BACKEND]
 
@@ -135,6 +174,7 @@ class Runtime:
             return
         self._pending.notice_time(subject)
         if group := self.registry.groups.get(subject):
+            self._stock_outs.review(group)
             self._arrivals.review(group)
             self.state.review(subject, may_write=self.may_write)
 

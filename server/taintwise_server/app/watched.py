@@ -17,7 +17,7 @@ from taintwise_server.common.errors import InputError
 from taintwise_server.common.listeners import KeyPair
 from taintwise_server.config.loader import ConfigSource
 from taintwise_server.config.schema import Config
-from taintwise_server.events.recorder import Journal
+from taintwise_server.events.journal import Journal
 from taintwise_server.manifests.documents import read_single_document
 
 Value = TypeVar("Value")

@@ -18,6 +18,8 @@ from taintwise_simulator.objects.meta import KubeObject, Manifest
 
 
 class EmbeddedCluster:
+    api = None
+
     def __init__(self, objects: Iterable[tuple[KubeObject, bytes]] = ()) -> None:
         """Each object comes with its whole JSON."""
         self.store, self.tasks = Store(), Tasks()

@@ -1,11 +1,14 @@
 """What the rest of the server needs from a cluster, real or embedded."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from taintwise_server.cache.store import Store
 from taintwise_server.common.tasks import Tasks
 from taintwise_simulator.objects.meta import KubeObject, Manifest
+
+if TYPE_CHECKING:
+    from taintwise_server.kube.client import ApiClient
 
 
 class SourceFault(NamedTuple):
@@ -20,6 +23,10 @@ class ClusterSource(Protocol):
 
     store: Store
     tasks: Tasks
+
+    @property
+    def api(self) -> "ApiClient | None":
+        """None for a cluster in files."""
 
     async def start(self) -> None:
         """Returns once the store is complete, and keeps it up to date from then on."""

@@ -58,6 +58,7 @@ class SimulatedMachines(Setting, frozen=True):
     late_labels: tuple[str, ...] = ()
     boot_taints: tuple[BootTaint, ...] = ()
     never_joins: bool = False
+    out_of_stock: bool = False
     csi_drivers: tuple[SimulatedCsiDriver, ...] = ()
 
 
@@ -66,6 +67,7 @@ class GroupConfig(Setting, frozen=True):
     min_size: Size | None = None
     max_size: Size | None = None
     hourly_price: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)] = 0  # higher is tried first, before price
     options: GroupOptions = GroupOptions()
     node: Manifest | None = None
     resource_slices: tuple[Manifest, ...] = ()

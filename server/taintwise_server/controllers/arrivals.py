@@ -1,5 +1,6 @@
 """Follows each new machine until it is usable, and tells the brake how it went."""
 
+import logging
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -8,6 +9,7 @@ from taintwise_server.common.clock import Clock
 from taintwise_server.events.recorder import Events
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.resize.brake import Brake
+from taintwise_server.groups.resize.stock_outs import StockOuts
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.templates.resources import extended_resources
@@ -15,6 +17,7 @@ from taintwise_simulator.templates.states import NodeState
 
 # A machine that goes sooner was merely not wanted after all.
 _SHORTEST_FAILED_LIFE = timedelta(minutes=2)
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -33,8 +36,11 @@ class _Watch:
 
 
 class Arrivals:
-    def __init__(self, registry: NodeGroupRegistry, brake: Brake, events: Events, clock: Clock) -> None:
+    def __init__(
+        self, registry: NodeGroupRegistry, brake: Brake, stock_outs: StockOuts, events: Events, clock: Clock
+    ) -> None:
         self._registry, self._brake, self._events, self._clock = registry, brake, events, clock
+        self._stock_outs = stock_outs
         self._watches: dict[str, _Watch] = {}
 
     def review(self, group: BackendGroup) -> None:
@@ -92,6 +98,7 @@ class Arrivals:
             arrival.judged |= bool(instance.error and instance.error.out_of_resources)
         if not lack:
             self._brake.release(group.id, f"{name} became usable")
+            self._stock_outs.note_delivery(group.id, arrival.first_seen)
         elif (failed or age >= self._brake.config.usable_within.span) and not arrival.judged:
             arrival.judged = True
             self._brake.note_failure(group.id, arrival.first_seen, f"{name} {lack}")
@@ -147,4 +154,5 @@ class Arrivals:
                 f"providerID mismatch: Node {node.name} has {node.spec.provider_id!r}, "
                 f"and its machine {instance.id!r}"
             )
-            self._events.warn_of_node(node, "ProviderIDMismatch", message)
+            _log.warning("%s", message)
+            self._events.post_on_node(node.name, "Warning", "ProviderIDMismatch", message)

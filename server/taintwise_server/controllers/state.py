@@ -3,7 +3,6 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from taintwise_server.cache.embedded import EmbeddedCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.tasks import Tasks
@@ -11,6 +10,7 @@ from taintwise_server.groups.leadership import Leadership
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.resize.brake import Brake
 from taintwise_server.groups.resize.pending import PendingResizes
+from taintwise_server.groups.resize.stock_outs import StockOuts
 from taintwise_server.groups.state.record import BrakeState, GroupRecord
 
 if TYPE_CHECKING:
@@ -25,12 +25,13 @@ class StateController:
         self,
         registry: NodeGroupRegistry,
         brake: Brake,
+        stock_outs: StockOuts,
         pending: PendingResizes,
         leadership: Leadership,
         tasks: Tasks,
     ) -> None:
         self._registry, self._brake, self._pending = registry, brake, pending
-        self._leadership, self._tasks = leadership, tasks
+        self._stock_outs, self._leadership, self._tasks = stock_outs, leadership, tasks
         self._config_maps: ConfigMapStore | None = None  # None: the cluster is embedded, and stores nothing
         self._writes: dict[str, tuple[float, asyncio.Task[None]]] = {}
 
@@ -50,13 +51,10 @@ class StateController:
         return [*filter(None, [self._config_maps.fault]), *self.unreadable.values(), *unsaved]
 
     async def open(self, source: ClusterSource, namespace: str, *, watch: bool) -> None:
-        if isinstance(source, EmbeddedCluster):
-            return
-        # Imported here, so that commands on files do not pay for an HTTP client.
-        from taintwise_server.cache.live import LiveCluster
-        from taintwise_server.groups.state.config_map_store import ConfigMapStore
+        if source.api:
+            # Imported here, so that commands on files do not pay for an HTTP client.
+            from taintwise_server.groups.state.config_map_store import ConfigMapStore
 
-        if isinstance(source, LiveCluster):
             self._config_maps = ConfigMapStore(source.api, namespace, self._adopt)
             await self._config_maps.open(self._tasks, watch=watch)
 
@@ -118,7 +116,10 @@ class StateController:
             return None
         brake = self._brake.states.get(group_id)
         return GroupRecord(
-            tracked.memory, brake if brake and brake.failures else None, self._pending.of(group_id)
+            tracked.memory,
+            brake if brake and brake.failures else None,
+            self._pending.of(group_id),
+            self._stock_outs.of(group_id),
         )
 
     def _adopt(self, group_id: str, record: GroupRecord, before: GroupRecord | None) -> None:
@@ -127,6 +128,7 @@ class StateController:
         self._registry.remembered[group_id] = record.memory
         if record.brake or self._brake.states.get(group_id, BrakeState()).failures:
             self._brake.states[group_id] = record.brake or BrakeState()
+        self._stock_outs.adopt(group_id, record.stock_out)
         self._pending.adopt(group_id, record.resizes, before.resizes if before else ())
         if tracked := self._registry.tracked(group_id):
             tracked.adopt(record.memory)

@@ -1,20 +1,20 @@
-"""Records what has happened: as Kubernetes Events, in the log, and for the probes."""
+"""Records Kubernetes Events."""
 
+import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 
 from taintwise_server.cache.source import ClusterSource
-from taintwise_server.common.clock import Clock, system_clock
+from taintwise_server.common.clock import Clock
 from taintwise_server.common.errors import ClusterError
-from taintwise_server.common.tasks import Tasks
-from taintwise_simulator.objects.meta import Manifest, Report
+from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.templates.template import group_hash
 
 _LONGEST_MESSAGE = 1024
-# A fault of every node at once must not flood the API server. The log has them all.
-_MOST_IN_FLIGHT = 20
+_MOST_QUEUED, _SECONDS_BETWEEN = 10_000, 0.02
 _log = logging.getLogger(__name__)
 
 
@@ -38,62 +38,53 @@ def event_manifest(subject: Manifest, type_: str, reason: str, message: str, now
 
 
 class Events:
-    def __init__(
-        self, source: ClusterSource, namespace: str, may_write: Callable[[], bool], tasks: Tasks, clock: Clock
-    ) -> None:
-        self._source, self._namespace, self._may_write = source, namespace, may_write
-        self._tasks, self._clock = tasks, clock
-        self._in_flight = 0
+    """Sends them one after another, so that a fault of every node at once cannot flood the API server."""
 
-    def warn_of_group(self, group_id: str, reason: str, message: str) -> None:
+    def __init__(
+        self, source: ClusterSource, namespace: str, may_write: Callable[[], bool], clock: Clock
+    ) -> None:
+        self.fault = ""  # why the last one was not recorded
+        self._source, self._namespace, self._may_write, self._clock = source, namespace, may_write, clock
+        self._queue: asyncio.Queue[Manifest] = asyncio.Queue(_MOST_QUEUED)
+
+    def post_on_group(self, group_id: str, type_: str, reason: str, message: str) -> None:
         """Not every back end has an object for a group, so its stored state stands for it."""
         subject = {"kind": "ConfigMap", "namespace": self._namespace, "name": config_map_name(group_id)}
-        self._warn(subject, reason, message)
+        self._post(subject, type_, reason, message)
 
-    def warn_of_node(self, node: Node, reason: str, message: str) -> None:
-        if self._in_flight < _MOST_IN_FLIGHT:
-            self._warn(node_subject(node), reason, message)
-        else:
-            _log.warning("%s", message)
+    def post_on_node(self, name: str, type_: str, reason: str, message: str) -> None:
+        node = self._source.store.of(Node).get(name)
+        self._post(node_subject(node) if node else {"kind": "Node", "name": name}, type_, reason, message)
 
-    def _warn(self, subject: Manifest, reason: str, message: str) -> None:
-        _log.warning("%s", message)
-        if not self._may_write():
-            return
-        event = event_manifest(subject, "Warning", reason, message, self._clock())
-        self._in_flight += 1
-        self._tasks.spawn(self._create(event))
+    def post_on_pod(self, key: str, type_: str, reason: str, message: str) -> None:
+        if pod := self._source.store.of(Pod).get(key):
+            subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.metadata.uid}
+            self._post(subject, type_, reason, message)
 
-    async def _create(self, event: Manifest) -> None:
-        try:
-            await self._source.create(event)
-        except ClusterError as error:
-            _log.warning("cannot record the Event %s: %s", event["reason"], error)
-        finally:
-            self._in_flight -= 1
+    async def run(self) -> None:
+        while True:
+            event = await self._queue.get()
+            try:
+                await self._source.create(event)
+                self.fault = ""
+            except ClusterError as error:
+                # A namespace that is being deleted takes no Event, which says nothing of our rights.
+                if "being terminated" not in str(error):
+                    self._fail(str(error))
+            await asyncio.sleep(_SECONDS_BETWEEN)
+
+    def _post(self, subject: Manifest, type_: str, reason: str, message: str) -> None:
+        if self._queue.full():
+            self._fail(f"{_MOST_QUEUED} are waiting already")
+        elif self._may_write():
+            self._queue.put_nowait(event_manifest(subject, type_, reason, message, self._clock()))
+
+    def _fail(self, why: str) -> None:
+        if not self.fault:
+            _log.warning("Events are not recorded: %s", why)
+        self.fault = f"Events are not recorded: {why}"
 
 
 def config_map_name(group_id: str) -> str:
     """Of the ConfigMap that holds the group's state, and that its Events are about."""
     return f"taintwise-{group_hash(group_id)}"
-
-
-class Incident(Report, frozen=True):
-    time: str
-    area: str
-    subject: str
-    message: str
-
-
-class Journal:
-    """The latest incident of each subject, which a look at the present would miss."""
-
-    def __init__(self) -> None:
-        self._latest: dict[tuple[str, str], Incident] = {}
-
-    def note(self, area: str, subject: str, message: str) -> None:
-        now = system_clock().isoformat(timespec="seconds")
-        self._latest[area, subject] = Incident(now, area, subject, message)
-
-    def __iter__(self) -> Iterator[Incident]:
-        return iter(self._latest.values())

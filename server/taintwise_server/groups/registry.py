@@ -5,6 +5,7 @@ is never out of date, and the controller does the rest, one group at a time.
 """
 
 import asyncio
+import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -21,7 +22,7 @@ from taintwise_server.common.controller import Controller, Resync
 from taintwise_server.config.schema import Config
 from taintwise_server.groups.membership import Membership
 from taintwise_server.groups.tracked_group import GroupContext, TrackedGroup, stored_progress
-from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
+from taintwise_simulator.cluster.cluster import Cluster, NodeGroup, Outage
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.storage import PersistentVolume, StorageClass
 from taintwise_simulator.objects.workloads import DaemonSet
@@ -46,6 +47,7 @@ class NodeGroupRegistry:
         self.remembered: dict[str, GroupMemory] = {}
         self.store, self._backend, self.config, self.clock = store, backend, config, clock
         self.gpu_label: Callable[[], str] = str  # the back end may decide it
+        self.outage: Callable[[BackendGroup], Outage | None] = lambda _: None
         self._membership = Membership()
         self._tracked: dict[str, TrackedGroup] = {}
         self._group_of_node: dict[str, str] = {}
@@ -108,7 +110,16 @@ class NodeGroupRegistry:
     def node_groups(self) -> dict[str, NodeGroup]:
         now = self.clock()
         current = ((backend, self.tracked(id_)) for id_, backend in sorted(self.groups.items()))
-        return {backend.id: group.describe(backend, now) for backend, group in current if group}
+        priorities = {entry.id: entry.priority for entry in self.config.node_groups}
+        return {
+            backend.id: dataclasses.replace(
+                group.describe(backend, now),
+                priority=priorities.get(backend.id, 0),
+                outage=self.outage(backend),
+            )
+            for backend, group in current
+            if group
+        }
 
     def cluster(self) -> Cluster:
         label = self.gpu_label() if self.config.limits.gpu_total else ""

@@ -133,6 +133,10 @@ class TrackedGroup:
         self._touched: set[str] = set()
 
     @property
+    def declared(self) -> BaseTemplate | None:
+        return self._declared
+
+    @property
     def base_template(self) -> BaseTemplate | None:
         return (self.history and self.history.learned) or self._declared
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import StrEnum
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self, TypeAlias
 
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.claims import DeviceClass
@@ -28,6 +29,24 @@ _DERIVED_FROM = {
 }
 
 
+Rank: TypeAlias = tuple[bool, int]
+
+
+class GroupStatus(StrEnum):
+    AVAILABLE = "AVAILABLE"
+    AT_MAXIMUM = "AT_MAXIMUM"
+    OUT_OF_STOCK = "OUT_OF_STOCK"
+    BRAKED = "BRAKED"
+    BACKEND_FAILING = "BACKEND_FAILING"
+
+
+class Outage(NamedTuple):
+    """Why an order would most likely fail."""
+
+    status: GroupStatus
+    message: str
+
+
 @dataclass(frozen=True)
 class NodeGroup:
     id: str
@@ -41,6 +60,19 @@ class NodeGroup:
     upcoming: int = 0
     # Those of the upcoming nodes that already have a Node, which must not be counted again.
     arriving: frozenset[str] = frozenset()
+    priority: int = 0
+    outage: Outage | None = None
+
+    @property
+    def rank(self) -> Rank:
+        """Groups of a higher rank are tried first, and cost decides only within a rank."""
+        return self.outage is None, self.priority
+
+    @property
+    def status(self) -> GroupStatus:
+        if self.outage:
+            return self.outage.status
+        return GroupStatus.AT_MAXIMUM if self.target_size >= self.max_size else GroupStatus.AVAILABLE
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+from taintwise_simulator.cluster.cluster import Rank
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.scale_up.costs import Costs, Cover
 from taintwise_simulator.scheduling.packer import Packer
@@ -75,7 +76,7 @@ class Estimator:
             alike: [] for alike in pod_groups
         }  # the nodes of the first pods of each
         self._fillings: dict[str, Filling] = {}  # by group, for the leading pods
-        self._covers: dict[tuple[PodEquivalenceGroup, int], Cover | None] = {}
+        self._covers: dict[Hashable, Cover | None] = {}
 
     @property
     def nodes(self) -> list[str]:
@@ -111,9 +112,13 @@ class Estimator:
         return self._waiting(alike) > 0
 
     def _best_group(self, alike: PodEquivalenceGroup) -> str | None:
-        groups = self._open_groups(alike)
+        ranks = {self._simulation.cluster.groups[id_].rank for id_ in self._open_groups(alike)}
+        return next(filter(None, (self._best_of_rank(alike, r) for r in sorted(ranks, reverse=True))), None)
+
+    def _best_of_rank(self, alike: PodEquivalenceGroup, rank: Rank) -> str | None:
+        groups = self._open_groups(alike, rank)
         costs, waiting = self._costs.among(groups), self._waiting(alike)
-        cover = self._cover(alike, costs)
+        cover = self._cover(alike, costs, rank)
         if cover is None:
             return None
 
@@ -139,13 +144,16 @@ class Estimator:
     def _shortlist(self, alike: PodEquivalenceGroup, ranked: Iterable[str]) -> Iterable[str]:
         return islice((group_id for group_id in ranked if self._filling(alike, group_id)), _SHORTLIST)
 
-    def _open_groups(self, alike: PodEquivalenceGroup) -> list[str]:
-        return [group_id for group_id in alike.copies if self.headroom(group_id)]
+    def _open_groups(self, alike: PodEquivalenceGroup, rank: Rank | None = None) -> list[str]:
+        groups = self._simulation.cluster.groups
+        return [id_ for id_ in alike.copies if rank in (None, groups[id_].rank) and self.headroom(id_)]
 
-    def _cover(self, alike: PodEquivalenceGroup, costs: Mapping[str, float]) -> Cover | None:
-        key = (alike, id(costs))
+    def _cover(
+        self, alike: PodEquivalenceGroup, costs: Mapping[str, float], rank: Rank | None = None
+    ) -> Cover | None:
+        key = (alike, id(costs), rank)
         if key not in self._covers:
-            copies = {id_: alike.copies[id_] for id_ in self._open_groups(alike) if id_ in costs}
+            copies = {id_: alike.copies[id_] for id_ in self._open_groups(alike, rank) if id_ in costs}
             self._covers[key] = Cover(copies, costs) if copies else None
         return self._covers[key]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
 from taintwise_simulator.dra.extended_resources import without_stand_in_resources
 from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.codes import Code
@@ -46,7 +46,10 @@ def unjudged(group_id: str, cause: Reason) -> Finding:
 
 
 def best_groups(findings: Sequence[Finding], cluster: Cluster) -> list[str]:
-    """Those with the least cost for each pod helped, and those of which we cannot say that they are worse."""
+    """Of the highest rank that helps: the cheapest for each pod, and those that we cannot call worse."""
+    ranks = {f.group_id: cluster.groups.get(f.group_id, NodeGroup(f.group_id)).rank for f in findings}
+    if helping := [ranks[finding.group_id] for finding in findings if finding.helped]:
+        findings = [f for f in findings if ranks[f.group_id] >= max(helping)]
     helpful = [finding for finding in findings if finding.helped]
     costs = Costs(cluster).among(finding.group_id for finding in helpful)
     rates = {f.group_id: rounded(costs[f.group_id] * f.node_count / f.helped) for f in helpful}
@@ -179,14 +182,19 @@ class OptionJudge:
         return [pod for pod in pods if pod.key not in homes]
 
     def _not_worth_waiting(self, pods: list[Pod], group_id: str, reasons: list[Reason]) -> list[Pod]:
-        """Leaves out the pods that a group serves for less, once the autoscaler can see that it does."""
+        """Leaves out the pods that a better group serves, once the autoscaler can see that it does."""
+        groups = self._cluster.groups
         rivals = [id_ for id_ in self._awaited if id_ != group_id and id_ in self._cluster.templates]
+        rivals = [
+            id_ for id_ in rivals if not groups[id_].outage and groups[id_].rank >= groups[group_id].rank
+        ]
         if not rivals:
             return pods
         theirs = self._try_buying(pods, rivals)
         ours = self._try_buying([pod for pod in pods if pod.key in theirs.homes], [group_id])
         costs = Costs(self._cluster).among([group_id, *theirs.nodes])
-        if not ours.homes or _rate(theirs, costs) >= _rate(ours, costs):
+        outranked = any(groups[id_].rank > groups[group_id].rank for id_ in theirs.nodes)
+        if not ours.homes or (not outranked and _rate(theirs, costs) >= _rate(ours, costs)):
             return pods
         reasons += (because(Code.BETTER_GROUP_AWAITED, subject=rival) for rival in theirs.nodes)
         return [pod for pod in pods if pod.key not in theirs.homes]

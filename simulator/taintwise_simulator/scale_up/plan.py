@@ -95,6 +95,11 @@ def plan(cluster: Cluster) -> Plan:
         warnings=(
             *(warning.message for warning in cluster.rules.warnings),
             *future.warnings,
+            *(
+                f"group {group.id} is used only where no other can serve: {group.outage.message}"
+                for group in cluster.groups.values()
+                if group.outage and any(each.verdict is Verdict.NEEDS_NODES for each in result.pods)
+            ),
             *label_warnings(cluster, counted, result),
         ),
     )

@@ -3,12 +3,14 @@ import threading
 from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from taintwise_protos.autoscaler import expander_pb2 as pb
 from taintwise_protos.autoscaler.expander_pb2_grpc import ExpanderStub
 from taintwise_server.api.services import expander
+from taintwise_server.events.trail import Trail
 from taintwise_server.kube.protobuf import node_to_wire, pod_to_wire
 from taintwise_simulator.scale_up.expander import OptionJudge
 from tests.simulator.scale_up.plans import BASICS, gpu_pods, offer
@@ -37,7 +39,8 @@ class Caller:
     def __init__(self, *objects, groups):
         self.cluster = cluster_of(*BASICS, *objects, groups=groups)
         self.noted = []
-        self.service = expander.ExpanderService(lambda: self.cluster, self.noted.append)
+        self.trail = Trail(Mock(), lambda: True, lambda: self.cluster.now)
+        self.service = expander.ExpanderService(lambda: self.cluster, self.noted.append, Mock(), self.trail)
 
     async def best(self, request):
         return [option.nodeGroupId for option in (await self.service.BestOptions(request, PATIENT)).options]
@@ -147,3 +150,15 @@ async def test_a_probe_is_answered_alike_but_not_counted():
 
     assert not (await caller.service.BestOptions(offering(gpu_pods(2), "gpu"), probe)).options
     assert not caller.service.vetoes
+
+
+async def test_a_veto_in_every_loop_is_one_decision(caplog):
+    caller = Caller(FREEZE, groups=[offer()])
+    with caplog.at_level(logging.INFO):
+        for pods in (1, 1, 2):
+            await caller.best(offering(gpu_pods(pods), "gpu"))
+
+    [veto] = caller.trail.decisions
+    assert (veto.action, veto.node_group, veto.count, len(veto.pods)) == ("VETO", "gpu", 3, 2)
+    assert "DeviceTaintRule freeze" in veto.reasons[0]
+    assert caplog.text.count("vetoed") == 1

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,11 +12,13 @@ from datetime import datetime, timedelta
 from taintwise_protos.autoscaler import expander_pb2, expander_pb2_grpc
 from taintwise_protos.k8s import pod_pb2
 from taintwise_server.api.services.hosting import Context, is_probe
+from taintwise_server.events.trail import Trail
 from taintwise_server.kube.protobuf import node_from_wire, pod_from_wire, pod_identity
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import because
+from taintwise_simulator.reports.history import Action
 from taintwise_simulator.scale_up.expander import (
     Finding,
     Option,
@@ -40,9 +42,18 @@ class ExpanderService(expander_pb2_grpc.ExpanderServicer):
     add_to = expander_pb2_grpc.add_ExpanderServicer_to_server
 
     def __init__(
-        self, cluster: Callable[[], Cluster], note_options: Callable[[Mapping[str, int]], None]
+        self,
+        cluster: Callable[[], Cluster],
+        note_options: Callable[[Mapping[str, int]], None],
+        note_pods: Callable[[Mapping[str, Sequence[str]]], None],
+        trail: Trail,
     ) -> None:
-        self._cluster, self._note_options = cluster, note_options
+        self._cluster, self._note_options, self._note_pods, self._trail = (
+            cluster,
+            note_options,
+            note_pods,
+            trail,
+        )
         self.vetoes: Counter[str] = Counter()  # by group, since the start
         self._awaited_groups, self._arriving_nodes = _RecentNames(), _RecentNames()
         # Not the engine's worker, which a long plan may hold.
@@ -66,19 +77,25 @@ class ExpanderService(expander_pb2_grpc.ExpanderServicer):
         findings = list(review.findings)
         if not is_probe(context):
             self._note_options({o.nodeGroupId: o.nodeCount for o in request.options})
+            pods = dict(review.pods)
+            self._note_pods(pods)
             for finding in findings:
-                self._note(finding)
+                self._note(finding, pods.get(finding.group_id, ()))
         kept = [expander_pb2.Option(nodeGroupId=group_id) for group_id in best_groups(findings, cluster)]
         return expander_pb2.BestOptionsResponse(options=kept)
 
-    def _note(self, finding: Finding) -> None:
-        why = "; ".join(reason.message for reason in finding.reasons[:_LOGGED_REASONS])
+    def _note(self, finding: Finding, pods: Sequence[str]) -> None:
+        why = [reason.message for reason in finding.reasons[:_LOGGED_REASONS]]
         if finding.is_vetoed:
             self.vetoes[finding.group_id] += 1
-            _log.info("vetoed a scale-up of group %s by %d: %s", finding.group_id, finding.node_count, why)
+            summary = f"vetoed a scale-up of group {finding.group_id} by {finding.node_count}"
+            causes = frozenset((reason.code, reason.taint, reason.subject) for reason in finding.reasons)
+            self._trail.record(Action.VETO, finding.group_id, summary, why, pods=pods, fold_by=causes)
         elif finding.undecided:
             _log.warning(
-                "kept a scale-up of group %s that could not be judged in full: %s", finding.group_id, why
+                "kept a scale-up of group %s that could not be judged in full: %s",
+                finding.group_id,
+                "; ".join(why),
             )
 
 
@@ -111,12 +128,14 @@ class _Review:
         self.findings = [
             unjudged(option.nodeGroupId, because(Code.OUT_OF_TIME)) for option in self._request.options
         ]
+        self.pods: dict[str, list[str]] = {}  # by group
         self._decoded: dict[bytes, Pod] = {}
 
     def run(self) -> None:
         try:
             options = self._readable_options()
-            offered = {pod.key for option in options.values() for pod in option.pods}
+            self.pods = {option.group_id: [pod.key for pod in option.pods] for option in options.values()}
+            offered = {key for keys in self.pods.values() for key in keys}
             judge = OptionJudge(self._cluster, offered, self._awaited, self._check_time, self._arrived)
             for index, option in options.items():
                 self._check_time()

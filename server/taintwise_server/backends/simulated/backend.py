@@ -234,7 +234,12 @@ class SimulatedBackend(Backend):
     async def _boot(self, group_id: str, name: str) -> None:
         machine, order = self._machine(group_id, name), self._orders[group_id][name]
         boot = self._entries[group_id].simulated
-        if boot.never_joins:
+        if boot.out_of_stock:
+            order.error = InstanceError(
+                "OutOfStock", "the simulated cloud is out of stock", out_of_resources=True
+            )
+            self._changed(group_id)
+        if boot.never_joins or boot.out_of_stock:
             return
         await asyncio.sleep(boot.boot_time.seconds)
         order.registering = True

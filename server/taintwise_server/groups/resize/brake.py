@@ -8,27 +8,31 @@ from datetime import datetime, timedelta
 from taintwise_server.common.clock import Clock
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.config.schema import BrakeConfig
-from taintwise_server.events.recorder import Events
+from taintwise_server.events.trail import Trail
 from taintwise_server.groups.state.record import BrakeState
+from taintwise_simulator.reports.history import Action
 
 _MOST_DOUBLINGS = 40
 _log = logging.getLogger(__name__)
 
 
 class Brake:
-    def __init__(self, config: BrakeConfig, events: Events, clock: Clock) -> None:
+    def __init__(self, config: BrakeConfig, trail: Trail, clock: Clock) -> None:
         self.config = config
         self.states: dict[str, BrakeState] = {}
         self.engagements: Counter[str] = Counter()  # by group, since this process began
-        self._events, self._clock = events, clock
+        self._trail, self._clock = trail, clock
 
     def engaged_until(self, group_id: str) -> datetime | None:
         until = self.states.get(group_id, BrakeState()).until
         return until if self.config.failures and until and self._clock() < until else None
 
+    def why_engaged(self, group_id: str) -> str:
+        return _describe(group_id, self.states[group_id]) if self.engaged_until(group_id) else ""
+
     def check(self, group_id: str) -> None:
-        if self.engaged_until(group_id):
-            raise Refused(Grounds.FAILED_PRECONDITION, _describe(group_id, self.states[group_id]))
+        if why := self.why_engaged(group_id):
+            raise Refused(Grounds.FAILED_PRECONDITION, why)
 
     def note_failure(self, group_id: str, first_seen: datetime, why: str) -> None:
         """A node that was already on its way at the last success, or the last pause, is no news."""
@@ -42,7 +46,7 @@ class Brake:
             until = now + timedelta(seconds=min(grown, self.config.max_pause.seconds))
             state = replace(state, pauses=state.pauses + 1, until=until, counts_from=now)
             self.engagements[group_id] += 1
-            self._events.warn_of_group(group_id, "SpendingBrakeEngaged", _describe(group_id, state))
+            self._trail.record(Action.PAUSE, group_id, _describe(group_id, state))
         self.states[group_id] = state
 
     def release(self, group_id: str, why: str) -> None:

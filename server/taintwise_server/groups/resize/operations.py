@@ -46,7 +46,7 @@ class Order:
 
     def __init__(self, parts: Parts, seen: BackendGroup, count: int, up_to: int, headroom: Headroom) -> None:
         """`seen` is the group when the order came. The order grows toward `up_to` as far as it may."""
-        self.delta = self._count = count
+        self.delta = self.asked = count
         self._parts, self._up_to, self._headroom = parts, up_to, headroom
         self._size_seen = seen.target_size
         self._resizes_seen = {resize.id for resize in parts.pending.of(seen.id)}
@@ -56,12 +56,12 @@ class Order:
             if resize.delta > 0 and resize.id not in self._resizes_seen:
                 raise Refused(Grounds.UNAVAILABLE, f"another replica has just ordered for group {group.id}")
         room, limit = self._headroom(group.id) or (group.max_size, "")
-        if limit and self._count > room:
+        if limit and self.asked > room:
             message = (
-                f"{limit} leaves room for {max(0, room)} more nodes of group {group.id}, not {self._count}"
+                f"{limit} leaves room for {max(0, room)} more nodes of group {group.id}, not {self.asked}"
             )
             raise Refused(Grounds.FAILED_PRECONDITION, message)
-        self.delta = max(self._count, min(self._up_to, room, group.max_size - group.target_size))
+        self.delta = max(self.asked, min(self._up_to, room, group.max_size - group.target_size))
 
     def check(self, group: BackendGroup) -> None:
         # The sender has not seen those machines, so its order is for the same pods.

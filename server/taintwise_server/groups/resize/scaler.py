@@ -22,7 +22,9 @@ from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.tasks import Tasks
 from taintwise_server.groups.resize.guards import NodeRef, UnmatchedNodes
 from taintwise_server.groups.resize.operations import Decrease, Deletion, Headroom, Operation, Order, Parts
+from taintwise_server.groups.resize.recorder import ResizeRecorder
 from taintwise_server.groups.state.record import Outcome, Resize
+from taintwise_simulator.reports.wording import some
 
 _ATTEMPTS = 3
 _log = logging.getLogger(__name__)
@@ -56,6 +58,7 @@ class Scaler:
         parts: Parts,
         source: ClusterSource,
         state: IntentStore,
+        recorder: ResizeRecorder,
         tasks: Tasks,
         clock: Clock,
         *,
@@ -64,6 +67,7 @@ class Scaler:
         self.headroom: Headroom = lambda _: None
         self._parts, self._pending, self._source, self._state = parts, parts.pending, source, state
         self._tasks, self._clock, self._dry_run = tasks, clock, dry_run
+        self._recorder = recorder
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._ordering: set[str] = set()
 
@@ -84,17 +88,23 @@ class Scaler:
         seen = self.group(group_id)
         if delta <= 0:
             raise Refused(Grounds.INVALID_ARGUMENT, f"an increase must be positive, not {delta}")
-        # Whoever sends this has not seen the earlier order in the target, so it is for the same pods.
-        if group_id in self._ordering:
-            raise Refused(Grounds.UNAVAILABLE, f"an earlier order for group {group_id} is still under way")
-        self._ordering.add(group_id)
-        await self._run(_Request(group_id, Order(self._parts, seen, delta, up_to, self.headroom), request))
+        with self._recorder.refusals(group_id, f"order {delta}"):
+            # Whoever sends this has not seen the earlier order in the target, so it is for the same pods.
+            if group_id in self._ordering:
+                raise Refused(
+                    Grounds.UNAVAILABLE, f"an earlier order for group {group_id} is still under way"
+                )
+            self._ordering.add(group_id)
+            order = Order(self._parts, seen, delta, up_to, self.headroom)
+            await self._run(_Request(group_id, order, request))
 
     async def decrease_target(self, group_id: str, delta: int, request: bytes = b"") -> None:
         seen = self.group(group_id)
         if delta >= 0:
             raise Refused(Grounds.INVALID_ARGUMENT, f"a decrease must be negative, not {delta}")
-        await self._run(_Request(group_id, Decrease(self._parts, seen, -delta, self._unmatched()), request))
+        with self._recorder.refusals(group_id, f"withdraw {-delta}"):
+            decrease = Decrease(self._parts, seen, -delta, self._unmatched())
+            await self._run(_Request(group_id, decrease, request))
 
     async def delete(self, group_id: str, refs: Sequence[NodeRef], request: bytes = b"") -> None:
         """Deleting a placeholder withdraws an order. If that is refused, the real machines still go."""
@@ -109,7 +119,9 @@ class Scaler:
                 refusal = error
         if real or not orders:
             await self._parts.guard.wait_for_drains(real)
-            await self._run(_Request(group_id, Deletion(self._parts, real, self._unmatched()), request))
+            names = [ref.name or ref.provider_id for ref in real]
+            with self._recorder.refusals(group_id, f"delete {some(names)}", names):
+                await self._run(_Request(group_id, Deletion(self._parts, real, self._unmatched()), request))
         if refusal:
             raise refusal
 
@@ -167,10 +179,6 @@ class Scaler:
         if not operation.delta:
             return
         size = group.target_size + operation.delta
-        what = ", ".join(i.node_name or i.id for i in operation.instances) or abs(operation.delta)
-        if self._dry_run:
-            _log.info("group %s: dry run, would %s %s", group_id, operation.verbs[0], what)
-            return
         until = self._clock() + self._parts.backend.longest_call + self._pending.max_lag
         instances = tuple(instance.id for instance in operation.instances)
         resize = Resize(secrets.token_hex(6), group.target_size, size, until, instances=instances)
@@ -180,8 +188,9 @@ class Scaler:
                 raise _OvertakenError(group_id)
             operation.check(self._changeable(request, without=resize.id))
 
-        await self._record_and_send(request, resize, confirm)
-        _log.info("group %s: %s %s, for a target of %d", group_id, operation.verbs[1], what, size)
+        with self._recorder.change(group, operation, dry_run=self._dry_run):
+            if not self._dry_run:
+                await self._record_and_send(request, resize, confirm)
 
     async def _record_and_send(self, request: _Request, resize: Resize, confirm: Callable[[], None]) -> None:
         group_id, outcome = request.group_id, None

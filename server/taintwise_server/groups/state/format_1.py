@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import msgspec
 
-from taintwise_server.groups.state.record import BrakeState, GroupRecord, Outcome, Resize
+from taintwise_server.groups.state.record import BrakeState, GroupRecord, Outcome, Resize, StockOut
 from taintwise_simulator.objects.codec import convert, from_manifest, to_manifest, to_plain
 from taintwise_simulator.objects.meta import Manifest, Time
 from taintwise_simulator.objects.node import Node
@@ -73,6 +73,13 @@ class _Brake(_Stored):
     last_failure: str = ""
 
 
+class _StockOut(_Stored):
+    since: Time
+    until: Time
+    times: int
+    message: str
+
+
 class _Resize(_Stored):
     from_size: int
     to_size: int
@@ -94,6 +101,7 @@ class _State(_Stored):
     resizes: list[_Resize] = []
     losses_seen: dict[str, Time] = {}
     orders_without_node: list[_Orders] = []
+    stock_out: _StockOut | None = None
 
 
 def encode(record: GroupRecord) -> bytes:
@@ -109,6 +117,8 @@ def encode(record: GroupRecord) -> bytes:
     )
     if brake:
         state.brake = _Brake(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
+    if out := record.stock_out:
+        state.stock_out = _StockOut(out.since, out.until, out.times, out.message)
     for resize in record.resizes:
         sizes = (resize.from_size, resize.to_size, resize.until)
         state.resizes.append(_Resize(*sizes, resize.id, resize.outcome.value, list(resize.instances)))
@@ -130,7 +140,7 @@ def decode(body: bytes) -> GroupRecord:
     cleared: dict[str, frozenset[str]] = {}
     for started in state.started:
         cleared |= dict.fromkeys(started.node_uids, frozenset(started.parts))
-    brake = state.brake
+    brake, out = state.brake, state.stock_out
     return GroupRecord(
         GroupMemory(
             history,
@@ -145,6 +155,7 @@ def decode(body: bytes) -> GroupRecord:
         if brake
         else None,
         tuple(map(_load_resize, state.resizes or filter(None, [state.open_change]))),
+        StockOut(out.since, out.until, out.times, out.message) if out else None,
     )
 
 

@@ -16,6 +16,14 @@ class BrakeState:
     last_failure: str = ""
 
 
+@dataclass(frozen=True)
+class StockOut:
+    since: datetime
+    until: datetime
+    times: int  # in a row; each lasts twice as long as the last
+    message: str
+
+
 class Outcome(StrEnum):
     UNKNOWN = "unknown"  # not answered, or not yet
     SEEN = "seen"  # not answered, but the size has moved that way since
@@ -44,3 +52,4 @@ class GroupRecord:
     memory: GroupMemory
     brake: BrakeState | None = None
     resizes: tuple[Resize, ...] = ()  # oldest first
+    stock_out: StockOut | None = None
