@@ -4,7 +4,7 @@ import json
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import click
 import msgspec
@@ -24,7 +24,7 @@ FORMATS = ("table", "wide", "name", "json", "yaml")
 
 def with_output(command: Callable[..., None], formats: Sequence[str] = FORMATS) -> Callable[..., None]:
     return click.option(
-        "-o", "--output", type=click.Choice(formats), default="table", help="How to print the answer."
+        "-o", "--output", type=click.Choice(formats), default=formats[0], help="How to print the answer."
     )(command)
 
 
@@ -36,9 +36,9 @@ def emit(
 ) -> None:
     """`names` gives the lines of `-o name`."""
     if output == "json":
-        click.echo(json.dumps(_plain(answer), indent=2))
+        click.echo(json.dumps(plain(answer), indent=2))
     elif output == "yaml":
-        click.echo(yaml.safe_dump(_plain(answer), sort_keys=False), nl=False)
+        click.echo(yaml.safe_dump(plain(answer), sort_keys=False), nl=False)
     elif output == "name":
         click.echo("".join(f"{printable(name)}\n" for name in names(answer)), nl=False)
         warn(getattr(answer, "warnings", ()))
@@ -52,7 +52,7 @@ def warn(messages: Iterable[str]) -> None:
         click.echo(f"Warning: {printable(message)}", err=True)
 
 
-def _plain(answer: object) -> object:
+def plain(answer: object) -> Any:
     """A manifest's keys are sorted, as kubectl's are: the Engine API keeps no order."""
     return msgspec.json.decode(msgspec.json.encode(answer, order="deterministic"))
 

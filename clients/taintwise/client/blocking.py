@@ -123,15 +123,44 @@ class Client:
             pb.ExplainPodRequest(name=name, namespace=namespace, what_if=what_if(objects)),
         )
 
-    def draft_config(self, *, objects: Objects = ()) -> pb.DraftConfigResponse:
+    def draft_config(self, *, for_chart: bool = False, objects: Objects = ()) -> pb.DraftConfigResponse:
         """A first configuration, from the nodes."""
-        return self._call(self._stub.DraftConfig, pb.DraftConfigRequest(what_if=what_if(objects)))
+        return self._call(
+            self._stub.DraftConfig, pb.DraftConfigRequest(for_chart=for_chart, what_if=what_if(objects))
+        )
 
     def diagnose(self, *, deployment: str = "", objects: Objects = ()) -> pb.DiagnoseResponse:
         """What is wrong with the set-up, and how to fix it."""
         return self._call(
             self._stub.Diagnose, pb.DiagnoseRequest(deployment=deployment, what_if=what_if(objects))
         )
+
+    def draft_rules(
+        self,
+        key: str,
+        nodes: str | Iterable[str] = (),
+        *,
+        selector: str = "",
+        value: str = "",
+        effect: str = "NoSchedule",
+        driver: str = "",
+        device: str = "",
+        api_version: str = "",
+        objects: Objects = (),
+    ) -> pb.DraftRulesResponse:
+        """DeviceTaintRules for the devices of these nodes, or of those that match the selector."""
+        request = pb.DraftRulesRequest(
+            nodes=names(nodes),
+            selector=selector,
+            key=key,
+            value=value,
+            effect=effect,
+            driver=driver,
+            device=device,
+            api_version=api_version,
+            what_if=what_if(objects),
+        )
+        return self._call(self._stub.DraftRules, request)
 
     def _call(
         self, method: "grpc.UnaryUnaryMultiCallable[_Request, _Response]", request: _Request

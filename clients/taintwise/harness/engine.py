@@ -105,6 +105,7 @@ _REFUSALS: tuple[tuple[str, str, StatusCode, dict[str, Any]], ...] = (
     ("GetTemplate", "an unknown group", StatusCode.NOT_FOUND, {"node_group": NAME}),
     ("CheckDrain", "an unknown node", StatusCode.NOT_FOUND, {"nodes": [NAME]}),
     ("ExplainPod", "an unknown pod", StatusCode.NOT_FOUND, {"name": NAME}),
+    ("DraftRules", "a request that names no node", StatusCode.INVALID_ARGUMENT, {"key": _LABEL}),
     ("PreviewRules", "a request without rules", StatusCode.INVALID_ARGUMENT, {}),
     (
         "Plan",
@@ -129,6 +130,7 @@ def checks(grpcurl: Grpcurl, scheduler_name: str) -> Iterator[Check]:
     yield Check("ExplainPod names the rule behind a refusal, with a remedy", engine.explain)
     yield Check("DraftConfig accounts for a new node", engine.draft)
     yield Check("Diagnose runs every check, and finds a rule with an empty selector", engine.diagnose)
+    yield Check("DraftRules taints the pool of a node, and nothing else", engine.rules)
     for method, what, status, request in _REFUSALS:
         yield Check(f"{method} refuses {what}", partial(service.expect_refusal, status, method, **request))
 
@@ -216,3 +218,8 @@ class _Engine:
         expect_equal("the list of checks", [result.check for result in reply.checks], pb.Check.values()[1:])
         found = [f.severity for f in reply.findings if f.subject == NAME and f.fix]
         expect_equal("the rule's severity", found, [pb.SEVERITY_ERROR])
+
+    def rules(self) -> None:
+        rules = list(self._what_if("DraftRules", selector=f"{_LABEL}=true", key=_LABEL).rules)
+        selectors = [dict(each["spec"]["deviceSelector"]) for each in rules]
+        expect_equal("the list of selectors", selectors, [{"driver": DRIVER, "pool": NAME}])

@@ -4,15 +4,13 @@ from collections.abc import Container, Iterable
 
 from taintwise_server.config.backends import SimulatedConfig
 from taintwise_server.config.schema import Config, GroupConfig, SimulatedMachines
-from taintwise_simulator.cluster.settings import RELEASE_FORM
+from taintwise_simulator.cluster.settings import OLDEST_AUTOSCALER, RELEASE_FORM
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
 from taintwise_simulator.objects.names import DNS_LABEL, DNS_SUBDOMAIN, LABEL_VALUE, QUALIFIED_NAME
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices, within
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
-
-_OLDEST_AUTOSCALER = (1, 32)
 
 
 def plugin_resources(machine: NodeWithSlices) -> set[str]:
@@ -52,10 +50,7 @@ def _check_among(field: str, names: Iterable[str], known: Container[str], what: 
 
 
 def validate(config: Config) -> None:
-    if (
-        not RELEASE_FORM.fullmatch(config.autoscaler_version)
-        or config.autoscaler_release < _OLDEST_AUTOSCALER
-    ):
+    if not RELEASE_FORM.fullmatch(config.autoscaler_version) or config.autoscaler_release < OLDEST_AUTOSCALER:
         problem = 'not a supported release; write "1.32" or later, such as "1.36"'
         raise FieldError("autoscalerVersion", config.autoscaler_version, problem)
     if config.gpu_label:

@@ -10,6 +10,7 @@ from taintwise_simulator.objects.meta import Setting
 from taintwise_simulator.objects.pod import DEFAULT_SCHEDULER, Pod
 from taintwise_simulator.taints.classifier import TaintClassifier
 
+OLDEST_AUTOSCALER = (1, 32)
 RELEASE_FORM = re.compile(r"v?(\d{1,3})\.(\d{1,3})(?:\.\d{1,3})?", re.ASCII)
 
 

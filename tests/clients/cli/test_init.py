@@ -168,3 +168,28 @@ def test_a_draft_of_real_nodes_answers_questions_and_changes_nothing(tmp_path):
         assert "kind is none" in str(server.refusal("NodeGroupDeleteNodes", id="gpu", nodes=doomed))
         assert "kind is none" in str(server.refusal("NodeGroupIncreaseSize", id="gpu", delta=1))
         assert server.target() == 1
+
+
+@pytest.mark.parametrize(
+    ("oldest_first", "drafted"),
+    [("11", "1"), ("12", None), ("1122", None), ("1112", None), ("--1", None), ("1-11", "1")],
+)
+def test_a_rack_is_declared_only_if_the_nodes_share_it(oldest_first, drafted):
+    machines = [
+        machine(f"n{day}", day=day, group="gpu", labels={} if rack == "-" else {"example.com/rack": rack})
+        for day, rack in enumerate(oldest_first, 1)
+    ]
+
+    (entry,) = answer("init", objects=machines)["nodeGroups"]
+
+    assert entry["node"]["metadata"]["labels"].get("example.com/rack") == drafted
+    assert "example.com/rack" in printed("init", objects=machines) or oldest_first == "--1"
+
+
+def test_declared_features_are_drafted():
+    (real,) = machine("a", 0, group="cpu")
+    real["status"]["declaredFeatures"] = ["RestartAllContainersOnContainerExits"]
+
+    (entry,) = answer("init", objects=[real])["nodeGroups"]
+
+    assert entry["node"]["status"]["declaredFeatures"] == real["status"]["declaredFeatures"]

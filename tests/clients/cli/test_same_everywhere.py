@@ -72,7 +72,7 @@ def timeless(text):
 def test_no_command_is_left_out():
     covered = {command.split()[0] for command in COMMANDS}
 
-    assert set(main.list_commands(None)) - covered == {"completion", "doctor", "schema", "serve"}
+    assert set(main.list_commands(None)) - covered == {"completion", "doctor", "rule", "schema", "serve"}
 
 
 @pytest.mark.parametrize("output", ["table", "json", "yaml"])
@@ -84,6 +84,18 @@ def test_the_output_is_identical(ways, folder, command, output):
 
     assert output != "table" or COMMANDS[command] in outputs["files"]
     assert outputs == dict.fromkeys(ways, outputs["files"])
+
+
+def test_rules_are_the_same_in_the_version_that_the_api_server_takes(ways, folder, control_plane):
+    words = ["rule", "-l", f"{scene.RACK}=r1", "--key", "example.com/work", "--effect", "NoExecute"]
+    (rules := folder / "rack.yaml").write_text(printed(*words, *ways["cluster"]))
+    version = answer(*words, *ways["server on the cluster"])["items"][0]["apiVersion"]
+
+    assert {printed(*words, "--api-version", version, *flags) for flags in ways.values()} == {
+        rules.read_text()
+    }
+    accepted = control_plane.kubectl("apply", "--dry-run=server", "-f", rules, "-o", "name")
+    assert accepted.split() == printed(*words, *ways["cluster"], "-o", "name").split() != []
 
 
 def test_doctor_differs_only_in_what_an_api_server_alone_can_tell(ways):

@@ -26,6 +26,7 @@ CALLS = {
     "explain_pod": (("three",), lambda reply: reply.verdict, messages.VERDICT_NEEDS_NODES),
     "draft_config": ((), lambda reply: reply.config["nodeGroups"][0]["maxSize"], 10),
     "diagnose": ((), lambda reply: reply.findings[0].subject, "bare"),
+    "draft_rules": (("k", "b"), lambda reply: reply.rules[0]["spec"]["deviceSelector"]["pool"], "b"),
 }
 
 

@@ -20,6 +20,7 @@ WRONG_REPLIES = [
     ("ExplainPod", clear("groups"), "no obstacle names the rule"),
     ("DraftConfig", clear("notes"), "no note or warning names it"),
     ("Diagnose", clear("findings"), "the rule's severity is []"),
+    ("DraftRules", clear("rules"), "the list of selectors is []"),
 ]
 
 

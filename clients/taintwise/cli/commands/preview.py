@@ -14,6 +14,7 @@ from taintwise_server.common.errors import printable
 from taintwise_server.manifests.objects import read_objects
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.reports.preview.report import Eviction, NewNode, Preview
+from taintwise_simulator.reports.wording import some
 from taintwise_simulator.scale_up.report import Verdict
 
 
@@ -40,8 +41,11 @@ def _read_rules(files: tuple[str, ...]) -> tuple[str, ...]:
 
 def render(preview: Preview) -> Iterator[Part]:
     alarm = "bold white on red" if any(rule.unrestricted for rule in preview.rules) else "bold yellow"
+    alike = defaultdict(list)
     for rule in preview.rules:
-        yield text(f"DeviceTaintRule {rule.rule}: {rule.taint}{' (replaces a rule)' * rule.replaces}", "bold")
+        alike[f"{rule.taint}{' (replaces a rule)' * rule.replaces}"].append(rule.rule)
+    for taint, names in alike.items():
+        yield text(f"DeviceTaintRule {some(names, 1)}: {taint}", "bold")
     for section in (_devices, _evictions, _purchases, _new_nodes):
         yield ""
         yield from section(preview)

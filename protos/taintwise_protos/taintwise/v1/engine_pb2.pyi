@@ -1812,6 +1812,9 @@ class PreviewRulesResponse(_message.Message):
     SCALE_UPS_WITHOUT_RULES_FIELD_NUMBER: _builtins.int
     NEW_NODES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    OVERDRAWN_BUDGETS_FIELD_NUMBER: _builtins.int
+    BROKEN_GANGS_FIELD_NUMBER: _builtins.int
+    REMOVABLE_NODES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def rules(self) -> _containers.RepeatedCompositeFieldContainer[Global___PreviewedRule]:
         """The rules of the request."""
@@ -1844,6 +1847,18 @@ class PreviewRulesResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What casts doubt on the answer, for people."""
 
+    @_builtins.property
+    def overdrawn_budgets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The PodDisruptionBudgets that allow fewer evictions than these, as namespace/name. Each has a warning."""
+
+    @_builtins.property
+    def broken_gangs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The gangs that lose a pod that they need, such as "JobSet ml/train". Each has a warning."""
+
+    @_builtins.property
+    def removable_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The nodes with tainted devices that the autoscaler then finds unneeded, by its default thresholds."""
+
     def __init__(
         self,
         *,
@@ -1855,10 +1870,13 @@ class PreviewRulesResponse(_message.Message):
         scale_ups_without_rules: _abc.Iterable[Global___ScaleUp] | None = ...,
         new_nodes: _abc.Iterable[Global___NewNode] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        overdrawn_budgets: _abc.Iterable[_builtins.str] | None = ...,
+        broken_gangs: _abc.Iterable[_builtins.str] | None = ...,
+        removable_nodes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "evictions", b"evictions", "new_nodes", b"new_nodes", "rules", b"rules", "scale_ups", b"scale_ups", "scale_ups_without_rules", b"scale_ups_without_rules", "stranded", b"stranded", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_gangs", b"broken_gangs", "devices", b"devices", "evictions", b"evictions", "new_nodes", b"new_nodes", "overdrawn_budgets", b"overdrawn_budgets", "removable_nodes", b"removable_nodes", "rules", b"rules", "scale_ups", b"scale_ups", "scale_ups_without_rules", b"scale_ups_without_rules", "stranded", b"stranded", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2223,6 +2241,9 @@ class DraftConfigRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     WHAT_IF_FIELD_NUMBER: _builtins.int
+    FOR_CHART_FIELD_NUMBER: _builtins.int
+    for_chart: _builtins.bool
+    """Draft it for the Helm chart, and fill `chart_values`."""
     @_builtins.property
     def what_if(self) -> Global___WhatIf:
         """Objects to assume."""
@@ -2231,10 +2252,11 @@ class DraftConfigRequest(_message.Message):
         self,
         *,
         what_if: Global___WhatIf | None = ...,
+        for_chart: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_chart", b"for_chart", "what_if", b"what_if"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2249,6 +2271,7 @@ class DraftConfigResponse(_message.Message):
     CONFIG_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    CHART_VALUES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def config(self) -> _struct_pb2.Struct:
         """The content of a configuration file."""
@@ -2261,16 +2284,21 @@ class DraftConfigResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What casts doubt on the answer, for people."""
 
+    @_builtins.property
+    def chart_values(self) -> _struct_pb2.Struct:
+        """With `for_chart`, the chart's other values. `config` goes beside them, under that key."""
+
     def __init__(
         self,
         *,
         config: _struct_pb2.Struct | None = ...,
         notes: _abc.Iterable[Global___DraftNote] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        chart_values: _struct_pb2.Struct | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["config", b"config"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chart_values", b"chart_values", "config", b"config"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "notes", b"notes", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chart_values", b"chart_values", "config", b"config", "notes", b"notes", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2288,7 +2316,7 @@ class DraftNote(_message.Message):
     node_group: _builtins.str
     """The id of the entry that it concerns. Empty for a top-level key."""
     key: _builtins.str
-    """The key, which the draft may leave out."""
+    """The key, of `config` or of `chart_values`. The draft may leave it out."""
     text: _builtins.str
     """The remark, for people."""
     def __init__(
@@ -2305,6 +2333,100 @@ class DraftNote(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DraftNote: _TypeAlias = DraftNote  # noqa: Y015
+
+@_typing.final
+class DraftRulesRequest(_message.Message):
+    """Asks DraftRules."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WHAT_IF_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
+    DRIVER_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    API_VERSION_FIELD_NUMBER: _builtins.int
+    selector: _builtins.str
+    """In place of `nodes`: those that match this label selector."""
+    key: _builtins.str
+    """The taint's key. Required."""
+    value: _builtins.str
+    """The taint's value."""
+    effect: _builtins.str
+    """NoSchedule, which is the default, NoExecute or None."""
+    driver: _builtins.str
+    """Only this driver's devices."""
+    device: _builtins.str
+    """Only the device of this name, on each node."""
+    api_version: _builtins.str
+    """Such as v1beta2. By default the version that the cluster serves."""
+    @_builtins.property
+    def what_if(self) -> Global___WhatIf:
+        """Objects to assume."""
+
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The nodes whose devices are to be tainted."""
+
+    def __init__(
+        self,
+        *,
+        what_if: Global___WhatIf | None = ...,
+        nodes: _abc.Iterable[_builtins.str] | None = ...,
+        selector: _builtins.str = ...,
+        key: _builtins.str = ...,
+        value: _builtins.str = ...,
+        effect: _builtins.str = ...,
+        driver: _builtins.str = ...,
+        device: _builtins.str = ...,
+        api_version: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_version", b"api_version", "device", b"device", "driver", b"driver", "effect", b"effect", "key", b"key", "nodes", b"nodes", "selector", b"selector", "value", b"value", "what_if", b"what_if"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DraftRulesRequest: _TypeAlias = DraftRulesRequest  # noqa: Y015
+
+@_typing.final
+class DraftRulesResponse(_message.Message):
+    """Rules to preview and apply. `taintwise rule -o json` prints them as a List."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RULES_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def rules(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]:
+        """DeviceTaintRule manifests: one for each pool, or for each device where other nodes use the pool too."""
+
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The nodes whose devices they taint."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What casts doubt on the answer, for people."""
+
+    def __init__(
+        self,
+        *,
+        rules: _abc.Iterable[_struct_pb2.Struct] | None = ...,
+        nodes: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "rules", b"rules", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DraftRulesResponse: _TypeAlias = DraftRulesResponse  # noqa: Y015
 
 @_typing.final
 class DiagnoseRequest(_message.Message):

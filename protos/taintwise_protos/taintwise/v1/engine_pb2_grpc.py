@@ -91,6 +91,11 @@ class EngineStub:
                 request_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DiagnoseRequest.SerializeToString,
                 response_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DiagnoseResponse.FromString,
                 _registered_method=True)
+        self.DraftRules = channel.unary_unary(
+                '/taintwise.v1.Engine/DraftRules',
+                request_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesRequest.SerializeToString,
+                response_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesResponse.FromString,
+                _registered_method=True)
 
 
 class EngineServicer:
@@ -173,6 +178,13 @@ class EngineServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DraftRules(self, request, context):
+        """Writes DeviceTaintRules for the devices of some nodes, as `taintwise rule` does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EngineServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -225,6 +237,11 @@ def add_EngineServicer_to_server(servicer, server):
                     servicer.Diagnose,
                     request_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DiagnoseRequest.FromString,
                     response_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DiagnoseResponse.SerializeToString,
+            ),
+            'DraftRules': grpc.unary_unary_rpc_method_handler(
+                    servicer.DraftRules,
+                    request_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesRequest.FromString,
+                    response_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -504,6 +521,33 @@ class Engine:
             '/taintwise.v1.Engine/Diagnose',
             taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DiagnoseRequest.SerializeToString,
             taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DiagnoseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DraftRules(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/taintwise.v1.Engine/DraftRules',
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesRequest.SerializeToString,
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesResponse.FromString,
             options,
             channel_credentials,
             insecure,

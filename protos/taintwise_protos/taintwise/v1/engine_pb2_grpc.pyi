@@ -64,6 +64,8 @@ class EngineStub:
     """Drafts a configuration from the nodes, as `taintwise init` does."""
     Diagnose: _grpc.UnaryUnaryMultiCallable[_engine_pb2.DiagnoseRequest, _engine_pb2.DiagnoseResponse]
     """Checks the set-up, as `taintwise doctor` does."""
+    DraftRules: _grpc.UnaryUnaryMultiCallable[_engine_pb2.DraftRulesRequest, _engine_pb2.DraftRulesResponse]
+    """Writes DeviceTaintRules for the devices of some nodes, as `taintwise rule` does."""
 
 @_typing.type_check_only
 class EngineAsyncStub(EngineStub):
@@ -97,6 +99,8 @@ class EngineAsyncStub(EngineStub):
     """Drafts a configuration from the nodes, as `taintwise init` does."""
     Diagnose: _aio.UnaryUnaryMultiCallable[_engine_pb2.DiagnoseRequest, _engine_pb2.DiagnoseResponse]  # type: ignore[assignment]
     """Checks the set-up, as `taintwise doctor` does."""
+    DraftRules: _aio.UnaryUnaryMultiCallable[_engine_pb2.DraftRulesRequest, _engine_pb2.DraftRulesResponse]  # type: ignore[assignment]
+    """Writes DeviceTaintRules for the devices of some nodes, as `taintwise rule` does."""
 
 class EngineServicer(metaclass=_abc_1.ABCMeta):
     """Answers from the server's present copy of the cluster. No call changes anything, so each may be retried.
@@ -187,5 +191,13 @@ class EngineServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_engine_pb2.DiagnoseResponse, _abc.Awaitable[_engine_pb2.DiagnoseResponse]]:
         """Checks the set-up, as `taintwise doctor` does."""
+
+    @_abc_1.abstractmethod
+    def DraftRules(
+        self,
+        request: _engine_pb2.DraftRulesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.DraftRulesResponse, _abc.Awaitable[_engine_pb2.DraftRulesResponse]]:
+        """Writes DeviceTaintRules for the devices of some nodes, as `taintwise rule` does."""
 
 def add_EngineServicer_to_server(servicer: EngineServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from taintwise_server.api.questions.input_warnings import input_warnings
-from taintwise_server.api.questions.on_demand import read_on_demand
+from taintwise_server.api.questions.on_demand import read_on_demand, rule_version
 from taintwise_server.api.questions.what_if import Manifests
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import Grounds, InputError, Refused
@@ -19,12 +19,14 @@ from taintwise_simulator.objects.meta import KubeObject, Manifest, Report
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.rules import DeviceTaintRule
+from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint
 from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
 from taintwise_simulator.reports.devices import DeviceMap, map_devices
 from taintwise_simulator.reports.doctor.deployment import find_autoscalers
 from taintwise_simulator.reports.doctor.diagnose import diagnose
 from taintwise_simulator.reports.doctor.report import Diagnosis, Facts
 from taintwise_simulator.reports.draft.draft import Draft, draft
+from taintwise_simulator.reports.draft.rules import DraftedRules, draft_rules
 from taintwise_simulator.reports.explain import Explanation, explain, pods_named
 from taintwise_simulator.reports.explain_workload import explain_workload
 from taintwise_simulator.reports.groups import GroupList, list_groups
@@ -133,11 +135,7 @@ class ListDevices(Question[DeviceMap], frozen=True):
     namespace: str = ""
 
     def answer(self, cluster: Cluster) -> DeviceMap:
-        snapshot = cluster.snapshot
-        # A slice may outlive its Node.
-        known = snapshot.of(Node).keys() | snapshot.slices_by_node.keys()
-        if unknown := [name for name in self.nodes if name not in known]:
-            raise Refused(Grounds.NOT_FOUND, f"there is no node named {some(unknown)}")
+        _check_nodes_exist(cluster, self.nodes)
         nodes = set(self.nodes) or None
         if self.node_group:
             if self.node_group not in cluster.groups:
@@ -170,6 +168,13 @@ class CheckDrain(Question[DrainReport], frozen=True):
     def answer(self, cluster: Cluster) -> DrainReport:
         with refusing(UnknownNodeError, grounds=Grounds.NOT_FOUND):
             return drain(cluster, _chosen_nodes(cluster, self.nodes, self.selector))
+
+
+def _check_nodes_exist(cluster: Cluster, names: Sequence[str]) -> None:
+    # A slice may outlive its Node.
+    known = cluster.snapshot.of(Node).keys() | cluster.snapshot.slices_by_node.keys()
+    if unknown := [name for name in names if name not in known]:
+        raise Refused(Grounds.NOT_FOUND, f"there is no node named {some(unknown)}")
 
 
 def _chosen_nodes(cluster: Cluster, names: Sequence[str], selector: str) -> Sequence[str]:
@@ -251,9 +256,38 @@ class ExplainPod(Question[Explanation], frozen=True):
 
 class DraftConfig(Question[Draft], frozen=True):
     answer_type = Draft
+    for_chart: bool = False
 
     def answer(self, cluster: Cluster) -> Draft:
-        return draft(cluster)
+        return draft(cluster, for_chart=self.for_chart)
+
+
+class DraftRules(Question[DraftedRules], frozen=True):
+    answer_type = DraftedRules
+    nodes: tuple[str, ...] = ()
+    selector: str = ""
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    driver: str = ""
+    device: str = ""
+    api_version: str = ""
+
+    async def prepare(
+        self, source: ClusterSource, gather_facts: GatherFacts, assumed: Sequence[KubeObject] = ()
+    ) -> Callable[[Cluster], DraftedRules]:
+        version, doubts = await rule_version(source, self.api_version)
+        answer = await Question.prepare(replace(self, api_version=version), source, gather_facts, assumed)
+        return lambda cluster: with_warnings(answer(cluster), doubts)
+
+    def answer(self, cluster: Cluster) -> DraftedRules:
+        nodes = _chosen_nodes(cluster, self.nodes, self.selector)
+        _check_nodes_exist(cluster, nodes)
+        taint = Taint(self.key, self.value, self.effect or NO_SCHEDULE)
+        drafted = draft_rules(cluster, nodes, taint, self.api_version, self.driver, self.device)
+        if not drafted.rules:
+            raise Refused(Grounds.NOT_FOUND, f"there is no device to taint: {'; '.join(drafted.warnings)}")
+        return drafted
 
 
 class Diagnose(Question[Diagnosis], frozen=True):
@@ -274,5 +308,5 @@ class Diagnose(Question[Diagnosis], frozen=True):
 
 QUESTIONS: tuple[type[Question[Any]], ...] = (
     *(ListNodeGroups, GetTemplate, ListDevices, Plan, CheckDrain),
-    *(PlaceGang, PreviewRules, ExplainPod, DraftConfig, Diagnose),
+    *(PlaceGang, PreviewRules, ExplainPod, DraftConfig, Diagnose, DraftRules),
 )

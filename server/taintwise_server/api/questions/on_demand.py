@@ -1,17 +1,20 @@
-"""Lists the kinds that are not watched, when a question needs them."""
+"""Asks the API server for what is not watched, when a question needs it."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from taintwise_server.cache.embedded import EmbeddedCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import ClusterError
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.kinds import KIND_OF, KINDS
 from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.workloads.adapters import referred_kinds
 
 _PATIENCE_SECONDS = 5
+_RULE_VERSION_OF_FILES = "v1beta2"  # files follow Kubernetes 1.36
 
 
 class OnDemand(NamedTuple):
@@ -46,3 +49,27 @@ async def read_on_demand(
     referred = {model for obj in (*assumed, *found.objects) for model in referred_kinds(obj)}
     await asyncio.gather(*map(read, referred - first))
     return found
+
+
+async def rule_version(source: ClusterSource, given: str) -> tuple[str, tuple[str, ...]]:
+    """The apiVersion to write DeviceTaintRules in, and a warning if that is a guess."""
+    kind = KIND_OF[DeviceTaintRule]
+    if given:
+        return given if "/" in given else kind.api_version(given), ()
+    why = "files do not say which version the cluster serves"
+    if not isinstance(source, EmbeddedCluster):
+        # Imported here, so that commands on files do not pay for an HTTP client.
+        from taintwise_server.cache.live import LiveCluster
+
+        assert isinstance(source, LiveCluster)
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                if resource := await source.api.find(kind.group, kind.name, kind.versions):
+                    return resource.api_version, ()
+            why = (
+                "the cluster serves no DeviceTaintRules, and will refuse them; `taintwise doctor` has the fix"
+            )
+        except (ClusterError, TimeoutError):
+            why = "the API server did not say which version it serves"
+    version = kind.api_version(_RULE_VERSION_OF_FILES)
+    return version, (f"the rules are written for Kubernetes 1.36, in {version}: {why}",)

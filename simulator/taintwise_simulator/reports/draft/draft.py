@@ -7,18 +7,23 @@ from msgspec import NODEFAULT
 from msgspec.structs import fields
 
 from taintwise_simulator.cluster.cluster import Cluster
-from taintwise_simulator.cluster.limits import GPUS, KEY_OF_FLAG
-from taintwise_simulator.objects.codec import to_plain
+from taintwise_simulator.cluster.settings import OLDEST_AUTOSCALER
+from taintwise_simulator.objects.codec import convert, to_plain
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.objects.meta import Manifest, Report, Setting
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.objects.rules import NodeReadinessRule
-from taintwise_simulator.reports.doctor.deployment import find_autoscalers
-from taintwise_simulator.reports.doctor.limits import limits_of
+from taintwise_simulator.reports.doctor.deployment import Autoscaler, find_autoscalers
 from taintwise_simulator.reports.draft.grouping import GuessedGroup, guessed_groups
-from taintwise_simulator.reports.draft.model import declaration, learn_base_template
+from taintwise_simulator.reports.draft.model import (
+    declaration,
+    learn_base_template,
+    unpromised_labels,
+    without_labels,
+)
+from taintwise_simulator.reports.draft.takeover import backend_of, chart_version, extra_args, settings_of
 from taintwise_simulator.reports.wording import some
-from taintwise_simulator.taints.classifier import with_readiness_keys
+from taintwise_simulator.taints.classifier import TaintClassifier, with_readiness_keys
 from taintwise_simulator.templates.base_template import BaseTemplate
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
@@ -33,6 +38,7 @@ class Draft(Report, frozen=True):
     config: Manifest
     notes: tuple[Note, ...]
     warnings: tuple[str, ...]
+    chart_values: Manifest = {}  # all but `config`
 
 
 _ZONE_LABEL = "topology.kubernetes.io/zone"
@@ -52,23 +58,84 @@ _ORDER_AHEAD_NOTE = (
 )
 
 
-def draft(cluster: Cluster) -> Draft:
-    return _Drafter(cluster).run()
+_MANAGEMENT_NOTE = "Decide: if the Machines are in another cluster, name its kubeconfig here, and mount it."
+_DISCOVERY_NOTE = (
+    "The back end finds the groups, and each learns its devices from its nodes. To list them here, "
+    "put only the back end in a file, and run `taintwise init --context= --config FILE -o helm`."
+)
+_NO_SCALE_DOWN = "--scale-down-enabled=false"
+_WHY_NO_SCALE_DOWN = "Until then the autoscaler would drain nodes that it cannot delete."
+_NO_IMAGE = "example.com/taintwise"
+
+
+def draft(cluster: Cluster, *, for_chart: bool = False) -> Draft:
+    return _Drafter(cluster, for_chart).run()
 
 
 class _Drafter:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        readiness = cluster.snapshot.of(NodeReadinessRule).values()
-        self._classifier = with_readiness_keys(cluster.settings.taints, readiness)
+    def __init__(self, cluster: Cluster, for_chart: bool) -> None:
+        self._cluster, self._for_chart = cluster, for_chart
+        self._notes: list[Note] = []
+        self._warnings: list[str] = []
+        self._autoscaler = self._present_autoscaler()
         self._given: Manifest = _chosen(cluster.settings)
+        self._given |= self._from_flags()
+        readiness = cluster.snapshot.of(NodeReadinessRule).values()
+        self._classifier = with_readiness_keys(
+            convert(self._given.get("taints", {}), TaintClassifier), readiness
+        )
         self._kind = self._given.get("backend", {}).get("kind") or _stand_in_backend(cluster)
         self._has_no_machines = self._kind in _WITHOUT_MACHINES
-        self._notes: list[Note] = []
 
     def run(self) -> Draft:
+        entries = self._entries()
+        if self._has_no_machines:
+            self._notes.append(
+                Note("", "backend", f"Decide: {_WITHOUT_MACHINES[self._kind]} {_BACKEND_NOTE}")
+            )
+        if "orderAhead" not in self._given:
+            self._notes.append(Note("", "orderAhead", _ORDER_AHEAD_NOTE))
+        config: Manifest = (
+            {"backend": {"kind": self._kind}, "orderAhead": True} | self._given | {"nodeGroups": entries}
+        )
+        values = self._chart_values(config.pop("autoscalerVersion", None)) if self._for_chart else {}
+        if not self._for_chart and "autoscalerVersion" not in config:
+            self._notes.append(Note("", "autoscalerVersion", "Decide: the release of your autoscaler."))
+            release = self._autoscaler.release if self._autoscaler else None
+            major, minor = max(release or self._cluster.settings.autoscaler_release, OLDEST_AUTOSCALER)
+            config["autoscalerVersion"] = f"{major}.{minor}"
+        return Draft(config, tuple(self._notes), tuple(self._warnings), values)
+
+    def _present_autoscaler(self) -> Autoscaler | None:
+        found = find_autoscalers(self._cluster.snapshot)
+        if len(found) > 1:
+            names = some([each.deployment.key for each in found])
+            self._warnings.append(f"no flags are carried over, since there are several autoscalers: {names}")
+        return found[0] if len(found) == 1 else None
+
+    def _from_flags(self) -> Manifest:
+        """Orders are safe only within the autoscaler's limits, and answers right only by its settings."""
+        if self._autoscaler is None:
+            return {}
+        found = settings_of(self._autoscaler)
+        # A draft that is not for the chart may be used on files, where Cluster API has no groups to find.
+        if self._for_chart and "backend" not in self._given and (backend := backend_of(self._autoscaler)):
+            found["backend"] = backend
+            self._notes.append(Note("", "backend", _MANAGEMENT_NOTE))
+        for key, value in found.items():
+            given: Any = self._given.get(key, value)
+            found[key] = value | given if isinstance(value, dict) else given
+            if found[key] != self._given.get(key):
+                self._notes.append(Note("", key, f"From the flags of {self._autoscaler}."))
+        return found
+
+    def _entries(self) -> list[Manifest]:
         found, left_out = guessed_groups(self._cluster, self._classifier)
         entries = {entry["id"]: entry for entry in self._given.get("nodeGroups", ())}
+        was_asked = self._has_no_machines or "backend" in _chosen(self._cluster.settings)
+        if not was_asked:
+            self._notes.append(Note("", "nodeGroups", _DISCOVERY_NOTE))
+            return list(entries.values())
         for guessed in found:
             if guessed.basis and not self._has_no_machines:
                 left_out.setdefault("the back end has them in no group", []).extend(
@@ -76,37 +143,30 @@ class _Drafter:
                 )
             else:
                 entries[guessed.id] = self._entry(guessed, entries.get(guessed.id, {}))
-        if self._has_no_machines:
-            self._notes.append(
-                Note("", "backend", f"Decide: {_WITHOUT_MACHINES[self._kind]} {_BACKEND_NOTE}")
-            )
-        if "autoscalerVersion" not in self._given:
-            self._notes.append(Note("", "autoscalerVersion", "Decide: the release of your autoscaler."))
-        defaults = {
-            "backend": {"kind": self._kind},
-            "autoscalerVersion": self._cluster.settings.autoscaler_version,
-        }
-        warnings = [f"left out, since {why}: {some(names)}" for why, names in left_out.items()]
+        self._warnings += [f"left out, since {why}: {some(names)}" for why, names in left_out.items()]
         if not entries:
-            warnings.append("there is no node to draft a group from; name a cluster with --kubeconfig or -f")
-        config = defaults | self._given | self._ordering_ahead() | {"nodeGroups": list(entries.values())}
-        return Draft(config, tuple(self._notes), tuple(warnings))
+            self._warnings.append(
+                "there is no node to draft a group from; name a cluster with --context or -f"
+            )
+        return list(entries.values())
 
-    def _ordering_ahead(self) -> Manifest:
-        """It is safe only within the autoscaler's limits, so those that can be found come with it."""
-        if "orderAhead" not in self._given:
-            self._notes.append(Note("", "orderAhead", _ORDER_AHEAD_NOTE))
-        autoscalers = find_autoscalers(self._cluster.snapshot)
-        found: Manifest = {}
-        for limit, value in limits_of(autoscalers[0]).items() if len(autoscalers) == 1 else ():
-            if limit.flag == GPUS:
-                found.setdefault(KEY_OF_FLAG[GPUS], []).append(value)
-            else:
-                found[KEY_OF_FLAG[limit.flag]] = value if ":" in value else limit.most
-        given = self._given.get("limits", {})
-        if found.keys() - given.keys():
-            self._notes.append(Note("", "limits", f"From the flags of {autoscalers[0]}."))
-        return {"orderAhead": True} | ({"limits": found | given} if found else {})
+    def _chart_values(self, configured_release: str | None) -> Manifest:
+        def note(key: str, text: str) -> None:
+            self._notes.append(Note("", key, text))
+
+        note("image", "Decide: the image that you built from the Dockerfile. None is published.")
+        note("autoscaler", "Decide: `version` should have the minor release of your cluster.")
+        kept, dropped = extra_args(self._autoscaler) if self._autoscaler else ([], [])
+        if kept:
+            note("autoscaler", f"`extraArgs` are from the flags of {self._autoscaler}.")
+        if dropped:
+            note("autoscaler", f"Not carried over from {self._autoscaler}: {', '.join(dropped)}.")
+        if self._kind == "none":
+            kept = [*(arg for arg in kept if not arg.startswith("--scale-down-enabled=")), _NO_SCALE_DOWN]
+            note("autoscaler", f"Remove {_NO_SCALE_DOWN} once there is a back end. {_WHY_NO_SCALE_DOWN}")
+            self._warnings.append("backend.kind is none, so this install adds and removes no node")
+        version = chart_version(self._cluster, self._autoscaler, configured_release)
+        return {"image": {"repository": _NO_IMAGE}, "autoscaler": {"version": version, "extraArgs": kept}}
 
     def _entry(self, guessed: GuessedGroup, given: Manifest) -> Manifest:
         entry = {"id": guessed.id, **given}
@@ -128,8 +188,9 @@ class _Drafter:
         if base_template is None:
             self._note(guessed, "node", "Decide: none of its nodes is healthy enough to copy; declare one.")
             return {}
+        unpromised = unpromised_labels(base_template, guessed.nodes)
         try:
-            declared = declaration(base_template, self._classifier)
+            declared = declaration(without_labels(base_template, unpromised), self._classifier)
         except FieldError as error:
             self._note(
                 guessed, "node", f"Node {base_template.learned_from} cannot be declared as it is: {error}"
@@ -139,6 +200,11 @@ class _Drafter:
             lambda placed: not self._classifier.classify(placed.taint.key)
         )
         self._note(guessed, "node", f"Copied from node {base_template.learned_from}.")
+        if unpromised:
+            text = (
+                f"Left out, since its nodes differ in them, and a new one may too: {', '.join(unpromised)}."
+            )
+            self._note(guessed, "node", text)
         for text in _doubts(guessed, machine):
             self._note(guessed, "node", text)
         return declared

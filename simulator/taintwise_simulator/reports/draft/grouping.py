@@ -32,7 +32,7 @@ _UNMANAGED_LABELS = {
     "karpenter.sh/nodepool": "Karpenter manages them",
 }
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-_SHAPE_LABELS = (_INSTANCE_TYPE, "kubernetes.io/arch", "kubernetes.io/os")
+SHAPE_LABELS = (_INSTANCE_TYPE, "kubernetes.io/arch", "kubernetes.io/os")
 _MODEL_ATTRIBUTES = ("productName", "model")
 
 
@@ -75,7 +75,7 @@ def _shape(machine: NodeWithSlices, classifier: TaintClassifier) -> Hashable:
         for driver, device in machine.devices()
     ]
     return (
-        tuple(map(node.labels.get, _SHAPE_LABELS)),
+        tuple(map(node.labels.get, SHAPE_LABELS)),
         _size(node),
         frozenset((name, amount.milli) for name, amount in node.allocatable.items() if "/" in name),
         tuple(sorted(devices)),

@@ -5,16 +5,21 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.claims import ResourceClaim
 from taintwise_simulator.objects.codec import to_plain
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import HOSTNAME_LABEL, Node
+from taintwise_simulator.reports.draft.grouping import SHAPE_LABELS
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.taints.rules import RuleSet
+from taintwise_simulator.templates.anonymise import attribute_patterns, is_stand_in
 from taintwise_simulator.templates.base_template import BaseTemplate
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices
 from taintwise_simulator.templates.inventory import Inventory
+from taintwise_simulator.templates.labels import ZONE_LABELS
 from taintwise_simulator.templates.learning import base_template_of
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.templates.observation import NodeObservation
@@ -22,6 +27,8 @@ from taintwise_simulator.templates.states import unfit_as_model
 from taintwise_simulator.templates.template import TEMPLATE_LABEL, build_template
 
 _CANDIDATES = 20
+# The autoscaler needs a zone, and the others describe the machine that is copied.
+_ALWAYS_KEPT = {*ZONE_LABELS, *SHAPE_LABELS}
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
@@ -42,6 +49,29 @@ def learn_base_template(
     return base_template_of(_most_telling(observations, classifier))
 
 
+def unpromised_labels(base_template: BaseTemplate, nodes: Sequence[Node]) -> list[str]:
+    """Those that say where one node landed, such as its rack. A few nodes that lack one do not count."""
+    model = base_template.machine.node
+
+    def differs(key: str, value: str) -> bool:
+        values = [node.labels.get(key) for node in nodes]
+        is_personal = value == model.name or is_stand_in(value)
+        is_uneven = len({*values} - {None}) > 1 or values.count(None) * 2 >= len(values)
+        return is_uneven and not is_personal and any(values)
+
+    return sorted(
+        key for key, value in model.labels.items() if key not in _ALWAYS_KEPT and differs(key, value)
+    )
+
+
+def without_labels(base_template: BaseTemplate, keys: Sequence[str]) -> BaseTemplate:
+    node = base_template.machine.node
+    metadata = replace(node.metadata, labels={k: v for k, v in node.labels.items() if k not in keys})
+    return replace(
+        base_template, machine=replace(base_template.machine, node=replace(node, metadata=metadata))
+    )
+
+
 def declaration(base_template: BaseTemplate, classifier: TaintClassifier) -> Manifest:
     """A group's `node` and `resourceSlices`. Raises FieldError if a configuration could not hold them."""
     # Rules and DaemonSets are applied to a declaration afresh, so their taints stay out of it.
@@ -55,7 +85,8 @@ def declaration(base_template: BaseTemplate, classifier: TaintClassifier) -> Man
 
 def _sight(node: Node, cluster: Cluster) -> NodeObservation:
     snapshot = cluster.snapshot
-    inventory = Inventory(snapshot.slices_by_node.get(node.name, ()))
+    patterns = attribute_patterns(cluster.settings.per_machine_attributes)
+    inventory = Inventory(snapshot.slices_by_node.get(node.name, ()), patterns)
     return NodeObservation(
         node, inventory, snapshot.pods_by_node.get(node.name, ()), snapshot.of(ResourceClaim)
     )
@@ -85,7 +116,7 @@ def _node(node: Node) -> Manifest:
     return {
         "metadata": {**named, "labels": labels},
         **({"spec": {"taints": to_plain(node.spec.taints)}} if node.spec.taints else {}),
-        "status": to_plain({"capacity": node.status.capacity, "allocatable": node.allocatable}),
+        "status": to_plain(replace(node.status, allocatable=node.allocatable, conditions=())),
     }
 
 

@@ -13,6 +13,7 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.taint import untolerated
 from taintwise_simulator.reports.preview.evictions import Evictor, Victim
+from taintwise_simulator.reports.preview.fallout import broken_gangs, overdrawn_budgets, removals
 from taintwise_simulator.reports.preview.reach import new_nodes, published_devices, tainted_devices
 from taintwise_simulator.reports.preview.report import Eviction, Preview, PreviewedRule
 from taintwise_simulator.reports.preview.warnings import eviction_warnings, is_unrestricted, rule_warnings
@@ -32,6 +33,7 @@ class Aftermath(NamedTuple):
     stranded: tuple[str, ...]
     scale_ups: tuple[ScaleUp, ...]
     scale_ups_before: tuple[ScaleUp, ...]
+    refilled: set[str]  # the existing nodes that get a pending or recreated pod
 
 
 def is_recreated(pod: Pod) -> bool:
@@ -52,7 +54,9 @@ def aftermath(before: Cluster, after: Cluster, evicted: Sequence[Pod]) -> Afterm
     others = plan_pods(simulation, [pod for pod in evicted if not _is_helped(pod, after)])
     stranded = (e.pod for e in later.pods if verdicts.get(e.pod) in _SERVED and e.verdict not in _SERVED)
     plans = {entry.pod: entry for entry in (*later.pods, *others.pods)}
-    return Aftermath(plans, tuple(sorted(stranded)), later.scale_ups, earlier.scale_ups)
+    return Aftermath(
+        plans, tuple(sorted(stranded)), later.scale_ups, earlier.scale_ups, {e.node for e in later.pods}
+    )
 
 
 def _is_helped(pod: Pod, cluster: Cluster) -> bool:
@@ -77,10 +81,19 @@ def preview(cluster: Cluster, rules: Sequence[DeviceTaintRule]) -> Preview:
     devices = tuple(tainted_devices(own, published))
     evictor = Evictor(after, published)
     victims = evictor.victims({rule.name for rule in rules})
-    result = aftermath(cluster, after, [victim.pod for victim in victims])
+    evicted = [victim.pod for victim in victims]
+    result = aftermath(cluster, after, evicted)
+    budgets, gangs = overdrawn_budgets(cluster, evicted), broken_gangs(cluster, evicted)
+    blocking = {rule.name for rule in rules if rule.spec.taint.blocks}
+    removed = removals(
+        after, {each.node for each in devices if each.rule in blocking}, evicted, result.refilled
+    )
     warnings = (
         *(warning for rule in rules for warning in rule_warnings(rule, devices)),
         *eviction_warnings(rules, victims, evictor),
+        *budgets.values(),
+        *gangs.values(),
+        *removed.warnings(),
         *(warning.message for warning in after.rules.warnings),
     )
     return Preview(
@@ -91,6 +104,9 @@ def preview(cluster: Cluster, rules: Sequence[DeviceTaintRule]) -> Preview:
         scale_ups=result.scale_ups,
         scale_ups_without_rules=result.scale_ups_before,
         new_nodes=tuple(new_nodes(cluster, own, rules)),
+        overdrawn_budgets=tuple(budgets),
+        broken_gangs=tuple(gangs),
+        removable_nodes=removed.soon,
         warnings=warnings,
     )
 

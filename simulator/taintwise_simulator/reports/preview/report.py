@@ -57,4 +57,7 @@ class Preview(Report, frozen=True):
     scale_ups: tuple[ScaleUp, ...]  # for the recreated pods and those that are pending already
     scale_ups_without_rules: tuple[ScaleUp, ...]
     new_nodes: tuple[NewNode, ...]
+    overdrawn_budgets: tuple[str, ...]
+    broken_gangs: tuple[str, ...]
+    removable_nodes: tuple[str, ...]  # with tainted devices, and then unneeded
     warnings: tuple[str, ...]
