@@ -46,6 +46,10 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+# A ConfigMap with a Grafana dashboard. The label is the one that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 serviceAccount:
   create: true

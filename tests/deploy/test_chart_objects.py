@@ -92,6 +92,13 @@ def test_the_sidecar_can_write_only_its_two_folders():
     assert writable == ["/run/taintwise", "/tmp"]
 
 
+def test_the_dashboard_is_where_grafanas_sidecar_looks():
+    objects = Release(dashboard={"enabled": True}).objects
+    [found] = [each for each in objects if each["metadata"].get("labels", {}).get("grafana_dashboard") == "1"]
+
+    assert found["data"]["taintwise.json"] == (ROOT / "deploy/chart/files/dashboard.json").read_text()
+
+
 def test_the_prometheus_rule_holds_the_rule_file():
     release = Release(
         prometheusRule={"enabled": True, "labels": {"release": "x"}}, podMonitor={"enabled": True}

@@ -68,7 +68,7 @@ def test_the_architecture_page_names_every_folder_and_only_files_that_exist(pack
 
 def test_the_manual_lists_exactly_the_events():
     sources = [file.read_text() for file in (ROOT / "server").rglob("*.py")]
-    recorders = [text for text in sources if re.search(r"warn_of_\w+\(|event_manifest\(", text)]
+    recorders = [text for text in sources if re.search(r"post_on_\w+\(|event_manifest\(", text)]
     # Beside its reasons, such a file has only kinds in camel case.
     reasons = {word for text in recorders for word in re.findall(r'"([A-Z][a-z]+[A-Z]\w+)"', text)}
     listed = re.findall(r"^\| `(\w+)` \| (?:Normal|Warning) \|", prose("docs/operations.md"), re.M)

@@ -14,7 +14,7 @@ from taintwise.cli.output import FORMATS, Part, Progress, emit, warn, with_outpu
 from taintwise.cli.remote import SERVER_OPTIONS, ServerFlags, ask_server
 from taintwise_server.api.questions.catalog import ListNodeGroups, Question, refusing, with_warnings
 from taintwise_server.api.questions.what_if import WhatIf, lay_over
-from taintwise_server.app.doctor import gather_facts
+from taintwise_server.app.doctor import gatherer
 from taintwise_server.app.runtime import open_runtime
 from taintwise_server.cache.origin import ClusterOrigin, default_kubeconfigs
 from taintwise_server.manifests.left_out import LeftOut
@@ -88,7 +88,7 @@ class Asker:
     async def _answer(self, question: Question[Answer], origin: ClusterOrigin, what_if: WhatIf) -> Answer:
         async with open_runtime(self.inputs.config_source().load(), origin, serving=False) as runtime:
             assumed = [each.obj for each in what_if.objects]
-            answer = await question.prepare(runtime.source, functools.partial(gather_facts, runtime), assumed)
+            answer = await question.prepare(runtime.source, gatherer(runtime), assumed)
             cluster = runtime.registry.cluster()
         if origin.on_progress:
             origin.on_progress("Working out the answer")

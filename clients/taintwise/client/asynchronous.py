@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Self, TypeVar
 
 import grpc
@@ -70,6 +71,7 @@ class AsyncClient:
         driver: str = "",
         selector: str = "",
         namespace: str = "",
+        tainted: bool = False,
         objects: Objects = (),
     ) -> pb.ListDevicesResponse:
         """Each node's devices, with their taints and the claims that hold them."""
@@ -81,6 +83,7 @@ class AsyncClient:
                 driver=driver,
                 selector=selector,
                 namespace=namespace,
+                tainted=tainted,
                 what_if=what_if(objects),
             ),
         )
@@ -128,6 +131,30 @@ class AsyncClient:
             self._stub.ExplainPod,
             pb.ExplainPodRequest(name=name, namespace=namespace, what_if=what_if(objects)),
         )
+
+    async def explain_node(self, name: str, *, objects: Objects = ()) -> pb.ExplainNodeResponse:
+        """Why a node is there, what state it is in and what keeps it."""
+        return await self._call(
+            self._stub.ExplainNode, pb.ExplainNodeRequest(name=name, what_if=what_if(objects))
+        )
+
+    async def list_decisions(
+        self,
+        *,
+        since: datetime | None = None,
+        node_group: str = "",
+        node: str = "",
+        pod: str = "",
+        namespace: str = "",
+        objects: Objects = (),
+    ) -> pb.ListDecisionsResponse:
+        """What was ordered, deleted, vetoed, refused and learned, oldest first."""
+        request = pb.ListDecisionsRequest(
+            node_group=node_group, node=node, pod=pod, namespace=namespace, what_if=what_if(objects)
+        )
+        if since:
+            request.since.FromDatetime(since)
+        return await self._call(self._stub.ListDecisions, request)
 
     async def draft_config(self, *, for_chart: bool = False, objects: Objects = ()) -> pb.DraftConfigResponse:
         """A first configuration, from the nodes."""

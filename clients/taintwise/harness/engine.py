@@ -104,6 +104,8 @@ SERVICE = pb.DESCRIPTOR.services_by_name["Engine"]
 _REFUSALS: tuple[tuple[str, str, StatusCode, dict[str, Any]], ...] = (
     ("GetTemplate", "an unknown group", StatusCode.NOT_FOUND, {"node_group": NAME}),
     ("CheckDrain", "an unknown node", StatusCode.NOT_FOUND, {"nodes": [NAME]}),
+    ("ExplainNode", "an unknown node", StatusCode.NOT_FOUND, {"name": NAME}),
+    ("ListDecisions", "an unknown group", StatusCode.NOT_FOUND, {"node_group": NAME}),
     ("ExplainPod", "an unknown pod", StatusCode.NOT_FOUND, {"name": NAME}),
     ("DraftRules", "a request that names no node", StatusCode.INVALID_ARGUMENT, {"key": _LABEL}),
     ("PreviewRules", "a request without rules", StatusCode.INVALID_ARGUMENT, {}),
@@ -128,6 +130,8 @@ def checks(grpcurl: Grpcurl, scheduler_name: str) -> Iterator[Check]:
     yield Check("PlaceGang puts a Job on the only free device", engine.gang)
     yield Check("PreviewRules names the pod that a rule would evict", engine.preview)
     yield Check("ExplainPod names the rule behind a refusal, with a remedy", engine.explain)
+    yield Check("ExplainNode counts the pod of a node that is in no group", engine.explain_node)
+    yield Check("ListDecisions gives the oldest first", engine.decisions)
     yield Check("DraftConfig accounts for a new node", engine.draft)
     yield Check("Diagnose runs every check, and finds a rule with an empty selector", engine.diagnose)
     yield Check("DraftRules taints the pool of a node, and nothing else", engine.rules)
@@ -223,3 +227,11 @@ class _Engine:
         rules = list(self._what_if("DraftRules", selector=f"{_LABEL}=true", key=_LABEL).rules)
         selectors = [dict(each["spec"]["deviceSelector"]) for each in rules]
         expect_equal("the list of selectors", selectors, [{"driver": DRIVER, "pool": NAME}])
+
+    def explain_node(self) -> None:
+        reply = self._what_if("ExplainNode", name=NAME)
+        expect_equal("the group and the number of pods", (reply.node_group, reply.workload_pods), ("", 1))
+
+    def decisions(self) -> None:
+        times = [each.time.ToNanoseconds() for each in self._service.call("ListDecisions").decisions]
+        expect_equal("the list of times", times, sorted(times))

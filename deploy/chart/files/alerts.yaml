@@ -73,10 +73,20 @@ groups:
         annotations:
           summary: "Calls of {{ $labels.method }} keep failing with {{ $labels.code }}."
       - alert: TaintwiseDevicesTainted
-        expr: >-
-          sum without (state) (taintwise_group_devices{state="tainted"})
-          / sum without (state) (taintwise_group_devices) > 0.25
+        expr: taintwise_group_sick_devices / sum without (state) (taintwise_group_devices) > 0.25
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "Over a quarter of the {{ $labels.driver }} devices of group {{ $labels.group }} are tainted."
+          summary: "Over a quarter of the {{ $labels.driver }} devices of group {{ $labels.group }} are sick."
+      - alert: TaintwiseTaintedDeviceInUse
+        expr: count without (pool, device, key, effect, rule) (taintwise_device_taint{sick="true", in_use="true"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A pod on node {{ $labels.node }} holds a tainted device. `taintwise devices --tainted` names it."
+      - alert: TaintwiseOutOfStock
+        # The mark expires so that a new order can be tried, which must not reset the alert.
+        expr: avg_over_time(taintwise_group_status{status="out_of_stock"}[30m]) > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: "The cloud cannot supply group {{ $labels.group }}. `taintwise groups` has its answer."

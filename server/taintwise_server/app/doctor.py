@@ -3,10 +3,11 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
+from functools import partial
 
 from msgspec.structs import replace
 
-from taintwise_server.api.questions.catalog import Diagnose
+from taintwise_server.api.questions.catalog import Diagnose, Gather
 from taintwise_server.api.questions.what_if import WhatIf, lay_over
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.backend import InstanceState
@@ -61,6 +62,10 @@ async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) ->
     except (ClusterError, InputError) as error:
         fault = Fault("backend", f"the back end cannot be read: {error}")
     return await start(replace(config, backend=SimulatedConfig(), node_groups=()), read_only=True), [fault]
+
+
+def gatherer(runtime: Runtime) -> Gather:
+    return Gather(partial(gather_facts, runtime), runtime.decisions)
 
 
 async def gather_facts(

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from functools import partial
 
 from taintwise_server.api.services import engine as engine_api
 from taintwise_server.api.services.expander import ExpanderService
@@ -11,7 +10,7 @@ from taintwise_server.api.services.hosting import LARGEST_REQUEST, GrpcListener,
 from taintwise_server.api.services.provider import ProviderService
 from taintwise_server.api.view.server import View
 from taintwise_server.app.autoscaler_dir import TlsListener
-from taintwise_server.app.doctor import gather_facts
+from taintwise_server.app.doctor import gatherer
 from taintwise_server.app.health import Health
 from taintwise_server.app.metrics.page import MetricsPage
 from taintwise_server.app.runtime import Runtime
@@ -134,4 +133,4 @@ def provider_service(runtime: Runtime, check_view: Callable[[], None] | None = N
 
 
 def engine_service(runtime: Runtime) -> engine_api.EngineService:
-    return engine_api.EngineService(runtime.worker, runtime.source, partial(gather_facts, runtime))
+    return engine_api.EngineService(runtime.worker, runtime.source, gatherer(runtime))

@@ -81,6 +81,7 @@ class Runtime:
         self.orders = OrderAhead(self.registry, self.scaler, backend, self.worker, self.tasks)
         self.scaler.headroom = self.orders.headroom
         self._arrivals = Arrivals(self.registry, self.brake, self._stock_outs, self.events, clock)
+        self._is_serving = False
         self._logged_faults: dict[str, str] = {}
         self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
 
@@ -89,6 +90,7 @@ class Runtime:
         return self.registry.config
 
     async def start(self, *, serving: bool = True) -> None:
+        self._is_serving = serving
         await self.state.open(self.source, self.state_namespace, watch=serving)
         await self.backend.start(self.registry.backend_changed)
         for group_id in self.backend.group_ids():
@@ -114,11 +116,13 @@ class Runtime:
         Protector(self.registry, self.source, lambda: self.may_write).start(self.tasks)
 
     async def decisions(self) -> DecisionHistory:
+        warning = ""
         try:
-            await self._history.load()
+            if not (await self._history.load() or self._is_serving or self.config.state_namespace):
+                warning = await self._history.load_from_any_namespace()
         except ClusterError as error:
-            return DecisionHistory(tuple(self.trail.decisions), (f"stored decisions are left out: {error}",))
-        return DecisionHistory(tuple(self.trail.decisions))
+            warning = f"stored decisions are left out: {error}"
+        return DecisionHistory(tuple(self.trail.decisions), (warning,) if warning else ())
 
     async def close(self) -> None:
         await self.tasks.close()

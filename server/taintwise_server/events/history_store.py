@@ -15,6 +15,7 @@ from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.reports.history import Decision
 
 NAME = "taintwise-history"
+_BY_NAME = {"fieldSelector": f"metadata.name={NAME}"}
 _FORMAT, _KEY = "1", "decisions.json.gz"
 _LARGEST_PACKED, _LARGEST_UNPACKED = 512 << 10, 64 << 20
 _SECONDS_TO_SAVE_NEWS, _SECONDS_TO_SAVE_COUNTS = 1, 60
@@ -60,11 +61,24 @@ class HistoryStore:
         if self._api is None:
             return None
         # A list, since the released chart grants no `get`.
-        found = await self._api.request("GET", self._path, params={"fieldSelector": f"metadata.name={NAME}"})
+        found = await self._api.request("GET", self._path, params=_BY_NAME)
         stored: Manifest | None = next(iter(found.get("items") or ()), None)
         if stored:
             self._trail.merge(from_config_map(stored))
         return stored
+
+    async def load_from_any_namespace(self) -> str:
+        """For a command that was not told where the server runs. Returns a warning. Raises ClusterError."""
+        if self._api is None:
+            return ""
+        found = (await self._api.request("GET", "/api/v1/configmaps", params=_BY_NAME)).get("items") or []
+        places = ", ".join(sorted(each["metadata"]["namespace"] for each in found))
+        if len(found) != 1:
+            return (
+                f"{places} each hold a history; choose one with stateNamespace in --config" if found else ""
+            )
+        self._trail.merge(from_config_map(found[0]))
+        return f"this is the history of namespace {places}, since no --config gives a stateNamespace"
 
     async def save(self) -> None:
         """Raises ClusterError, also if the other replica has written meanwhile."""

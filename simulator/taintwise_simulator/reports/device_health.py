@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from taintwise_simulator.objects.claims import ResourceClaim
 from taintwise_simulator.objects.meta import Report, object_key
@@ -13,9 +14,9 @@ from taintwise_simulator.objects.slices import DeviceId
 from taintwise_simulator.taints.classifier import TaintClass, TaintClassifier
 from taintwise_simulator.taints.rules import SourcedTaint
 
-# Extended resources that are GPUs or the like, and not network interfaces or licences.
-_ACCELERATOR = re.compile(r"/(mig-|.*(gpu|tpu|npu|xpu|neuron$|neurondevice|gaudi|ascend))", re.IGNORECASE)
-_SHARE_OF_ONE = re.compile(r"mem|core", re.IGNORECASE)
+# In the name of a driver or an extended resource. It leaves out network interfaces and licences.
+_ACCELERATOR = re.compile(r"gpu|tpu|npu|xpu|neuron|gaudi|ascend|/mig-", re.IGNORECASE)
+_PART_OF_ONE = re.compile(r"mem|core", re.IGNORECASE)
 
 
 class PluginDevices(Report, frozen=True):
@@ -31,13 +32,18 @@ class PluginDevices(Report, frozen=True):
         return max(self.total - self.unhealthy - self.in_use, 0)
 
 
+@cache
+def is_accelerator(name: str) -> bool:
+    return bool(_ACCELERATOR.search(name)) and not _PART_OF_ONE.search(name)
+
+
 def accelerators_in(node: Node) -> dict[str, int]:
     """By extended resource, with the unhealthy ones."""
     room = node.allocatable | node.status.capacity
     return {
         name: amount.milli // 1000
         for name, amount in sorted(room.items())
-        if amount.milli and _ACCELERATOR.search(name) and not _SHARE_OF_ONE.search(name)
+        if amount.milli and is_accelerator(name)
     }
 
 
@@ -45,7 +51,12 @@ def plugin_devices(node: Node, pods: Iterable[Pod]) -> tuple[PluginDevices, ...]
     installed = accelerators_in(node)
     if not installed:
         return ()
-    used = total(effective_requests(pod) for pod in pods if not pod.is_finished)
+    users = (
+        p
+        for p in pods
+        if any(not installed.keys().isdisjoint(c.resources.requests) for c in p.spec.containers)
+    )
+    used = total(effective_requests(pod) for pod in users if not pod.is_finished)
     healthy = {name: amount.milli // 1000 for name, amount in node.allocatable.items()}
     return tuple(
         PluginDevices(name, count, max(count - healthy.get(name, 0), 0), used.get(name, 0) // 1000)
@@ -53,12 +64,10 @@ def plugin_devices(node: Node, pods: Iterable[Pod]) -> tuple[PluginDevices, ...]
     )
 
 
-def is_fault(sourced: SourcedTaint, classifier: TaintClassifier) -> bool:
-    """A rule is someone's decision, unless it has a driver's health key. A startup taint is about to go."""
-    class_ = classifier.classify(sourced.taint.key)
-    if sourced.source:
-        return sourced.taint.blocks and class_ is TaintClass.TRANSIENT
-    return sourced.taint.blocks and class_ is not TaintClass.STARTUP
+def is_sick(sourced: SourcedTaint, classifier: TaintClassifier) -> bool:
+    """A rule that names no pool reserves devices on purpose, and a startup taint is about to go."""
+    is_starting = classifier.classify(sourced.taint.key) is TaintClass.STARTUP
+    return sourced.taint.blocks and not (sourced.on_every_node or is_starting)
 
 
 def pods_by_device(pods: Iterable[Pod], claims: Mapping[str, ResourceClaim]) -> dict[DeviceId, list[Pod]]:

@@ -34,6 +34,7 @@ class GroupOutlook(Report, frozen=True):
     on_nodes: tuple[Obstacle, ...]
     new_node: Fit | None  # None outside every group
     on_new_node: tuple[Obstacle, ...]
+    outage: str = ""  # why an order would most likely fail
 
 
 class Explanation(Report, frozen=True):
@@ -186,7 +187,7 @@ def _outlook(
     group_id: str, packer: Packer, pod: Pod, on_new_node: Sequence[Reason], simulation: Simulation
 ) -> GroupOutlook:
     refusals = packer.refusals(pod)
-    new_node = judgement_of(tuple(on_new_node))
+    new_node, group = judgement_of(tuple(on_new_node)), simulation.cluster.groups.get(group_id)
     return GroupOutlook(
         node_group=group_id,
         nodes=len(packer.nodes),
@@ -194,15 +195,17 @@ def _outlook(
         on_nodes=tuple(map(with_remedy, refusals or ())),
         new_node=new_node.fit if group_id else None,
         on_new_node=tuple(map(with_remedy, new_node.reasons)) if group_id else (),
+        outage=group.outage.message if group and group.outage else "",
     )
 
 
-def _distance(outlook: GroupOutlook) -> tuple[bool, bool, bool, int, int, str]:
+def _distance(outlook: GroupOutlook) -> tuple[bool, bool, bool, bool, int, int, str]:
     codes = [obstacle.reason.code for obstacle in outlook.on_new_node]
     return (
         not outlook.node_with_room,
         outlook.new_node is not Fit.FITS,
         outlook.new_node is None,
+        bool(outlook.outage),
         sum(code in _MISMATCHES for code in codes),
         len(codes),
         outlook.node_group,

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
+from taintwise_simulator.cluster.cluster import Cluster, GroupStatus, NodeGroup
 from taintwise_simulator.objects.meta import Report
+from taintwise_simulator.objects.node import Node
+from taintwise_simulator.reports.device_health import accelerators_in, plugin_devices
 from taintwise_simulator.templates.states import NodeState
-from taintwise_simulator.templates.template import Template
 
 
 class GroupSummary(Report, frozen=True):
@@ -22,6 +23,12 @@ class GroupSummary(Report, frozen=True):
     learned_from: str
     template_devices: int
     tainted_template_devices: int
+    priority: int
+    status: GroupStatus
+    status_message: str
+    template_plugin_devices: int
+    plugin_devices: int  # on its nodes
+    unhealthy_plugin_devices: int
 
 
 class GroupList(Report, frozen=True):
@@ -31,7 +38,7 @@ class GroupList(Report, frozen=True):
 
 def list_groups(cluster: Cluster) -> GroupList:
     return GroupList(
-        tuple(_summary(group, cluster.templates.get(id_)) for id_, group in sorted(cluster.groups.items())),
+        tuple(_summary(group, cluster) for _, group in sorted(cluster.groups.items())),
         tuple(warning.message for warning in cluster.rules.warnings),
     )
 
@@ -40,7 +47,10 @@ def group_by_node(cluster: Cluster) -> dict[str, str]:
     return {name: group.id for group in cluster.groups.values() for name in group.nodes}
 
 
-def _summary(group: NodeGroup, template: Template | None) -> GroupSummary:
+def _summary(group: NodeGroup, cluster: Cluster) -> GroupSummary:
+    template, nodes = cluster.templates.get(group.id), cluster.snapshot.of(Node)
+    started = (nodes[name] for name, each in group.nodes.items() if each.state is not NodeState.STARTING)
+    plugins = [plugin for node in started for plugin in plugin_devices(node, ())]
     states = Counter(assessment.state for assessment in group.nodes.values())
     devices = [device for _, device in template.machine.devices()] if template else []
     return GroupSummary(
@@ -57,4 +67,10 @@ def _summary(group: NodeGroup, template: Template | None) -> GroupSummary:
         learned_from=template.learned_from if template else "",
         template_devices=len(devices),
         tainted_template_devices=sum(any(taint.blocks for taint in device.taints) for device in devices),
+        priority=group.priority,
+        status=group.status,
+        status_message=group.outage.message if group.outage else "",
+        template_plugin_devices=sum(accelerators_in(template.machine.node).values()) if template else 0,
+        plugin_devices=sum(plugin.total for plugin in plugins),
+        unhealthy_plugin_devices=sum(plugin.unhealthy for plugin in plugins),
     )

@@ -18,6 +18,8 @@ COMMANDS = {
     "groups": "learned from b",
     "template gpu": "reserve",
     "devices": "xid",
+    "devices --tainted": "xid",
+    "history": "no such decision",
     "devices a": "default/running",
     "plan": "CANNOT_FIT",
     "plan -n nowhere -l app": "No such pod",

@@ -27,6 +27,8 @@ CALLS = {
     "draft_config": ((), lambda reply: reply.config["nodeGroups"][0]["maxSize"], 10),
     "diagnose": ((), lambda reply: reply.findings[0].subject, "bare"),
     "draft_rules": (("k", "b"), lambda reply: reply.rules[0]["spec"]["deviceSelector"]["pool"], "b"),
+    "explain_node": (("a",), lambda reply: (reply.node_group, reply.removable), ("gpu", False)),
+    "list_decisions": ((), lambda reply: list(reply.decisions), []),
 }
 
 

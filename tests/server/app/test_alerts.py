@@ -1,27 +1,39 @@
-"""The alert rules, in a real Prometheus that scrapes a real server."""
+"""The alert rules and the dashboard's queries, in a real Prometheus that scrapes a real server."""
 
 import json
 import re
+from urllib.parse import urlencode
 
 import pytest
 import yaml
 
 from tests.server.app.observed import get
 from tests.server.app.secured import SecuredServer
+from tests.server.events.scene import running_on
 from tests.support import manifests as m
 from tests.support.programs import ROOT, Process, free_port, program
 
 RULE_FILE = ROOT / "deploy/chart/files/alerts.yaml"
 RULES = yaml.safe_load(RULE_FILE.read_text())["groups"][0]["rules"]
+DASHBOARD = json.loads((ROOT / "deploy/chart/files/dashboard.json").read_text())
+PANELS = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
 CONFIG = {
     "brake": {"failures": 1, "usableWithin": "1s"},
-    "nodeGroups": [m.group(), m.group("broken", simulated={"bootTime": "0s", "absentDrivers": [m.DRIVER]})],
+    "nodeGroups": [
+        m.group(hourlyPrice=8),
+        m.group("broken", simulated={"bootTime": "0s", "absentDrivers": [m.DRIVER]}),
+        m.group("sold-out", simulated={"outOfStock": True}),
+        m.group("reserved", devices=0),
+    ],
 }
 OBJECTS = [
     m.node("a", group="gpu"),
     m.resource_slice("a", m.gpus(8)),
     m.rule("repair", pool="a"),
-    m.pod("job", nodeName="a"),
+    *running_on("a", "gpu-0"),
+    m.node("b", group="reserved"),
+    m.resource_slice("b", m.gpus(1), driver="spare.example.com"),
+    m.rule("reserve", driver="spare.example.com"),
 ]
 
 
@@ -58,6 +70,12 @@ def wait_for_alerts(prometheus, *names):
     prometheus.wait_until(shown, f"the alerts {names}")
 
 
+def query(prometheus, expression):
+    status, body = get(prometheus.port, f"/api/v1/query?{urlencode({'query': expression})}")
+    assert status == 200, body
+    return json.loads(body)["data"]["result"]
+
+
 def test_every_metric_and_label_in_the_rules_exists(server):
     samples = [sample for family in server.families() for sample in family.samples]
 
@@ -78,11 +96,16 @@ def test_the_manual_lists_exactly_the_alerts():
     assert listed == [rule["alert"] for rule in RULES]
 
 
-def test_alerts_follow_the_servers_troubles(server, prometheus):
-    wait_for_alerts(prometheus, "AutoscalerSilent", "DevicesTainted")
+def test_alerts_and_panels_follow_the_servers_troubles(server, prometheus):
+    wait_for_alerts(prometheus, "AutoscalerSilent", "DevicesTainted", "TaintedDeviceInUse")
+    sick = query(
+        prometheus, next(rule["expr"] for rule in RULES if rule["alert"] == "TaintwiseDevicesTainted")
+    )
+    assert [series["metric"]["group"] for series in sick] == ["gpu"]
 
     server.refusal("Refresh")  # refused, as nobody watches the view
     server.call("NodeGroupIncreaseSize", id="broken", delta=1)
+    server.call("NodeGroupIncreaseSize", id="sold-out", delta=1)
     server.delete("a")
     server.config_path.write_text("nodeGroups: 3")
     server.authority.issue("server", days=2)
@@ -90,7 +113,10 @@ def test_alerts_follow_the_servers_troubles(server, prometheus):
     wait_for_alerts(
         prometheus,
         *("DevicesTainted", "ViewUnwatched", "CallsFailing", "SpendingBrake", "DeletionsRefused"),
-        *("ReloadRefused", "CertificateExpiring"),
+        *("ReloadRefused", "CertificateExpiring", "TaintedDeviceInUse", "OutOfStock"),
     )
+    for expression in PANELS:
+        asked = expression.replace("$group", ".*").replace("$__rate_interval", "1m")
+        prometheus.wait_until(lambda asked=asked: query(prometheus, asked), f"data for {expression}")
     server.process.stop()
-    wait_for_alerts(prometheus, "Absent", "CallsFailing", "DeletionsRefused")
+    wait_for_alerts(prometheus, "Absent", "CallsFailing", "DeletionsRefused", "OutOfStock")

@@ -59,6 +59,10 @@ async def register(runtime, api, instance, devices):
     await runtime.review()
 
 
+def pauses_told(api):
+    return [event for event in api.our_events("kube-system") if event["reason"] == "SpendingBrakeEngaged"]
+
+
 def pause_left(runtime):
     until_ = runtime.brake.engaged_until("gpu")
     return until_ and round((until_ - runtime.clock()) / timedelta(minutes=5)) * 5
@@ -73,8 +77,9 @@ async def test_nodes_without_their_devices_stop_orders_for_a_growing_pause(upstr
         await until(lambda: pause_left(runtime) == 10, "the brake to engage")
         assert f"no usable device of {manifests.DRIVER}" in await refusal(runtime.scaler.increase("gpu", 1))
         await runtime.scaler.increase("other", 1)
-        [event] = await until(lambda: api.our_events("kube-system"), "the Event")
-        assert (event["reason"], "group gpu" in event["message"]) == ("SpendingBrakeEngaged", True)
+        [event] = await until(lambda: pauses_told(api), "the Event")
+        assert "group gpu" in event["message"]
+        assert runtime.registry.node_groups()["gpu"].status == "BRAKED"
 
         for pause in (20, 30):
             runtime.clock.skip(minutes=21)

@@ -10,6 +10,7 @@ import pytest
 from taintwise_server.events.history_store import NAME, from_config_map, to_config_map
 from taintwise_simulator.objects.kinds import KINDS
 from taintwise_simulator.reports.history import Decision
+from tests.clients.cli.running import answer
 from tests.support import manifests
 from tests.support.live import service_account, until
 from tests.support.runtimes import running
@@ -56,6 +57,14 @@ async def test_missing_rights_are_reported_and_stop_nothing(control_plane, api):
         await until(lambda: "forbidden" in runtime.events.fault, "the fault of the Event")
         await until(lambda: [f for f in runtime.tasks.faults() if f.name == "history"], "that of the history")
         assert await groups_in_history(runtime) == ["gpu"]
+
+
+def test_a_command_finds_the_history_in_the_one_namespace_that_has_it(control_plane, api):
+    stored = to_config_map([Decision("a", THEN, THEN, "SCALE_UP", "gone")])
+    for namespace, count, warning in (("default", 1, "namespace default"), ("kube-public", 0, "each hold")):
+        api.create(stored | {"metadata": {"name": NAME, "namespace": namespace}})
+        history = answer("history", "--kubeconfig", control_plane.kubeconfig)
+        assert (len(history["decisions"]), warning in history["warnings"][0]) == (count, True)
 
 
 def test_the_newest_decisions_that_fit_are_stored():

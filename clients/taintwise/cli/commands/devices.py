@@ -1,18 +1,19 @@
 """`taintwise devices`. The map has a row for each node, each set of alike nodes, or each group, as fits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
+from datetime import datetime
 from functools import partial
-from string import ascii_uppercase
 from typing import NamedTuple
 
 import click
-from rich.text import Text
 
 from taintwise.cli.asking import Asker, group_ids, with_asker
+from taintwise.cli.device_marks import PLAIN_MARKS, UNHEALTHY, Marks, paint, plugin_marks, sources
 from taintwise.cli.names import as_nodes, node_names, with_namespace, with_selector
 from taintwise.cli.output import Part, table, text, warnings
 from taintwise_server.api.questions.catalog import ListDevices
+from taintwise_server.common.clock import system_clock
 from taintwise_simulator.reports.devices import DeviceEntry, DeviceMap, DeviceState, NodeDevices
 from taintwise_simulator.reports.wording import some
 
@@ -22,6 +23,9 @@ from taintwise_simulator.reports.wording import some
 @click.option("--group", default="", metavar="ID", shell_complete=group_ids, help="Only this group's nodes.")
 @click.option("--driver", default="", metavar="NAME", help="Only this driver's devices.")
 @click.option("--all", "in_full", is_flag=True, help="Give each node a row, however many there are.")
+@click.option(
+    "--tainted", is_flag=True, help="List each tainted device, with its age, source, pod and owner."
+)
 @with_selector("the devices of nodes")
 @with_namespace("Only the devices that this namespace's claims hold.")
 @with_asker
@@ -30,82 +34,21 @@ def command(
     group: str,
     driver: str,
     in_full: bool,
+    tainted: bool,
     selector: str,
     namespace: str,
     asker: Asker,
 ) -> None:
     """Map which devices are free, in use or tainted, and by what. Name nodes to list each device."""
     asker.show(
-        ListDevices(node_names(nodes), group, driver, selector, namespace),
-        render_each if nodes or asker.is_wide else partial(render, in_full=in_full),
+        ListDevices(node_names(nodes), group, driver, selector, namespace, tainted),
+        render_tainted
+        if tainted
+        else render_each
+        if nodes or asker.is_wide
+        else partial(render, in_full=in_full),
         lambda device_map: as_nodes(node.node for node in device_map.nodes),
     )
-
-
-PLAIN_MARKS = {
-    DeviceState.FREE: ".",
-    DeviceState.IN_USE: "#",
-    DeviceState.SHARED: "+",
-    DeviceState.UNAVAILABLE: "-",
-}
-_STYLES = {".": "green", "#": "blue", "+": "cyan", "-": "dim"}
-_LETTERS, _OTHERS = ascii_uppercase[:12], "Z"
-_WIDEST = 40
-
-
-class Marks:
-    """One character for each device. Letters stand for taints, so that the map needs no colour."""
-
-    def __init__(self, nodes: Sequence[NodeDevices]) -> None:
-        self._devices: Counter[str] = Counter()
-        self._nodes: dict[str, dict[str, None]] = defaultdict(dict)
-        self._rules: dict[str, set[str]] = defaultdict(set)
-        for node in nodes:
-            for device in node.devices:
-                self._note(node.node, device)
-        self._letters = dict(zip((taint for taint, _ in self._devices.most_common()), _LETTERS, strict=False))
-
-    def of(self, device: DeviceEntry) -> str:
-        if device.state in PLAIN_MARKS:
-            return PLAIN_MARKS[device.state]
-        # The rarest, or one rule on a whole driver would hide every broken device.
-        letter = max(self._letters.get(str(a.taint), _OTHERS) for a in device.taints if a.taint.blocks)
-        return letter.lower() if device.state is DeviceState.TAINTED_IN_USE else letter
-
-    def legend(self) -> Iterator[tuple[object, ...]]:
-        """Mark, taint, source, devices and nodes."""
-        for taint, letter in self._letters.items():
-            where = some([name or "no single node" for name in self._nodes[taint]], 1)
-            yield paint(letter), taint, sources(self._rules[taint]), f"{self._devices[taint]:,}", where
-        if others := self._devices.keys() - self._letters.keys():
-            yield (
-                paint(_OTHERS),
-                f"{len(others)} more taints",
-                "",
-                f"{sum(map(self._devices.__getitem__, others)):,}",
-                "",
-            )
-
-    def _note(self, node: str, device: DeviceEntry) -> None:
-        blocking = [(str(applied.taint), applied.rule) for applied in device.taints if applied.taint.blocks]
-        self._devices.update(dict(blocking).keys())
-        for taint, rule in blocking:
-            self._nodes[taint][node] = None
-            self._rules[taint].add(rule)
-
-
-def sources(rules: set[str]) -> str:
-    named = sorted(rules - {""})
-    parts = ["the driver"] * ("" in rules) + [f"rule{'s' * (len(named) > 1)} {some(named, 2)}"] * bool(named)
-    return ", ".join(parts)
-
-
-def paint(marks: str) -> Text:
-    """Too many become a bar, in which each kind of mark keeps its share, and at least one place."""
-    if len(marks) > _WIDEST:
-        counts = sorted(Counter(marks).items())
-        marks = "".join(mark * max(1, round(count * _WIDEST / len(marks))) for mark, count in counts)
-    return Text.assemble(*((mark, _STYLES.get(mark, "bold red")) for mark in marks))
 
 
 _MOST_ROWS, _MOST_GROUPS = 40, 20
@@ -128,7 +71,8 @@ def render(device_map: DeviceMap, in_full: bool = False) -> Iterator[Part]:
         yield ""
         yield table(("GROUP", "NODES", "DRIVER", "DEVICES", "FREE", "IN USE", "TAINTED"), map(_cells, rows))
         yield ""
-        yield text(_KEY, "dim")
+        has_unhealthy = any(UNHEALTHY in row.marks for row in rows)
+        yield text(_KEY + f"   {UNHEALTHY} unhealthy" * has_unhealthy, "dim")
         if remark:
             yield text(f"{remark} Narrow it with --group or --driver, or see each node with --all.", "dim")
     if legend := list(marks.legend()):
@@ -139,10 +83,50 @@ def render(device_map: DeviceMap, in_full: bool = False) -> Iterator[Part]:
 
 def render_each(device_map: DeviceMap) -> Iterator[Part]:
     yield text(_headline(device_map), "bold")
-    if rows := [_device_row(node, device) for node in device_map.nodes for device in node.devices]:
+    rows = [_device_row(node, device) for node in device_map.nodes for device in node.devices]
+    rows += [
+        (
+            node.node,
+            p.resource,
+            f"{p.total}",
+            f"{p.free} free, {p.in_use} in use, {p.unhealthy} unhealthy",
+            "-",
+            "-",
+        )
+        for node in device_map.nodes
+        for p in node.plugin_devices
+    ]
+    if rows:
         yield ""
         yield table(("NODE", "DRIVER", "DEVICE", "STATE", "CLAIMS", "TAINTS"), rows)
     yield from warnings(device_map.warnings)
+
+
+def render_tainted(device_map: DeviceMap) -> Iterator[Part]:
+    rows = [row for node in device_map.nodes for row in _tainted_rows(node)]
+    headers = ("NODE", "DEVICE", "TAINT", "AGE", "SOURCE", "POD", "OWNER")
+    yield table(headers, rows) if rows else text("No device is tainted or unhealthy.")
+    yield from warnings(device_map.warnings)
+
+
+def _tainted_rows(node: NodeDevices) -> Iterator[tuple[object, ...]]:
+    for device in node.devices:
+        pods = some([user.pod for user in device.pods]) or "-"
+        owners = some(list(dict.fromkeys(user.owner for user in device.pods if user.owner))) or "-"
+        for applied in (each for each in device.taints if each.taint.blocks):
+            source = f"rule {applied.rule}" if applied.rule else device.driver
+            yield node.node or "-", device.name, applied.taint, _age(applied.time_added), source, pods, owners
+    for plugin in node.plugin_devices:
+        yield node.node, f"{plugin.unhealthy} of {plugin.total}", "unhealthy", "-", plugin.resource, "-", "-"
+
+
+def _age(since: datetime | None) -> str:
+    """In the largest unit of which it has two, much as kubectl's."""
+    if since is None:
+        return "-"
+    seconds = max(int((system_clock() - since).total_seconds()), 0)
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= 2 * size), f"{seconds}s")
 
 
 def _device_row(node: NodeDevices, device: DeviceEntry) -> tuple[object, ...]:
@@ -153,17 +137,22 @@ def _device_row(node: NodeDevices, device: DeviceEntry) -> tuple[object, ...]:
 
 def _headline(device_map: DeviceMap) -> str:
     states = Counter(device.state for node in device_map.nodes for device in node.devices)
-    if not states:
+    plugins = Counter("".join(plugin_marks(p) for node in device_map.nodes for p in node.plugin_devices))
+    states += Counter({state: plugins[mark] for state, mark in PLAIN_MARKS.items()})
+    total = states.total() + plugins[UNHEALTHY]
+    if not total:
         return "There are no devices."
     nodes = sum(bool(node.node) for node in device_map.nodes)
-    tally = ", ".join(f"{states[state]:,} {_spell(state)}" for state in DeviceState if states[state])
-    return f"{_count(states.total(), 'device')} on {_count(nodes, 'node')}: {tally}"
+    counts = {_spell(state): states[state] for state in DeviceState} | {"unhealthy": plugins[UNHEALTHY]}
+    tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return f"{_count(total, 'device')} on {_count(nodes, 'node')}: {tally}"
 
 
 def _rows_of(node: NodeDevices, marks: Marks) -> Iterator[_Row]:
     by_driver = defaultdict(list)
     for device in node.devices:
         by_driver[device.driver].append(marks.of(device))
+    by_driver |= {plugin.resource: [plugin_marks(plugin)] for plugin in node.plugin_devices}
     for driver, own in by_driver.items():
         yield _Row(node.node_group, [node.node or "no single node"], driver, "".join(own))
 
@@ -185,7 +174,7 @@ def _shrink(rows: list[_Row]) -> tuple[list[_Row], str]:
 
 def _urgency(rows: list[_Row]) -> tuple[int, int]:
     """The groups with the most tainted devices keep a row of their own."""
-    return -sum(mark.isalpha() for row in rows for mark in row.marks), -len(rows)
+    return -sum(mark.isalpha() or mark == UNHEALTHY for row in rows for mark in row.marks), -len(rows)
 
 
 def _summed(label: str, rows: list[_Row]) -> _Row:
@@ -202,7 +191,7 @@ def _gather(rows: list[_Row], key: Callable[[_Row], Hashable]) -> list[list[_Row
 def _cells(row: _Row) -> tuple[object, ...]:
     counts = Counter(row.marks)
     in_use = counts["#"] + counts["+"] + sum(count for mark, count in counts.items() if mark.islower())
-    tainted = sum(count for mark, count in counts.items() if mark.isalpha())
+    tainted = sum(count for mark, count in counts.items() if mark.isalpha()) + counts[UNHEALTHY]
     numbers = (f"{number:,}" for number in (counts["."], in_use, tainted))
     return row.group or "-", some(row.nodes, 1), row.driver, paint(row.marks), *numbers
 

@@ -511,6 +511,36 @@ SEVERITY_ERROR: Severity.ValueType  # 4
 """It leads to wrong decisions, or stops them."""
 Global___Severity: _TypeAlias = Severity  # noqa: Y015
 
+class _GroupStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _GroupStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GroupStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    GROUP_STATUS_UNSPECIFIED: _GroupStatus.ValueType  # 0
+    GROUP_STATUS_AVAILABLE: _GroupStatus.ValueType  # 1
+    GROUP_STATUS_AT_MAXIMUM: _GroupStatus.ValueType  # 2
+    GROUP_STATUS_OUT_OF_STOCK: _GroupStatus.ValueType  # 3
+    """The cloud lacked capacity or quota for a recent order."""
+    GROUP_STATUS_BRAKED: _GroupStatus.ValueType  # 4
+    """The spending brake refuses its orders."""
+    GROUP_STATUS_BACKEND_FAILING: _GroupStatus.ValueType  # 5
+    """It cannot be read, or its last change has no known outcome."""
+
+class GroupStatus(_GroupStatus, metaclass=_GroupStatusEnumTypeWrapper):
+    """Whether a group can grow. In the last three, it gets only the pods that no other group can serve."""
+
+GROUP_STATUS_UNSPECIFIED: GroupStatus.ValueType  # 0
+GROUP_STATUS_AVAILABLE: GroupStatus.ValueType  # 1
+GROUP_STATUS_AT_MAXIMUM: GroupStatus.ValueType  # 2
+GROUP_STATUS_OUT_OF_STOCK: GroupStatus.ValueType  # 3
+"""The cloud lacked capacity or quota for a recent order."""
+GROUP_STATUS_BRAKED: GroupStatus.ValueType  # 4
+"""The spending brake refuses its orders."""
+GROUP_STATUS_BACKEND_FAILING: GroupStatus.ValueType  # 5
+"""It cannot be read, or its last change has no known outcome."""
+Global___GroupStatus: _TypeAlias = GroupStatus  # noqa: Y015
+
 @_typing.final
 class WhatIf(_message.Message):
     """Objects to lay over the cluster for one request. Each joins it, or replaces the object of its kind and
@@ -621,6 +651,12 @@ class NodeGroup(_message.Message):
     LEARNED_FROM_FIELD_NUMBER: _builtins.int
     TEMPLATE_DEVICES_FIELD_NUMBER: _builtins.int
     TAINTED_TEMPLATE_DEVICES_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    STATUS_MESSAGE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_PLUGIN_DEVICES_FIELD_NUMBER: _builtins.int
+    PLUGIN_DEVICES_FIELD_NUMBER: _builtins.int
+    UNHEALTHY_PLUGIN_DEVICES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """As the back end names it."""
     min_size: _builtins.int
@@ -647,6 +683,18 @@ class NodeGroup(_message.Message):
     """The devices of a new node."""
     tainted_template_devices: _builtins.int
     """Those of them that carry a NoSchedule or NoExecute taint."""
+    priority: _builtins.int
+    """A higher one is tried first, before price."""
+    status: Global___GroupStatus.ValueType
+    """Whether it can grow."""
+    status_message: _builtins.str
+    """Why an order would most likely fail, for people. Empty if nothing says so."""
+    template_plugin_devices: _builtins.int
+    """The device-plugin accelerators of a new node."""
+    plugin_devices: _builtins.int
+    """Those of its nodes that have finished starting."""
+    unhealthy_plugin_devices: _builtins.int
+    """Those of them that their plugin does not offer."""
     def __init__(
         self,
         *,
@@ -663,10 +711,16 @@ class NodeGroup(_message.Message):
         learned_from: _builtins.str = ...,
         template_devices: _builtins.int = ...,
         tainted_template_devices: _builtins.int = ...,
+        priority: _builtins.int = ...,
+        status: Global___GroupStatus.ValueType = ...,
+        status_message: _builtins.str = ...,
+        template_plugin_devices: _builtins.int = ...,
+        plugin_devices: _builtins.int = ...,
+        unhealthy_plugin_devices: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hourly_price", b"_hourly_price", "hourly_price", b"hourly_price"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hourly_price", b"_hourly_price", "atypical", b"atypical", "has_template", b"has_template", "hourly_price", b"hourly_price", "id", b"id", "learned_from", b"learned_from", "max_size", b"max_size", "min_size", b"min_size", "starting", b"starting", "tainted_template_devices", b"tainted_template_devices", "target_size", b"target_size", "template_devices", b"template_devices", "typical", b"typical", "upcoming", b"upcoming"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hourly_price", b"_hourly_price", "atypical", b"atypical", "has_template", b"has_template", "hourly_price", b"hourly_price", "id", b"id", "learned_from", b"learned_from", "max_size", b"max_size", "min_size", b"min_size", "plugin_devices", b"plugin_devices", "priority", b"priority", "starting", b"starting", "status", b"status", "status_message", b"status_message", "tainted_template_devices", b"tainted_template_devices", "target_size", b"target_size", "template_devices", b"template_devices", "template_plugin_devices", b"template_plugin_devices", "typical", b"typical", "unhealthy_plugin_devices", b"unhealthy_plugin_devices", "upcoming", b"upcoming"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hourly_price: _TypeAlias = _typing.Literal["hourly_price"]  # noqa: Y015
     _WhichOneofArgType__hourly_price: _TypeAlias = _typing.Literal["_hourly_price", b"_hourly_price"]  # noqa: Y015
@@ -856,6 +910,7 @@ class ListDevicesRequest(_message.Message):
     DRIVER_FIELD_NUMBER: _builtins.int
     SELECTOR_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
+    TAINTED_FIELD_NUMBER: _builtins.int
     node_group: _builtins.str
     """Only the devices of this group's nodes."""
     driver: _builtins.str
@@ -864,6 +919,8 @@ class ListDevicesRequest(_message.Message):
     """Only the devices of the nodes that match this label selector."""
     namespace: _builtins.str
     """Only the devices that claims of this namespace hold."""
+    tainted: _builtins.bool
+    """Only the devices with a blocking taint, and the plugins that have unhealthy ones."""
     @_builtins.property
     def what_if(self) -> Global___WhatIf:
         """Objects to assume."""
@@ -881,10 +938,11 @@ class ListDevicesRequest(_message.Message):
         driver: _builtins.str = ...,
         selector: _builtins.str = ...,
         namespace: _builtins.str = ...,
+        tainted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["driver", b"driver", "namespace", b"namespace", "node_group", b"node_group", "nodes", b"nodes", "selector", b"selector", "what_if", b"what_if"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["driver", b"driver", "namespace", b"namespace", "node_group", b"node_group", "nodes", b"nodes", "selector", b"selector", "tainted", b"tainted", "what_if", b"what_if"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -929,6 +987,7 @@ class NodeDevices(_message.Message):
     NODE_FIELD_NUMBER: _builtins.int
     NODE_GROUP_FIELD_NUMBER: _builtins.int
     DEVICES_FIELD_NUMBER: _builtins.int
+    PLUGIN_DEVICES_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     """Empty for the devices that belong to no single node."""
     node_group: _builtins.str
@@ -937,16 +996,21 @@ class NodeDevices(_message.Message):
     def devices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Device]:
         """By driver and pool, then as published."""
 
+    @_builtins.property
+    def plugin_devices(self) -> _containers.RepeatedCompositeFieldContainer[Global___PluginDevices]:
+        """Its accelerators that device plugins offer."""
+
     def __init__(
         self,
         *,
         node: _builtins.str = ...,
         node_group: _builtins.str = ...,
         devices: _abc.Iterable[Global___Device] | None = ...,
+        plugin_devices: _abc.Iterable[Global___PluginDevices] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "node", b"node", "node_group", b"node_group"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "node", b"node", "node_group", b"node_group", "plugin_devices", b"plugin_devices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -964,6 +1028,7 @@ class Device(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     TAINTS_FIELD_NUMBER: _builtins.int
     CLAIMS_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
     driver: _builtins.str
     """The driver that publishes it."""
     pool: _builtins.str
@@ -980,6 +1045,10 @@ class Device(_message.Message):
     def claims(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The claims that hold it, as namespace/name."""
 
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeviceUser]:
+        """The pods that hold those claims."""
+
     def __init__(
         self,
         *,
@@ -989,10 +1058,11 @@ class Device(_message.Message):
         state: Global___DeviceState.ValueType = ...,
         taints: _abc.Iterable[Global___DeviceTaint] | None = ...,
         claims: _abc.Iterable[_builtins.str] | None = ...,
+        pods: _abc.Iterable[Global___DeviceUser] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "driver", b"driver", "name", b"name", "pool", b"pool", "state", b"state", "taints", b"taints"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "driver", b"driver", "name", b"name", "pods", b"pods", "pool", b"pool", "state", b"state", "taints", b"taints"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1008,6 +1078,7 @@ class DeviceTaint(_message.Message):
     VALUE_FIELD_NUMBER: _builtins.int
     EFFECT_FIELD_NUMBER: _builtins.int
     RULE_FIELD_NUMBER: _builtins.int
+    TIME_ADDED_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """The taint's key."""
     value: _builtins.str
@@ -1016,6 +1087,10 @@ class DeviceTaint(_message.Message):
     """The taint's effect."""
     rule: _builtins.str
     """The DeviceTaintRule that adds it. Empty if the driver publishes it."""
+    @_builtins.property
+    def time_added(self) -> _timestamp_pb2.Timestamp:
+        """Absent if the taint does not say."""
+
     def __init__(
         self,
         *,
@@ -1023,10 +1098,11 @@ class DeviceTaint(_message.Message):
         value: _builtins.str = ...,
         effect: _builtins.str = ...,
         rule: _builtins.str = ...,
+        time_added: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time_added", b"time_added"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["effect", b"effect", "key", b"key", "rule", b"rule", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effect", b"effect", "key", b"key", "rule", b"rule", "time_added", b"time_added", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2200,6 +2276,7 @@ class GroupOutlook(_message.Message):
     ON_NODES_FIELD_NUMBER: _builtins.int
     NEW_NODE_FIELD_NUMBER: _builtins.int
     ON_NEW_NODE_FIELD_NUMBER: _builtins.int
+    OUTAGE_FIELD_NUMBER: _builtins.int
     node_group: _builtins.str
     """Empty for the nodes outside every group."""
     nodes: _builtins.int
@@ -2208,6 +2285,8 @@ class GroupOutlook(_message.Message):
     """One of them that the pod fits."""
     new_node: Global___Fit.ValueType
     """Whether the group can add a node that the pod fits. Not set outside every group."""
+    outage: _builtins.str
+    """Why an order would most likely fail, so that the group is the last choice. Empty if nothing says so."""
     @_builtins.property
     def on_nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Obstacle]:
         """If there is none, the first obstacle that each of them puts up."""
@@ -2225,10 +2304,11 @@ class GroupOutlook(_message.Message):
         on_nodes: _abc.Iterable[Global___Obstacle] | None = ...,
         new_node: Global___Fit.ValueType = ...,
         on_new_node: _abc.Iterable[Global___Obstacle] | None = ...,
+        outage: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["new_node", b"new_node", "node_group", b"node_group", "node_with_room", b"node_with_room", "nodes", b"nodes", "on_new_node", b"on_new_node", "on_nodes", b"on_nodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["new_node", b"new_node", "node_group", b"node_group", "node_with_room", b"node_with_room", "nodes", b"nodes", "on_new_node", b"on_new_node", "on_nodes", b"on_nodes", "outage", b"outage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2549,3 +2629,313 @@ class Finding(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
+class PluginDevices(_message.Message):
+    """The devices behind one extended resource of a node. A plugin only counts them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    UNHEALTHY_FIELD_NUMBER: _builtins.int
+    IN_USE_FIELD_NUMBER: _builtins.int
+    resource: _builtins.str
+    """Such as nvidia.com/gpu."""
+    total: _builtins.int
+    """The node's capacity."""
+    unhealthy: _builtins.int
+    """Those that are not allocatable."""
+    in_use: _builtins.int
+    """Those that its pods request."""
+    def __init__(
+        self,
+        *,
+        resource: _builtins.str = ...,
+        total: _builtins.int = ...,
+        unhealthy: _builtins.int = ...,
+        in_use: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["in_use", b"in_use", "resource", b"resource", "total", b"total", "unhealthy", b"unhealthy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PluginDevices: _TypeAlias = PluginDevices  # noqa: Y015
+
+@_typing.final
+class DeviceUser(_message.Message):
+    """A pod that holds a device."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POD_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    pod: _builtins.str
+    """As namespace/name."""
+    owner: _builtins.str
+    """What manages it, as Kind/name. Empty for a bare pod."""
+    def __init__(
+        self,
+        *,
+        pod: _builtins.str = ...,
+        owner: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "pod", b"pod"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeviceUser: _TypeAlias = DeviceUser  # noqa: Y015
+
+@_typing.final
+class ExplainNodeRequest(_message.Message):
+    """Asks ExplainNode."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WHAT_IF_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The Node's name."""
+    @_builtins.property
+    def what_if(self) -> Global___WhatIf:
+        """Objects to assume."""
+
+    def __init__(
+        self,
+        *,
+        what_if: Global___WhatIf | None = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "what_if", b"what_if"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainNodeRequest: _TypeAlias = ExplainNodeRequest  # noqa: Y015
+
+@_typing.final
+class ExplainNodeResponse(_message.Message):
+    """Why a node is there, its state, and what keeps it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    NODE_GROUP_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    STATE_REASONS_FIELD_NUMBER: _builtins.int
+    WORKLOAD_PODS_FIELD_NUMBER: _builtins.int
+    REMOVABLE_FIELD_NUMBER: _builtins.int
+    KEPT_BY_FIELD_NUMBER: _builtins.int
+    DECISIONS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    """The Node's name."""
+    node_group: _builtins.str
+    """Empty for a node outside every group."""
+    origin: _builtins.str
+    """Why it is there, for people."""
+    state: Global___NodeState.ValueType
+    """Not set outside every group."""
+    workload_pods: _builtins.int
+    """Its pods, but for static ones and those of DaemonSets."""
+    removable: _builtins.bool
+    """Whether it could be drained. The autoscaler also looks at its utilization."""
+    @_builtins.property
+    def state_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why it is not typical."""
+
+    @_builtins.property
+    def kept_by(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeReason]:
+        """What blocks that."""
+
+    @_builtins.property
+    def decisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Decision]:
+        """Those that name it, oldest first."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What casts doubt on the answer, for people."""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        node_group: _builtins.str = ...,
+        origin: _builtins.str = ...,
+        state: Global___NodeState.ValueType = ...,
+        state_reasons: _abc.Iterable[_builtins.str] | None = ...,
+        workload_pods: _builtins.int = ...,
+        removable: _builtins.bool = ...,
+        kept_by: _abc.Iterable[Global___NodeReason] | None = ...,
+        decisions: _abc.Iterable[Global___Decision] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "kept_by", b"kept_by", "node", b"node", "node_group", b"node_group", "origin", b"origin", "removable", b"removable", "state", b"state", "state_reasons", b"state_reasons", "warnings", b"warnings", "workload_pods", b"workload_pods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainNodeResponse: _TypeAlias = ExplainNodeResponse  # noqa: Y015
+
+@_typing.final
+class ListDecisionsRequest(_message.Message):
+    """Asks ListDecisions. A decision must match each field that is set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WHAT_IF_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    NODE_GROUP_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    node_group: _builtins.str
+    """The group's id."""
+    node: _builtins.str
+    """The name of a node, which may have gone."""
+    pod: _builtins.str
+    """The name of a pod, which may have gone."""
+    namespace: _builtins.str
+    """The namespace of a pod."""
+    @_builtins.property
+    def what_if(self) -> Global___WhatIf:
+        """Checked, but without effect on the past."""
+
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """Only those made or repeated since."""
+
+    def __init__(
+        self,
+        *,
+        what_if: Global___WhatIf | None = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        node_group: _builtins.str = ...,
+        node: _builtins.str = ...,
+        pod: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "what_if", b"what_if"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "node", b"node", "node_group", b"node_group", "pod", b"pod", "since", b"since", "what_if", b"what_if"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDecisionsRequest: _TypeAlias = ListDecisionsRequest  # noqa: Y015
+
+@_typing.final
+class ListDecisionsResponse(_message.Message):
+    """The trail of decisions, as far back as it is kept."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISIONS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def decisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Decision]:
+        """Oldest first."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What casts doubt on the answer, for people."""
+
+    def __init__(
+        self,
+        *,
+        decisions: _abc.Iterable[Global___Decision] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decisions", b"decisions", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListDecisionsResponse: _TypeAlias = ListDecisionsResponse  # noqa: Y015
+
+@_typing.final
+class Decision(_message.Message):
+    """One thing that taintwise did, refused or noticed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    LAST_TIME_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    NODE_GROUP_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    REASONS_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    SIZE_CHANGE_FIELD_NUMBER: _builtins.int
+    HOURLY_COST_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Stays the same while the decision is repeated or added to."""
+    action: _builtins.str
+    """SCALE_UP, WITHDRAW, DELETE, VETO, REFUSE, PAUSE, OUT_OF_STOCK, LEARN, DEVICE_TAINTED or
+    DEVICE_UNTAINTED. More may be added.
+    """
+    node_group: _builtins.str
+    """Empty for a node outside every group."""
+    summary: _builtins.str
+    """What happened, for people."""
+    count: _builtins.int
+    """How often it was made."""
+    size_change: _builtins.int
+    """By how many nodes it changed the group's target size."""
+    hourly_cost: _builtins.float
+    """Of that change. Absent without a price."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When it was first made."""
+
+    @_builtins.property
+    def last_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was last repeated."""
+
+    @_builtins.property
+    def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why, for people."""
+
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to 1,000. Those of an order are added as they join."""
+
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to 100, as namespace/name."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        last_time: _timestamp_pb2.Timestamp | None = ...,
+        action: _builtins.str = ...,
+        node_group: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        reasons: _abc.Iterable[_builtins.str] | None = ...,
+        nodes: _abc.Iterable[_builtins.str] | None = ...,
+        pods: _abc.Iterable[_builtins.str] | None = ...,
+        count: _builtins.int = ...,
+        size_change: _builtins.int = ...,
+        hourly_cost: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hourly_cost", b"_hourly_cost", "hourly_cost", b"hourly_cost", "last_time", b"last_time", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hourly_cost", b"_hourly_cost", "action", b"action", "count", b"count", "hourly_cost", b"hourly_cost", "id", b"id", "last_time", b"last_time", "node_group", b"node_group", "nodes", b"nodes", "pods", b"pods", "reasons", b"reasons", "size_change", b"size_change", "summary", b"summary", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__hourly_cost: _TypeAlias = _typing.Literal["hourly_cost"]  # noqa: Y015
+    _WhichOneofArgType__hourly_cost: _TypeAlias = _typing.Literal["_hourly_cost", b"_hourly_cost"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hourly_cost) -> _WhichOneofReturnType__hourly_cost | None: ...
+
+Global___Decision: _TypeAlias = Decision  # noqa: Y015

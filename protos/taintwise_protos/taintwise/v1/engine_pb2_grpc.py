@@ -96,6 +96,16 @@ class EngineStub:
                 request_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesRequest.SerializeToString,
                 response_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesResponse.FromString,
                 _registered_method=True)
+        self.ExplainNode = channel.unary_unary(
+                '/taintwise.v1.Engine/ExplainNode',
+                request_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ExplainNodeRequest.SerializeToString,
+                response_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ExplainNodeResponse.FromString,
+                _registered_method=True)
+        self.ListDecisions = channel.unary_unary(
+                '/taintwise.v1.Engine/ListDecisions',
+                request_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsRequest.SerializeToString,
+                response_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsResponse.FromString,
+                _registered_method=True)
 
 
 class EngineServicer:
@@ -185,6 +195,20 @@ class EngineServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExplainNode(self, request, context):
+        """Tells why a node is there and what keeps it, as `taintwise explain node/NAME` does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDecisions(self, request, context):
+        """Lists past decisions, as `taintwise history` does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EngineServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -242,6 +266,16 @@ def add_EngineServicer_to_server(servicer, server):
                     servicer.DraftRules,
                     request_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesRequest.FromString,
                     response_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesResponse.SerializeToString,
+            ),
+            'ExplainNode': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainNode,
+                    request_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ExplainNodeRequest.FromString,
+                    response_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ExplainNodeResponse.SerializeToString,
+            ),
+            'ListDecisions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDecisions,
+                    request_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsRequest.FromString,
+                    response_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -548,6 +582,60 @@ class Engine:
             '/taintwise.v1.Engine/DraftRules',
             taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesRequest.SerializeToString,
             taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.DraftRulesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainNode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/taintwise.v1.Engine/ExplainNode',
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ExplainNodeRequest.SerializeToString,
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ExplainNodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDecisions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/taintwise.v1.Engine/ListDecisions',
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsRequest.SerializeToString,
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -66,6 +66,10 @@ class EngineStub:
     """Checks the set-up, as `taintwise doctor` does."""
     DraftRules: _grpc.UnaryUnaryMultiCallable[_engine_pb2.DraftRulesRequest, _engine_pb2.DraftRulesResponse]
     """Writes DeviceTaintRules for the devices of some nodes, as `taintwise rule` does."""
+    ExplainNode: _grpc.UnaryUnaryMultiCallable[_engine_pb2.ExplainNodeRequest, _engine_pb2.ExplainNodeResponse]
+    """Tells why a node is there and what keeps it, as `taintwise explain node/NAME` does."""
+    ListDecisions: _grpc.UnaryUnaryMultiCallable[_engine_pb2.ListDecisionsRequest, _engine_pb2.ListDecisionsResponse]
+    """Lists past decisions, as `taintwise history` does."""
 
 @_typing.type_check_only
 class EngineAsyncStub(EngineStub):
@@ -101,6 +105,10 @@ class EngineAsyncStub(EngineStub):
     """Checks the set-up, as `taintwise doctor` does."""
     DraftRules: _aio.UnaryUnaryMultiCallable[_engine_pb2.DraftRulesRequest, _engine_pb2.DraftRulesResponse]  # type: ignore[assignment]
     """Writes DeviceTaintRules for the devices of some nodes, as `taintwise rule` does."""
+    ExplainNode: _aio.UnaryUnaryMultiCallable[_engine_pb2.ExplainNodeRequest, _engine_pb2.ExplainNodeResponse]  # type: ignore[assignment]
+    """Tells why a node is there and what keeps it, as `taintwise explain node/NAME` does."""
+    ListDecisions: _aio.UnaryUnaryMultiCallable[_engine_pb2.ListDecisionsRequest, _engine_pb2.ListDecisionsResponse]  # type: ignore[assignment]
+    """Lists past decisions, as `taintwise history` does."""
 
 class EngineServicer(metaclass=_abc_1.ABCMeta):
     """Answers from the server's present copy of the cluster. No call changes anything, so each may be retried.
@@ -199,5 +207,21 @@ class EngineServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_engine_pb2.DraftRulesResponse, _abc.Awaitable[_engine_pb2.DraftRulesResponse]]:
         """Writes DeviceTaintRules for the devices of some nodes, as `taintwise rule` does."""
+
+    @_abc_1.abstractmethod
+    def ExplainNode(
+        self,
+        request: _engine_pb2.ExplainNodeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.ExplainNodeResponse, _abc.Awaitable[_engine_pb2.ExplainNodeResponse]]:
+        """Tells why a node is there and what keeps it, as `taintwise explain node/NAME` does."""
+
+    @_abc_1.abstractmethod
+    def ListDecisions(
+        self,
+        request: _engine_pb2.ListDecisionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.ListDecisionsResponse, _abc.Awaitable[_engine_pb2.ListDecisionsResponse]]:
+        """Lists past decisions, as `taintwise history` does."""
 
 def add_EngineServicer_to_server(servicer: EngineServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

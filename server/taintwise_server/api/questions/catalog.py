@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -21,15 +22,17 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint
 from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
-from taintwise_simulator.reports.devices import DeviceMap, map_devices
+from taintwise_simulator.reports.devices import DeviceMap, map_devices, only_tainted
 from taintwise_simulator.reports.doctor.deployment import find_autoscalers
 from taintwise_simulator.reports.doctor.diagnose import diagnose
 from taintwise_simulator.reports.doctor.report import Diagnosis, Facts
 from taintwise_simulator.reports.draft.draft import Draft, draft
 from taintwise_simulator.reports.draft.rules import DraftedRules, draft_rules
 from taintwise_simulator.reports.explain import Explanation, explain, pods_named
+from taintwise_simulator.reports.explain_node import NodeExplanation, explain_node, with_history
 from taintwise_simulator.reports.explain_workload import explain_workload
 from taintwise_simulator.reports.groups import GroupList, list_groups
+from taintwise_simulator.reports.history import DecisionHistory, select
 from taintwise_simulator.reports.preview.preview import PreviewError, preview
 from taintwise_simulator.reports.preview.report import Preview
 from taintwise_simulator.reports.selection import devices_held_in, groups_matching, nodes_matching, plan_for
@@ -50,8 +53,14 @@ from taintwise_simulator.workloads.adapters import (
     model_named,
 )
 
-GatherFacts: TypeAlias = Callable[[], Awaitable[Facts]]
 Answer = TypeVar("Answer", bound=Report)
+
+
+class Gather(NamedTuple):
+    """Fetches what only a few questions need beyond the cluster's objects."""
+
+    facts: Callable[[], Awaitable[Facts]]
+    decisions: Callable[[], Awaitable[DecisionHistory]]
 
 
 class Question(Report, Generic[Answer], frozen=True):
@@ -60,7 +69,7 @@ class Question(Report, Generic[Answer], frozen=True):
     answer_type: ClassVar[type[Any]]
 
     async def prepare(
-        self, source: ClusterSource, gather_facts: GatherFacts, assumed: Sequence[KubeObject] = ()
+        self, source: ClusterSource, gather: Gather, assumed: Sequence[KubeObject] = ()
     ) -> Callable[[Cluster], Answer]:
         """Does what needs the event loop. The result may run in any thread, and raises Refused."""
         needed = self.needed_kinds()
@@ -133,6 +142,7 @@ class ListDevices(Question[DeviceMap], frozen=True):
     driver: str = ""
     selector: str = ""
     namespace: str = ""
+    tainted: bool = False
 
     def answer(self, cluster: Cluster) -> DeviceMap:
         _check_nodes_exist(cluster, self.nodes)
@@ -145,7 +155,8 @@ class ListDevices(Question[DeviceMap], frozen=True):
             nodes = {
                 name for name in nodes_matching(cluster, self.selector) if nodes is None or name in nodes
             }
-        return devices_held_in(map_devices(cluster, nodes, self.driver), self.namespace)
+        found = devices_held_in(map_devices(cluster, nodes, self.driver), self.namespace)
+        return only_tainted(found) if self.tainted else found
 
 
 class Plan(Question[planning.Plan], frozen=True):
@@ -254,6 +265,52 @@ class ExplainPod(Question[Explanation], frozen=True):
         return explain_workload(cluster, workload)
 
 
+class ExplainNode(Question[NodeExplanation], frozen=True):
+    answer_type = NodeExplanation
+    name: str
+
+    async def prepare(
+        self, source: ClusterSource, gather: Gather, assumed: Sequence[KubeObject] = ()
+    ) -> Callable[[Cluster], NodeExplanation]:
+        answer, history = await Question.prepare(self, source, gather, assumed), await gather.decisions()
+        return lambda cluster: with_warnings(
+            with_history(answer(cluster), history.decisions), history.warnings
+        )
+
+    def answer(self, cluster: Cluster) -> NodeExplanation:
+        with refusing(UnknownNodeError, grounds=Grounds.NOT_FOUND):
+            return explain_node(cluster, self.name)
+
+
+class ListDecisions(Question[DecisionHistory], frozen=True):
+    answer_type = DecisionHistory
+    since: datetime | None = None
+    node_group: str = ""
+    node: str = ""
+    pod: str = ""
+    namespace: str = ""
+
+    async def prepare(
+        self, source: ClusterSource, gather: Gather, assumed: Sequence[KubeObject] = ()
+    ) -> Callable[[Cluster], DecisionHistory]:
+        return partial(self.answer_from, await gather.decisions())
+
+    def answer_from(self, history: DecisionHistory, cluster: Cluster) -> DecisionHistory:
+        known = {"", *cluster.groups, *(decision.node_group for decision in history.decisions)}
+        if self.node_group not in known:
+            message = (
+                f"there is no node group {self.node_group!r}; name a node or a pod as node/NAME or pod/NAME"
+            )
+            raise Refused(Grounds.NOT_FOUND, message)
+        subjects = {
+            "node_group": self.node_group,
+            "node": self.node,
+            "pod": self.pod,
+            "namespace": self.namespace,
+        }
+        return replace(history, decisions=select(history.decisions, self.since, **subjects))
+
+
 class DraftConfig(Question[Draft], frozen=True):
     answer_type = Draft
     for_chart: bool = False
@@ -274,10 +331,10 @@ class DraftRules(Question[DraftedRules], frozen=True):
     api_version: str = ""
 
     async def prepare(
-        self, source: ClusterSource, gather_facts: GatherFacts, assumed: Sequence[KubeObject] = ()
+        self, source: ClusterSource, gather: Gather, assumed: Sequence[KubeObject] = ()
     ) -> Callable[[Cluster], DraftedRules]:
         version, doubts = await rule_version(source, self.api_version)
-        answer = await Question.prepare(replace(self, api_version=version), source, gather_facts, assumed)
+        answer = await Question.prepare(replace(self, api_version=version), source, gather, assumed)
         return lambda cluster: with_warnings(answer(cluster), doubts)
 
     def answer(self, cluster: Cluster) -> DraftedRules:
@@ -295,9 +352,9 @@ class Diagnose(Question[Diagnosis], frozen=True):
     deployment: str = ""
 
     async def prepare(
-        self, source: ClusterSource, gather_facts: GatherFacts, assumed: Sequence[KubeObject] = ()
+        self, source: ClusterSource, gather: Gather, assumed: Sequence[KubeObject] = ()
     ) -> Callable[[Cluster], Diagnosis]:
-        return partial(self.answer_from, await gather_facts())
+        return partial(self.answer_from, await gather.facts())
 
     def answer_from(self, facts: Facts, cluster: Cluster) -> Diagnosis:
         found = find_autoscalers(cluster.snapshot, self.deployment)
@@ -309,4 +366,5 @@ class Diagnose(Question[Diagnosis], frozen=True):
 QUESTIONS: tuple[type[Question[Any]], ...] = (
     *(ListNodeGroups, GetTemplate, ListDevices, Plan, CheckDrain),
     *(PlaceGang, PreviewRules, ExplainPod, DraftConfig, Diagnose, DraftRules),
+    *(ExplainNode, ListDecisions),
 )

@@ -12,7 +12,7 @@ from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
 from taintwise_protos.taintwise.v1 import engine_pb2
-from taintwise_server.api.questions.catalog import QUESTIONS, GatherFacts, Question, refusing, with_warnings
+from taintwise_server.api.questions.catalog import QUESTIONS, Gather, Question, refusing, with_warnings
 from taintwise_server.api.questions.mirror import from_message, to_bytes
 from taintwise_server.api.questions.what_if import Manifests, lay_over
 from taintwise_server.api.services.hosting import Context
@@ -40,8 +40,8 @@ _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 class EngineService:
     descriptor = SERVICE
 
-    def __init__(self, worker: EngineWorker, source: ClusterSource, gather_facts: GatherFacts) -> None:
-        self._worker, self._source, self._gather_facts = worker, source, gather_facts
+    def __init__(self, worker: EngineWorker, source: ClusterSource, gather: Gather) -> None:
+        self._worker, self._source, self._gather = worker, source, gather
         self._lock = asyncio.Lock()
         self._requests = 0  # waiting, or being answered
 
@@ -76,7 +76,7 @@ class EngineService:
         question, objects = await self._worker.ask(
             lambda _: _decode(type_, request, method.input_type, left_out)
         )
-        answer = await question.prepare(self._source, self._gather_facts, [each.obj for each in objects])
+        answer = await question.prepare(self._source, self._gather, [each.obj for each in objects])
 
         def work(cluster: Cluster) -> bytes:
             cancellable = _CancellableCluster(

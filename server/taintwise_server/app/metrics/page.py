@@ -1,50 +1,29 @@
 """Renders /metrics: the calls, the server itself, its copy of the cluster, and each node group."""
 
 import asyncio
+import heapq
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from time import perf_counter
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-import grpc
-import prometheus_client
-from google.protobuf.descriptor import ServiceDescriptor
 from prometheus_client import ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from taintwise_server.api.services.hosting import Context
 from taintwise_server.app.health import AREAS, Health, State
-from taintwise_server.app.metrics.device_collector import Counts, DeviceCollector
+from taintwise_server.app.metrics.calls import CallMetrics
+from taintwise_server.app.metrics.device_collector import Counts, DeviceCollector, TaintedDevice
+from taintwise_server.app.metrics.families import counter, gauge
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.app.watched import WatchedCertificate
 from taintwise_server.cache.live import LiveCluster
 from taintwise_server.common.clock import share_loop
+from taintwise_simulator.cluster.cluster import GroupStatus
 from taintwise_simulator.objects.kinds import KINDS
 
-# Keyed by a label's value, or by a tuple of them.
-Values: TypeAlias = Mapping[Any, float]
-PREFIX = "taintwise_"
+MOST_DEVICE_SERIES = 2000
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
-_Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any] | None"
-_BOUNDS = (0.001, 0.01, 0.05, 0.25, 1.0, 5.0)
-# Prometheus sees no increase in a series that is born at 1, so the codes that alerts count start at 0.
-_FIRST_CODES = ("OK", "FAILED_PRECONDITION", "UNAVAILABLE", "UNKNOWN")
-
-
-def gauge(name: str, meaning: str, values: Values | float, *labels: str) -> Metric:
-    return _filled(GaugeMetricFamily(PREFIX + name, meaning, labels=labels), values)
-
-
-def counter(name: str, meaning: str, values: Values, *labels: str) -> Metric:
-    return _filled(CounterMetricFamily(PREFIX + name, meaning, labels=labels), values)
-
-
-def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Values | float) -> Metric:
-    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
-        family.add_metric(key if isinstance(key, tuple) else (key,), float(value))
-    return family
 
 
 class _OneFamily(NamedTuple):
@@ -82,65 +61,7 @@ class MetricsPage:
             return families
         self._collector = self._collector or DeviceCollector(health.runtime.registry)
         counts = await self._collector.take()
-        return chain(families, contents(counts), scaling(health.runtime, self.vetoes))
-
-
-class CallMetrics(grpc.aio.ServerInterceptor):
-    """Counts and times the unary calls of the services that were added."""
-
-    def __init__(self) -> None:
-        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-        labels = ("service", "method")
-        self.ended = prometheus_client.Counter(
-            f"{PREFIX}calls", "gRPC calls that have ended.", (*labels, "code"), registry=None
-        )
-        self.durations = prometheus_client.Histogram(
-            f"{PREFIX}call_duration_seconds",
-            "Time in a call's handler.",
-            labels,
-            registry=None,
-            buckets=_BOUNDS,
-        )
-        self._labels: dict[str, tuple[str, str]] = {}  # by the method's path
-
-    def add(self, service: ServiceDescriptor) -> None:
-        for method in service.methods:
-            labels = self._labels[f"/{service.full_name}/{method.name}"] = (service.name, method.name)
-            self.durations.labels(*labels)
-            for code in _FIRST_CODES:
-                self.ended.labels(*labels, code)
-
-    async def intercept_service(
-        self,
-        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[_Handler]],
-        details: grpc.HandlerCallDetails,
-    ) -> _Handler:
-        handler, labels = await continuation(details), self._labels.get(details.method)
-        if not (labels and handler and handler.unary_unary):
-            return handler
-        call: Any = handler.unary_unary
-
-        async def counted(request: Any, context: Context) -> Any:
-            began, code = perf_counter(), "OK"
-            try:
-                return await call(request, context)
-            except BaseException as error:
-                code = _code(error, context)
-                raise
-            finally:
-                self.durations.labels(*labels).observe(perf_counter() - began)
-                self.ended.labels(*labels, code).inc()
-
-        return grpc.unary_unary_rpc_method_handler(
-            counted, handler.request_deserializer, handler.response_serializer
-        )
-
-
-def _code(error: BaseException, context: Context) -> str:
-    if isinstance(error, asyncio.CancelledError):
-        return "CANCELLED"
-    code = context.code()
-    return code.name if isinstance(error, grpc.aio.AbortError) and code else "UNKNOWN"
+        return chain(families, contents(counts), costs(self._collector), scaling(health.runtime, self.vetoes))
 
 
 def status(health: Health) -> Iterator[Metric]:
@@ -194,8 +115,45 @@ def contents(counts: Counts) -> Iterator[Metric]:
     yield gauge("group_nodes", "Nodes, by state.", counts.nodes, "group", "state")
     yield gauge("group_devices", "Devices, in use or not.", counts.devices, "group", "driver", "state")
     yield gauge("group_device_taints", "Devices that a taint keeps pods off.", counts.taints, "group", "key")
+    yield gauge(
+        "group_sick_devices", "Tainted or unhealthy, but not reserved.", counts.sick, "group", "driver"
+    )
+    yield device_taints(counts.tainted)
     meaning = "Taints that the template drops, keeps or adds."
     yield gauge("template_taint_decisions", meaning, counts.decisions, "group", "action", "cause")
+
+
+def device_taints(tainted: list[TaintedDevice]) -> Metric:
+    """One rule can taint every device of a cluster, so the sick and the busy come first."""
+    chosen = heapq.nlargest(MOST_DEVICE_SERIES, tainted, key=lambda each: (each.is_sick, each.in_use))
+    series = {
+        (
+            group,
+            node,
+            *device,
+            taint.taint.key,
+            taint.taint.effect,
+            taint.source,
+            _spell(sick),
+            _spell(used),
+        ): 1
+        for group, node, device, taint, sick, used in chosen
+    }
+    labels = ("group", "node", "driver", "pool", "device", "key", "effect", "rule", "sick", "in_use")
+    return gauge("device_taint", "1 for each blocking taint of a device.", series, *labels)
+
+
+def _spell(value: bool) -> str:
+    return "true" if value else "false"
+
+
+def costs(collector: DeviceCollector) -> Iterator[Metric]:
+    yield counter(
+        "spend", "What the machines have cost, in the unit of hourlyPrice.", collector.spend, "group"
+    )
+    yield counter(
+        "device_spend", "The share of idle and of tainted devices.", collector.waste, "group", "state"
+    )
 
 
 def scaling(runtime: Runtime, vetoes: Mapping[str, int]) -> Iterator[Metric]:
@@ -208,6 +166,12 @@ def scaling(runtime: Runtime, vetoes: Mapping[str, int]) -> Iterator[Metric]:
         yield gauge(f"group_{name}", meaning, {id_: getattr(g, name) for id_, g in groups.items()}, "group")
     faulty = {id_: id_ in faults for id_ in groups}
     yield gauge("group_fault", "1 while the back end reports a fault of the group.", faulty, "group")
+    statuses = {
+        (id_, each.lower()): group.status is each
+        for id_, group in runtime.registry.node_groups().items()
+        for each in GroupStatus
+    }
+    yield gauge("group_status", "1 for the group's status.", statuses, "group", "status")
     zeros = dict.fromkeys(groups, 0)
     yield counter("expander_vetoes", "Scale-ups that the expander ruled out.", {**zeros, **vetoes}, "group")
     engaged = {id_: brake.engaged_until(id_) is not None for id_ in groups}
