@@ -35,8 +35,11 @@ class NodeIndex:
         self._pools: dict[str, dict[str, ResourceSlice]] = {}
         self._inventories: dict[str, Inventory] = {}
         store.subscribe(ResourceSlice, self._slice_changed)
-        store.subscribe(Pod, self._pod_changed)
-        store.subscribe(ResourceClaim, self._claim_changed)
+        store.subscribe(Pod, self._pod_changed, existing=False)
+        store.subscribe(ResourceClaim, self._claim_changed, existing=False)
+
+    def has_workloads(self, node_name: str) -> bool:
+        return any(pod.is_workload for pod in self._store.on_node(Pod, node_name))
 
     def workload_pods_on(self, node_name: str) -> list[Pod]:
         return [pod for pod in self._store.on_node(Pod, node_name) if pod.is_workload]

@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import astuple, force_setattr
 
 from taintwise_server.cache.store import KEPT_WHOLE, Store
-from taintwise_simulator.objects.codec import from_json
+from taintwise_server.kube.wire import Page
+from taintwise_simulator.objects.codec import from_json, strict_decoder
+from taintwise_simulator.objects.legacy import LEGACY_API_VERSIONS
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.slices import ResourceSlice
 
@@ -65,13 +67,12 @@ def _family_of(obj: KubeObject) -> str:
 
 
 def _share_fields(fresh: Struct, alike: Struct) -> None:
-    for name in fresh.__struct_fields__:
-        ours, theirs = getattr(fresh, name), getattr(alike, name)
+    for name, ours, theirs in zip(fresh.__struct_fields__, astuple(fresh), astuple(alike), strict=False):
         if ours is theirs:
             continue
         if ours == theirs:
             force_setattr(fresh, name, theirs)
-        elif type(ours) is type(theirs) and type(ours) is not str:
+        elif type(ours) is not str and type(ours) is type(theirs):
             _share_parts(ours, theirs)
 
 
@@ -82,9 +83,9 @@ def _share_parts(ours: Any, theirs: Any) -> None:
             if type(our_item) is type(their_item) and isinstance(our_item, Struct):
                 _share_fields(our_item, their_item)
     elif type(ours) is dict:
-        for key, value in ours.items():
-            if key in theirs and value == theirs[key]:
-                ours[key] = theirs[key]
+        for key, value in theirs.items():
+            if ours.get(key) == value:
+                ours[key] = value
     elif isinstance(ours, Struct):
         _share_fields(ours, theirs)
 
@@ -93,9 +94,11 @@ log = logging.getLogger(__name__)
 
 
 class Informer:
+    """A DecodingSink."""
+
     def __init__(self, store: Store, model: type[KubeObject]) -> None:
         self._store, self._model = store, model
-        self._sharing = FieldSharing()
+        self._objects, self._sharing = store.of(model), FieldSharing()
         self.undecodable: dict[str, str] = {}  # by key, what is wrong; the store has the last good copy
 
     def put(self, key: str, body: msgspec.Raw, api_version: str) -> None:
@@ -104,13 +107,25 @@ class Informer:
         except Exception as error:
             self._report(key, str(error))
             return
+        self.put_decoded(key, decoded, bytes(body) if self._model in KEPT_WHOLE else b"")
+
+    def decode_page(self, body: bytes, api_version: str) -> Page[KubeObject] | None:
+        if self._model in KEPT_WHOLE or api_version in LEGACY_API_VERSIONS:
+            return None
+        try:
+            page: Page[KubeObject] = strict_decoder(Page[self._model]).decode(body)  # type: ignore[name-defined]
+        except Exception:
+            return None  # `put` finds the item that is to blame
+        return page
+
+    def put_decoded(self, key: str, obj: KubeObject, body: bytes = b"") -> None:
         self.undecodable.pop(key, None)
-        self._sharing.share(decoded, self._store.of(self._model).get(key))
-        self._store.put(decoded, bytes(body) if self._model in KEPT_WHOLE else b"")
+        self._sharing.share(obj, self._objects.get(key))
+        self._store.put(obj, body)
 
     def remove(self, key: str) -> None:
         self.undecodable.pop(key, None)
-        if gone := self._store.of(self._model).get(key):
+        if gone := self._objects.get(key):
             self._sharing.forget(gone)
         self._store.remove(self._model, key)
 

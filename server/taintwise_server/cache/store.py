@@ -62,11 +62,11 @@ class Store:
         """The whole JSON of an object of a kind in KEPT_WHOLE."""
         return self._bodies[model][key]
 
-    def subscribe(self, model: type[Object], listener: Listener[Object]) -> None:
-        """Calls `listener(old, new)` after each change, and now for each object that exists."""
+    def subscribe(self, model: type[Object], listener: Listener[Object], *, existing: bool = True) -> None:
+        """Calls `listener(old, new)` after each change and, with `existing`, now for each object."""
         self._listeners[model].append(listener)
         index = len(self._listeners[model]) - 1
-        for key, obj in list(self.of(model).items()):
+        for key, obj in list(self.of(model).items()) if existing else ():
             self._deliver(model, key, index, None, obj)
 
     def put(self, obj: KubeObject, body: bytes = b"") -> None:

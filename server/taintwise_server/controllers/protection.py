@@ -44,7 +44,7 @@ class Protector:
         self._nodes = Controller("protection", self._reconcile, workers=_NODES_AT_ONCE)
 
     def start(self, tasks: Tasks) -> None:
-        self._store.subscribe(Pod, self._pod_changed)
+        self._store.subscribe(Pod, self._pod_changed, existing=False)  # the first scan reads them all
         self._store.subscribe(Node, self._node_changed)
         self._registry.node_listeners.append(self._due.add)
         self._scanner.enqueue("")

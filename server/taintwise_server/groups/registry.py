@@ -244,7 +244,7 @@ class NodeGroupRegistry:
         memory = self.remembered.get(group_id)
         if memory and (stored := stored_progress(memory, node)):
             return stored
-        has_served = node.name in self._found_at_start and self.index.workload_pods_on(node.name)
+        has_served = node.name in self._found_at_start and self.index.has_workloads(node.name)
         return Progress().finished() if has_served else Progress()
 
     def _recompute(self, group_id: str) -> None:

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import msgspec
 
@@ -20,8 +20,10 @@ from taintwise_server.common.controller import Backoff, Controller
 from taintwise_server.common.errors import ClusterError
 from taintwise_server.kube import wire
 from taintwise_server.kube.client import ApiClient
+from taintwise_server.kube.freshness import Freshness
 from taintwise_server.kube.resources import Resource
 from taintwise_server.kube.transport import SilenceError
+from taintwise_simulator.objects.meta import KubeObject
 
 log = logging.getLogger(__name__)
 _GONE = 410
@@ -29,76 +31,23 @@ _FIRST_PAGE_ITEMS = 100
 _PAGE_BYTES = 2 << 20  # splitting a page into items cannot be interrupted
 
 
-class Freshness:
-    def __init__(self, name: str, grace: float) -> None:
-        self._name, self._grace = name, grace
-        self.synced = asyncio.Event()  # the copy has been complete at least once
-        self.tried = asyncio.Event()  # the first attempt has ended, well or badly
-        self._known_at = self._fault_from = monotonic()
-        self._trouble: str | None = "not listed yet"
-        self._logged: str | None = None
-        self.interruptions = 0  # even those that end within the grace period
-        self.on_interruption: Callable[[str], None] = lambda _: None
-        self.unapplied: dict[str, str] = {}  # by key, the changes that came but could not be applied yet
-
-    @property
-    def age(self) -> float:
-        """Seconds since the copy was last known to be current, or else since we began."""
-        return monotonic() - self._known_at
-
-    @property
-    def fault(self) -> str | None:
-        """Why the copy may be out of date. Trouble that is younger than the grace is no fault."""
-        if self.unapplied:
-            return next(iter(self.unapplied.values()))
-        return self._trouble if monotonic() >= self._fault_from else None
-
-    @property
-    def troubled(self) -> bool:
-        return self._trouble is not None
-
-    def heard(self) -> None:
-        """A sign of life, which says nothing while we are still catching up."""
-        if self._trouble is None:
-            self._known_at = monotonic()
-
-    def confirm(self) -> None:
-        if self._logged:
-            log.info("%s: up to date", self._name)
-        self._trouble = self._logged = None
-        self._known_at = monotonic()
-        self.synced.set()
-        self.tried.set()
-
-    def recover(self) -> None:
-        if self.troubled:
-            self.confirm()
-
-    def fall_behind(self, why: str) -> None:
-        if self._trouble is None:
-            self._fault_from = monotonic() + self._grace
-            self.interruptions += 1
-            self.on_interruption(why)
-        self._trouble = why
-
-    def fail(self, why: str, *, long_ago: bool = False) -> None:
-        """`long_ago`: the trouble began well before it showed, so it gets no grace."""
-        self.fall_behind(why)
-        if long_ago:
-            self._fault_from = monotonic()
-        if why != self._logged:
-            log.warning("%s: %s", self._name, why)
-        self._logged = why
-        self.tried.set()
-
-
 class Sink(Protocol):
     """Hears only of real changes. `key` is "name" or "namespace/name"."""
 
     def put(self, key: str, body: msgspec.Raw, api_version: str) -> None:
-        """`body` is a view of a whole page: keep `bytes(body)`. It may lack apiVersion and kind."""
+        """`body` may lack apiVersion and kind."""
 
     def remove(self, key: str) -> None: ...
+
+
+@runtime_checkable
+class DecodingSink(Sink, Protocol):
+    """Reads a page of the first list in one pass, where splitting it, naming and decoding take three."""
+
+    def decode_page(self, body: bytes, api_version: str) -> wire.Page[KubeObject] | None:
+        """None to be given its items one by one, through `put`."""
+
+    def put_decoded(self, key: str, obj: KubeObject) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -128,6 +77,7 @@ class Tuning:
 class Reflector:
     def __init__(self, api: ApiClient, target: Target, sink: Sink, tuning: Tuning | None = None) -> None:
         self._api, self._target, self._sink, self._tuning = api, target, sink, tuning or Tuning()
+        self._decoding_sink = sink if isinstance(sink, DecodingSink) else None
         self.freshness = Freshness(target.kind, self._tuning.grace)
         self.resource: Resource | None = None  # None: not served, as far as we know
         self.resource_version = ""  # where the next watch resumes; empty when a list is needed
@@ -198,8 +148,10 @@ class Reflector:
     async def _list(self, resource: Resource) -> tuple[set[str], str]:
         """Feeds the sink, and returns the keys and the version."""
         listed: set[str] = set()
+        # A later list finds most objects unchanged, and their names are enough to tell.
+        is_first = not self._known
         try:
-            async with aclosing(self._pages(resource)) as pages:
+            async with aclosing(self._pages(resource, decoded=is_first)) as pages:
                 async for page in pages:
                     listed |= await self._put_page(page, resource)
         except ClusterError as error:
@@ -207,14 +159,17 @@ class Reflector:
                 raise
             # Paging again could outlast the next compaction too.
             log.info("%s: listing without pagination: %s", self._target.kind, error)
-            page = await self._page(resource, limit=0)
+            page, _ = await self._page(resource, limit=0)
             listed = await self._put_page(page, resource)
         return listed, page.metadata.resource_version
 
-    async def _put_page(self, page: wire.Page, resource: Resource) -> set[str]:
+    async def _put_page(self, page: wire.Page[Any], resource: Resource) -> set[str]:
         keys = set()
-        for body in page.items or ():
-            keys.add(self._put(wire.ITEM.read(body).metadata, body, resource))
+        for item in page.items or ():
+            if isinstance(item, KubeObject):
+                keys.add(self._put_decoded(item))
+            else:
+                keys.add(self._put(wire.ITEM.read(item).metadata, item, resource))
             await share_loop()
         return keys
 
@@ -233,23 +188,25 @@ class Reflector:
             raise
         return self.resource
 
-    async def _pages(self, resource: Resource) -> AsyncGenerator[wire.Page]:
+    async def _pages(self, resource: Resource, *, decoded: bool) -> AsyncGenerator[wire.Page[Any]]:
         """The server prepares the next page while we work through this one."""
         most = self._tuning.page_items
-        page = await self._page(resource, min(most, _FIRST_PAGE_ITEMS))
+        page, size = await self._page(resource, min(most, _FIRST_PAGE_ITEMS), decoded=decoded)
         while token := page.metadata.continue_token:
-            sizes = [len(item) for item in page.items or ()]
-            limit = min(most, _PAGE_BYTES * len(sizes) // sum(sizes) + 1) if sizes else most
-            following = asyncio.create_task(self._page(resource, limit, token))
+            limit = min(most, _PAGE_BYTES * len(page.items) // size + 1) if page.items else most
+            following = asyncio.create_task(self._page(resource, limit, token, decoded=decoded))
             try:
                 yield page
-                page = await following
+                page, size = await following
             finally:
                 following.cancel()
                 await asyncio.gather(following, return_exceptions=True)
         yield page
 
-    async def _page(self, resource: Resource, limit: int, token: str = "") -> wire.Page:
+    async def _page(
+        self, resource: Resource, limit: int, token: str = "", *, decoded: bool = False
+    ) -> tuple[wire.Page[Any], int]:
+        """With its size in bytes. Its items are raw, unless `decoded` and the sink could decode them all."""
         path = resource.collection(self._target.namespace)
         paging = {"limit": str(limit or ""), "continue": token}
         params = self._selector | {name: value for name, value in paging.items() if value}
@@ -257,14 +214,17 @@ class Reflector:
             "GET", path, params, idle_timeout=self._tuning.list_timeout
         ) as response:
             body = await response.read()
+        await share_loop()
+        sink = self._decoding_sink if decoded else None
         try:
-            return wire.PAGE.read(body)
+            return (sink and sink.decode_page(body, resource.api_version)) or wire.PAGE.read(body), len(body)
         except msgspec.DecodeError as error:
             raise ClusterError(f"GET {path}: the answer is not a list: {error}") from None
 
     async def _check_history(self, resource: Resource) -> None:
         """After etcd is restored from a backup, a watch from our newer version would just stay quiet."""
-        theirs, ours = (await self._page(resource, 1)).metadata.resource_version, self.resource_version
+        page, _ = await self._page(resource, 1)
+        theirs, ours = page.metadata.resource_version, self.resource_version
         if theirs.isdecimal() and ours.isdecimal() and int(theirs) < int(ours):
             raise ClusterError(f"the cluster went back from version {ours} to {theirs}", _GONE)
 
@@ -310,28 +270,30 @@ class Reflector:
         key = identity.key
         if self._known.get(key) != identity.resource_version:
             self._known[key] = identity.resource_version
-            try:
-                self._sink.put(key, body, resource.api_version)
-            except Exception as error:
-                # A copy, so that the page which the body is a view of can be freed.
-                self._failed(key, partial(self._sink.put, key, body.copy(), resource.api_version), error)
-            else:
-                self._applied(key)
+            # A copy, or a change that fails would keep the whole page that the body is a view of.
+            self._change(key, partial(self._sink.put, key, body.copy(), resource.api_version))
+        return key
+
+    def _put_decoded(self, obj: KubeObject) -> str:
+        assert self._decoding_sink
+        key = obj.key
+        self._known[key] = obj.metadata.resource_version
+        self._change(key, partial(self._decoding_sink.put_decoded, key, obj))
         return key
 
     def _remove(self, key: str) -> None:
         if self._known.pop(key, None) is not None:
-            try:
-                self._sink.remove(key)
-            except Exception as error:
-                self._failed(key, partial(self._sink.remove, key), error)
-            else:
-                self._applied(key)
+            self._change(key, partial(self._sink.remove, key))
 
-    def _failed(self, key: str, change: Callable[[], None], error: Exception) -> None:
-        self._unapplied[key] = change
-        self.freshness.unapplied[key] = f"cannot apply a change of {self._target.kind} {key}: {error!r}"
-        self._retries.retry(key, error)
+    def _change(self, key: str, change: Callable[[], None]) -> None:
+        try:
+            change()
+        except Exception as error:
+            self._unapplied[key] = change
+            self.freshness.unapplied[key] = f"cannot apply a change of {self._target.kind} {key}: {error!r}"
+            self._retries.retry(key, error)
+        else:
+            self._applied(key)
 
     def _applied(self, key: str) -> None:
         if self._unapplied.pop(key, None):

@@ -1,6 +1,6 @@
 """Between the engine's types and plain data or JSON."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +15,7 @@ from taintwise_simulator.objects.quantity import Quantity, parse_quantity
 T = TypeVar("T")
 Object = TypeVar("Object", bound=KubeObject)
 
+_LONGEST_USUAL_SCALAR = 64
 _TEXT_MAPS = frozenset(("labels", "annotations", "matchLabels", "nodeLabels", "nodeSelector"))
 # Outside a pod, `nodeSelector` is a selector with these keys.
 _SELECTOR_KEYS = frozenset(("nodeSelectorTerms", "matchLabels", "matchExpressions"))
@@ -38,7 +39,7 @@ def from_json(model: type[Object], body: bytes | msgspec.Raw, api_version: str =
     """The fast way in for what an API server sends. Raises FieldError."""
     if api_version not in LEGACY_API_VERSIONS:
         try:
-            decoded: Object = _decoder(model).decode(body)
+            decoded: Object = strict_decoder(model).decode(body)
         except msgspec.ValidationError:
             pass  # The slower way forgives nulls, and names what is wrong.
         else:
@@ -119,9 +120,18 @@ _ENCODER = msgspec.json.Encoder(enc_hook=_encode_scalar)
 _CANONICAL_ENCODER = msgspec.json.Encoder(enc_hook=_encode_by_value, order="deterministic")
 
 
+@lru_cache(maxsize=16384, typed=True)
+def _decode_usual_scalar(type_: type, written: object) -> object:
+    """A pod has a dozen quantities, and with this cache as the hook nearly none of them runs Python code."""
+    if len(str(written)) > _LONGEST_USUAL_SCALAR:
+        raise ValueError("too long to remember")
+    return _decode_scalar(type_, written)
+
+
 @cache
-def _decoder(model: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(model, dec_hook=_decode_scalar)
+def strict_decoder(type_: type) -> msgspec.json.Decoder[Any]:
+    """For the current API versions. It refuses some of what `from_json` accepts."""
+    return msgspec.json.Decoder(type_, dec_hook=_decode_usual_scalar)
 
 
 def _complaint(data: object, type_: type) -> str:

@@ -5,7 +5,7 @@ Kubernetes stores any time, and serves years such as 10000 and -1, which Python 
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -83,24 +83,31 @@ class ObjectMeta(Model, frozen=True):
 
     def __post_init__(self) -> None:
         clamp_field(self, "creation_timestamp")
-        clamp_field(self, "deletion_timestamp")
+        if self.deletion_timestamp:
+            clamp_field(self, "deletion_timestamp")
 
     @property
     def controller(self) -> OwnerReference | None:
         return next((owner for owner in self.owner_references if owner.controller), None)
 
 
-class Condition(Model, frozen=True):
+class UntimedCondition(Model, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""
+
+
+class Condition(UntimedCondition, frozen=True):
     last_transition_time: Time | None = None
 
     def __post_init__(self) -> None:
         clamp_field(self, "last_transition_time")
 
 
-def find_condition(conditions: tuple[Condition, ...], type_: str) -> Condition | None:
+AnyCondition = TypeVar("AnyCondition", bound=UntimedCondition)
+
+
+def find_condition(conditions: tuple[AnyCondition, ...], type_: str) -> AnyCondition | None:
     return next((condition for condition in conditions if condition.type == type_), None)
 
 

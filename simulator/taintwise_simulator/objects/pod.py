@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from taintwise_simulator.objects.meta import Condition, KubeObject, Model, ObjectMeta, object_key
+from taintwise_simulator.objects.meta import KubeObject, Model, ObjectMeta, UntimedCondition, object_key
 from taintwise_simulator.objects.quantity import Quantity
 from taintwise_simulator.objects.selectors import LabelSelector, NodeSelector
 from taintwise_simulator.objects.storage import Volume
@@ -135,7 +135,7 @@ class ExtendedResourceClaimStatus(Model, frozen=True):
 class PodStatus(Model, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[UntimedCondition, ...] = ()  # without times, replicas can share one status
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()

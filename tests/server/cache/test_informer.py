@@ -1,9 +1,15 @@
 import json
 import sys
 import weakref
+from contextlib import asynccontextmanager
+from unittest.mock import AsyncMock
+
+import pytest
 
 from taintwise_server.cache.informer import Informer
 from taintwise_server.cache.store import Store
+from taintwise_server.kube.reflector import Reflector, Target
+from taintwise_server.kube.resources import Resource
 from taintwise_simulator.objects.codec import from_manifest
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
@@ -76,3 +82,69 @@ def test_slices_of_different_nodes_share_all_but_their_own_attributes():
     first, second = store.of(ResourceSlice).values()
     assert [first, second] == [from_manifest(ResourceSlice, manifest) for manifest in manifests]
     assert first.spec.devices[1].attributes["model"] is second.spec.devices[1].attributes["model"]
+
+
+def page_of(*items):
+    return json.dumps({"metadata": {"resourceVersion": "9"}, "items": items}).encode()
+
+
+class OnePageApi:
+    """Serves pods, as one page."""
+
+    def __init__(self, *items):
+        self.transport, self.page = self, page_of(*items)
+
+    async def find(self, *_):
+        return Resource("v1", "Pod", "pods", True)
+
+    @asynccontextmanager
+    async def open(self, *_, **__):
+        yield AsyncMock(**{"read.return_value": self.page})
+
+
+def versioned(name, version="1", **spec):
+    return pod(name, {"resourceVersion": version}, **spec)
+
+
+@pytest.mark.parametrize(
+    ("odd", "is_legible"),
+    [
+        ({}, True),
+        ({"tolerations": None}, True),
+        ({"overhead": {"cpu": 1}}, True),
+        ({"overhead": {"cpu": "0" * 100 + "1"}}, True),
+        ({"overhead": {"cpu": "plenty"}}, False),
+        ({"overhead": {"cpu": True}}, False),
+        ({"overhead": {"cpu": ["1"]}}, False),
+        ({"priority": "high"}, False),
+        ({"nodeName": "\ud800"}, None),
+    ],
+)
+async def test_a_page_read_in_one_pass_gives_what_its_items_give_one_by_one(odd, is_legible):
+    store, manifests = Store(), [versioned("a"), versioned("odd", **odd), versioned("z")]
+    api, sink = OnePageApi(*manifests), Informer(store, Pod)
+    reflector = Reflector(api, Target("", "Pod", ("v1",)), sink)
+
+    await reflector.list_once()
+
+    if is_legible is None:
+        manifests[1]["spec"]["nodeName"] = "\ufffd"
+    expected = [from_manifest(Pod, each) for each in manifests[:: 2 if is_legible is False else 1]]
+    assert list(store.of(Pod).values()) == expected
+    assert list(sink.undecodable) == (["default/odd"] if is_legible is False else [])
+
+    unchanged, api.page = store.of(Pod)["default/a"], page_of(versioned("a"), versioned("odd", "2"))
+    await reflector.list_once()
+
+    assert store.of(Pod)["default/a"] is unchanged
+    assert (list(store.of(Pod)), sink.undecodable) == (["default/a", "default/odd"], {})
+
+
+def test_running_replicas_share_a_status_that_differs_only_in_its_times():
+    def ready(name, since):
+        condition = {"type": "Ready", "status": "True", "lastTransitionTime": since}
+        return replica(name, "web") | {"status": {"phase": "Running", "conditions": [condition]}}
+
+    first, second = stored(ready("a", "2026-01-01T00:00:00Z"), ready("b", "2026-02-02T00:00:00Z"))
+
+    assert second.status is first.status
