@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 from taintwise_server.common.errors import ClusterError
+from taintwise_server.events.history_store import NAME as HISTORY
 
 CAPI = "cluster.x-k8s.io/v1beta2"
 _KINDS = {
@@ -75,6 +76,8 @@ class ApiServer:
         self._version = next(self._versions)
         stored = self.objects[kind][name] = copy.copy(manifest)
         stored["metadata"] = manifest["metadata"] | {"resourceVersion": str(self._version)}
+        if name == HISTORY:  # it lacks the label that the watch selects
+            return stored
         line = json.dumps({"type": event, "object": stored}).encode() + b"\n"
         self._log[kind].append((self._version, asyncio.get_event_loop().time(), line))
         self._changed.pop(kind, asyncio.Event()).set()
@@ -95,7 +98,7 @@ class ApiServer:
             yield SimpleNamespace(content=SimpleNamespace(readline=lambda **_: anext(stream)))
             return
         elif method == "GET":
-            answer = self._get(_KIND_OF[parts[at]], "".join(parts[at + 1 :]))
+            answer = self._get(_KIND_OF[parts[at]], "".join(parts[at + 1 :]), params)
         else:
             body = payload and json.loads(payload[1])
             name = next(iter(parts[at + 1 :]), None) or body["metadata"].get("name")
@@ -114,10 +117,14 @@ class ApiServer:
             return {"versions": [{"version": CAPI.partition("/")[2]}]}
         raise ClusterError("not served", 404)
 
-    def _get(self, kind, name):
+    def _get(self, kind, name, params):
         if name:
             return self._current(kind, name, {})
-        return {"metadata": {"resourceVersion": str(self._version)}, "items": [*self.objects[kind].values()]}
+        only = params.get("fieldSelector", "").partition("=")[2]
+        items = [
+            each for name, each in self.objects[kind].items() if name == only or not (only or name == HISTORY)
+        ]
+        return {"metadata": {"resourceVersion": str(self._version)}, "items": items}
 
     async def _watch(self, kind, version):
         log, loop = self._log[kind], asyncio.get_running_loop()
@@ -146,6 +153,8 @@ class ApiServer:
 
         if kind in self.forbidden:
             raise ClusterError(f"{kind} is forbidden", 403)
+        if name == HISTORY:  # so that the faults hit what a resize depends on
+            return act()
         faults = {"ConfigMap": self.storage_faults, "Event": []}.get(kind, self.write_faults)
         return await faulty(faults.pop() if faults else None, act, lambda: ClusterError("silence"))
 

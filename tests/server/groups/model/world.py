@@ -78,7 +78,7 @@ class World:
 
     def crashes(self):
         owners = [owner for r in self.replicas for owner in (r.runtime, r.runtime.backend)]
-        return [fault for owner in owners for fault in owner.tasks.faults()]
+        return [fault for owner in owners for fault in owner.tasks.faults() if not _is_expected(fault)]
 
     async def scale_to(self, wanted, replicas, patience=60):
         """Orders what the target size lacks, from each of `replicas` at once."""
@@ -195,3 +195,10 @@ class World:
             mock.patch("secrets.token_hex", lambda size: f"{next(serials):0{2 * size}x}"),
         ):
             self._exits.enter_context(patch)
+
+
+def _is_expected(fault):
+    """Saving the history is retried where that is forbidden, or the other replica has written first."""
+    return fault.name == "history" and fault.message.endswith(
+        ("is forbidden", "has been modified", "already exists")
+    )
