@@ -68,7 +68,10 @@ class Runtime:
         self.events = Events(source, self.state_namespace, lambda: self.may_write, clock)
         self.trail = Trail(self.events, lambda: self.leadership.is_leader, clock)
         self._history = HistoryStore(self.trail, source, self.state_namespace, lambda: self.may_write)
-        self.brake, self._stock_outs = Brake(config.brake, self.trail, clock), StockOuts(self.trail, clock)
+        self.brake, self._stock_outs = (
+            Brake(config.brake, self.trail, clock),
+            StockOuts(self.registry, self.trail),
+        )
         self.registry.outage = self._outage
         self.state = StateController(
             self.registry, self.brake, self._stock_outs, self._pending, self.leadership, self.tasks

@@ -56,6 +56,18 @@ async def test_a_failed_instance_that_stays_listed_counts_once():
         assert status(scene.runtime) == "AT_MAXIMUM"
 
 
+@stepped
+async def test_a_machine_that_never_joins_marks_its_group_before_the_next_order():
+    async with serving(group(simulated={"neverJoins": True})) as scene:
+        scaler = scene.runtime.scaler
+        await scaler.increase("gpu", 1)
+        await scene.wait()
+        assert status(scene.runtime) == "AVAILABLE"
+        scene.runtime.clock.skip(minutes=15)
+        await scaler.delete("gpu", [unregistered(scaler.group("gpu").instances[0].id)])
+        assert minutes_until_available(scene.runtime) == 5
+
+
 async def test_a_providers_quota_error_is_a_stock_out_and_outlives_a_restart(upstream, run, monkeypatch):
     monkeypatch.setattr("taintwise_server.controllers.state.SECONDS_BETWEEN_WRITES", 0)
     upstream.fail("NodeGroupIncreaseSize", "gpu", grpc.StatusCode.RESOURCE_EXHAUSTED)

@@ -65,6 +65,7 @@ class ResizeRecorder:
     @contextmanager
     def change(self, group: BackendGroup, operation: Operation, *, dry_run: bool = False) -> Iterator[None]:
         """Records the write that the block makes, unless it is refused."""
+        self._stock_outs.review(group)  # before a deletion takes the failed order away
         reasons = list(dict.fromkeys(self._reasons(operation)))  # while the Nodes still exist
         try:
             yield

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from taintwise_server.backends.backend import BackendGroup
-from taintwise_server.common.clock import Clock
 from taintwise_server.events.trail import Trail
+from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.state.record import StockOut
 from taintwise_simulator.reports.history import Action
 
@@ -15,10 +15,11 @@ _LONGEST_MESSAGE = 500
 
 
 class StockOuts:
-    def __init__(self, trail: Trail, clock: Clock) -> None:
-        self._trail, self._clock = trail, clock
+    def __init__(self, registry: NodeGroupRegistry, trail: Trail) -> None:
+        self._registry, self._trail, self._clock = registry, trail, registry.clock
         self._latest: dict[str, StockOut] = {}
         self._failed: dict[str, set[str]] = {}  # by group, the instances that were last listed with the error
+        self._overdue: dict[str, int] = {}  # by group, how many orders had outrun their time
 
     def of(self, group_id: str) -> StockOut | None:
         """Also one that has expired, since the next lasts longer."""
@@ -37,6 +38,11 @@ class StockOuts:
         known, self._failed[group.id] = self._failed.get(group.id, set()), set(errors)
         if new := errors.keys() - known:
             self.note_failure(group.id, errors[min(new)].message or errors[min(new)].code)
+        # If the autoscaler's two timeouts for a machine that never joins fall in one loop, it takes the
+        # scale-up for a success, does not back off, and orders from the same group again.
+        before, self._overdue[group.id] = self._overdue.get(group.id, 0), self._count_overdue(group)
+        if self._overdue[group.id] > before:
+            self.note_failure(group.id, "an order brought no Node within maxNodeProvisionTime")
 
     def note_failure(self, group_id: str, message: str) -> None:
         if self.why_out_of_stock(group_id):
@@ -58,3 +64,10 @@ class StockOuts:
             self._latest[group_id] = stored
         else:
             self._latest.pop(group_id, None)
+
+    def _count_overdue(self, group: BackendGroup) -> int:
+        tracked = self._registry.tracked(group.id)
+        if tracked is None or group.target_size <= sum(not m.leaving for m in tracked.members.values()):
+            return 0
+        allowed = group.options.max_node_provision_time or self._registry.config.max_node_provision_time
+        return sum(count for at, count in tracked.memory.orders.items() if self._clock() - at >= allowed.span)
