@@ -23,6 +23,7 @@ from benchmarks.run import ROWS, Run
 @click.option("--seed", default=1)
 @click.option("--repeats", default=5, type=click.IntRange(1), help="Each figure is the median of so many.")
 @click.option("--real", is_flag=True, help="Load a real API server instead of the replay.")
+@click.option("--uneven", is_flag=True, help="Fill the nodes so that hardly two are alike.")
 @click.option("--event-seconds", default=60, type=click.IntRange(1), help="How long the pod events last.")
 @click.option(
     "--autoscaler-seconds",
@@ -36,12 +37,13 @@ def main(
     seed: int,
     repeats: int,
     real: bool,
+    uneven: bool,
     event_seconds: int,
     autoscaler_seconds: int,
 ) -> None:
     """Measure the named rows, or all of them. Fails on a wrong answer, and not on a missed target."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the processes it has started end too
-    run = Run(rows or ROWS, sizes, seed, repeats, real, event_seconds, autoscaler_seconds)
+    run = Run(rows or ROWS, sizes, seed, repeats, real, uneven, event_seconds, autoscaler_seconds)
     click.echo(f"{hardware()}, Python {platform.python_version()}, seed {seed}, median of {repeats}")
     for row in run.rows:
         if why := run.why_not(row):

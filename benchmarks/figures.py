@@ -38,7 +38,7 @@ class Figure(NamedTuple):
         spread = f"({min(self.values):.4g} to {max(self.values):.4g})" if len(self.values) > 1 else ""
         amount = f"{self.value:.4g} {self.measure.unit}"
         verdict = self.measure.judge(self.value)
-        return f"{self.measure.name:<52} {self.where:<20} {amount:<14} {spread:<22} {verdict}".rstrip()
+        return f"{self.measure.name:<52} {self.where:<26} {amount:<14} {spread:<22} {verdict}".rstrip()
 
 
 class WrongAnswerError(Exception):

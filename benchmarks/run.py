@@ -31,6 +31,7 @@ class Run:
     seed: int
     repeats: int
     is_real: bool
+    is_uneven: bool
     event_seconds: float
     autoscaler_seconds: float
 
@@ -48,7 +49,9 @@ class Run:
             yield from figures_of([commands.sample() for _ in range(self.repeats)], "the example")
         if staged := [row for row in rows if row in _STAGED]:
             with ExitStack() as stack:
-                clusters = (Generated(size, self.seed) for size in sorted(set(self.sizes)))
+                clusters = (
+                    Generated(size, self.seed, uneven=self.is_uneven) for size in sorted(set(self.sizes))
+                )
                 stages = [stack.enter_context(Stage(cluster, is_real=self.is_real)) for cluster in clusters]
                 for row in staged:
                     yield from _with_growth(self._row(row, stages), stages)

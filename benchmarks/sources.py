@@ -44,7 +44,8 @@ def replayed(cluster: Generated, directory: Path) -> Iterator[Source]:
         "current-context": "replay",
     }
     (directory / "kubeconfig").write_bytes(msgspec.json.encode(kubeconfig))
-    with helper_process("replay", directory, port, cluster.size, cluster.seed, port, *pair):
+    filling = "uneven" if cluster.uneven else "even"
+    with helper_process("replay", directory, port, cluster.size, cluster.seed, filling, port, *pair):
         yield Source(KubeApi(server["server"], pair.certificate, "unchecked"), directory / "kubeconfig")
 
 

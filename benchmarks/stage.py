@@ -37,7 +37,8 @@ class Stage(ExitStack):
         self._connections = ExitStack()
 
     def __str__(self) -> str:
-        return f"{self.cluster.size} nodes, {'real' if self.is_real else 'replay'}"
+        nodes = "uneven nodes" if self.cluster.uneven else "nodes"
+        return f"{self.cluster.size} {nodes}, {'real' if self.is_real else 'replay'}"
 
     def __enter__(self) -> Self:
         with ExitStack() as unless_started:

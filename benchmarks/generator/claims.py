@@ -51,13 +51,10 @@ def _spec(workload: Workload) -> Manifest:
 
 
 def _allocation(replica: Replica, host: Host) -> Manifest:
-    seats, name = (
-        range(replica.first_seat, replica.first_seat + replica.workload.seats),
-        pods.pod_name(replica),
-    )
+    name = pods.pod_name(replica)
     results = [
         {"request": "gpu", "driver": DRIVER, "pool": host.name, "device": device_name(host, seat)}
-        for seat in seats
+        for seat in replica.seats
     ]
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [host.name]}]}
     return {

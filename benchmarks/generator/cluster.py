@@ -20,13 +20,13 @@ _FULL_GANG = 1024
 class Generated:
     """The layout is held in memory. The objects are made when they are asked for."""
 
-    def __init__(self, size: int, seed: int) -> None:
+    def __init__(self, size: int, seed: int, *, uneven: bool = False) -> None:
         random = Random(seed)
-        self.size, self.seed = size, seed
+        self.size, self.seed, self.uneven = size, seed, uneven
         self.groups = layout.make_groups(size, random)
         self.hosts = layout.make_hosts(size, self.groups, random)
         self.rules = layout.make_rules(self.hosts, random)
-        self.running = workloads.running_pods(self.hosts, random)
+        self.running = workloads.running_pods(self.hosts, random, uneven=uneven)
         self.pending = workloads.pending_pods(self.hosts, self.groups, random)
         self.gang_size = size * _FULL_GANG // FULL_SIZE
 

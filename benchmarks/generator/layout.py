@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from random import Random
 
-GPUS = 8
+GPUS, MILLICORES = 8, 191_450  # of a node
 MIG_SEATS = 7  # the smallest partitions that one GPU holds
 MIG_PRODUCT = "NVIDIA A100-SXM4-80GB"
 PRODUCTS = ("NVIDIA H100 80GB HBM3", "NVIDIA H200", "NVIDIA B200")
@@ -33,7 +33,8 @@ class Host:
     group: Group
     number: int  # in the order of creation
     block: int = 0
-    taken: int = 0  # running pods hold the seats below this
+    taken: set[int] = field(default_factory=set)  # seats, by running pods
+    free_millicores: int = MILLICORES
     tainted: set[int] = field(default_factory=set)  # GPUs, by rules
 
     @property
@@ -42,7 +43,7 @@ class Host:
 
     @property
     def free_seats(self) -> int:
-        seats = range(self.taken, self.group.seats)
+        seats = set(range(self.group.seats)) - self.taken
         return sum(seat * GPUS // self.group.seats not in self.tainted for seat in seats)
 
 

@@ -1,6 +1,6 @@
 """Nodes as a kubelet and the usual labellers leave them."""
 
-from benchmarks.generator.layout import Host
+from benchmarks.generator.layout import MILLICORES, Host
 from benchmarks.generator.meta import digest, field_set, manage, manifest, time_at, uuid_of
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import GROUP_LABEL, HOSTNAME_LABEL
@@ -65,7 +65,7 @@ def _status(host: Host, heartbeat: int) -> Manifest:
     conditions = [(name, "False", f"KubeletHasNo{name}") for name in _PRESSURES]
     return {
         "capacity": {"cpu": "192", "memory": f"{kibibytes}Ki", **room},
-        "allocatable": {"cpu": "191450m", "memory": f"{kibibytes - 9_000_000}Ki", **room},
+        "allocatable": {"cpu": f"{MILLICORES}m", "memory": f"{kibibytes - 9_000_000}Ki", **room},
         "conditions": [
             {"type": type_, "status": status, **times, "reason": reason, "message": f"kubelet: {reason}"}
             for type_, status, reason in (*conditions, ("Ready", "True", "KubeletReady"))

@@ -7,7 +7,7 @@ import msgspec
 from benchmarks.generator import nodes
 from benchmarks.generator.layout import Host
 from benchmarks.generator.meta import digest, field_set, manage, manifest, owner, time_at
-from benchmarks.generator.workloads import Replica, Workload
+from benchmarks.generator.workloads import SIDECAR_MILLICORES, Replica, Workload
 from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import HOSTNAME_LABEL
 from taintwise_simulator.objects.pod import MIRROR_ANNOTATION
@@ -24,7 +24,10 @@ _TOLERATIONS = [
 _SIDECAR = {
     "name": "proxy",
     "image": "images.example.com/mesh/proxy:1.28",
-    "resources": {"limits": {"memory": "128Mi"}, "requests": {"cpu": "20m", "memory": "128Mi"}},
+    "resources": {
+        "limits": {"memory": "128Mi"},
+        "requests": {"cpu": f"{SIDECAR_MILLICORES}m", "memory": "128Mi"},
+    },
     "imagePullPolicy": "IfNotPresent",
 }
 _TOKEN = {

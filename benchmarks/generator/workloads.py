@@ -10,6 +10,7 @@ from benchmarks.generator.layout import PRODUCTS, Group, Host
 
 NAMESPACES = tuple(f"team-{number:02}" for number in range(40))
 PENDING_KINDS = 50
+SIDECAR_MILLICORES = 20
 _RUNNING_PER_HOST, _PENDING_PER_HOST = 28, 2
 _REPLICAS = (1, 1, 2, 2, 3, 3, 5, 8, 12, 20, 60)
 _DAEMONS = ("cni", "csi-node", "dra-driver", "log-shipper", "node-exporter")
@@ -30,6 +31,10 @@ class Workload:
     apart: bool = False  # one pod to a node
     hopeless: bool = False
 
+    @property
+    def total_millicores(self) -> int:
+        return self.millicores + (SIDECAR_MILLICORES if self.kind == "ReplicaSet" else 0)
+
     def suits(self, group: Group) -> bool:
         same_devices = not self.seats or self.mig is group.is_mig
         return same_devices and self.product in ("", group.product) and self.group in ("", group.id)
@@ -39,28 +44,60 @@ class Replica(NamedTuple):
     workload: Workload
     ordinal: int  # unique in the cluster
     host: Host | None = None
-    first_seat: int = 0
+    seats: tuple[int, ...] = ()
 
 
-def running_pods(hosts: list[Host], random: Random) -> list[Replica]:
-    """Fills about four GPUs in five. Sets each host's `taken`."""
+def running_pods(hosts: list[Host], random: Random, *, uneven: bool) -> list[Replica]:
+    """Fills about four GPUs in five, and books that on the hosts.
+
+    With `uneven`, any of a host's seats may be the free ones, and half of the hosts are nearly out of CPU.
+    """
     system = [Workload("DaemonSet", "kube-system", name, 100, 256) for name in _DAEMONS]
     system.append(Workload("Node", "kube-system", "kube-proxy", 100, 128))
     numbers, ordinals, pods = count(), count(), []
     streams = {(s, mig): _stream(random, numbers, s, mig) for s in (0, 1, 2, 4, 8) for mig in (False, True)}
-    vacancies = []
+    vacancies, tight = [], set(random.sample(hosts, len(hosts) // 2) if uneven else ())
     for host in hosts:
         here = [Replica(workload, next(ordinals), host) for workload in system]
-        mig = host.group.is_mig
-        seats = 1 if mig else random.choice((1, 1, 2, 4, 8))
-        wanted = random.randrange(12, 20) if mig else random.choice((8, 8, 8, 8, 8, 8, 8, 6, 4, 0))
-        while host.taken + seats <= wanted:
-            here.append(Replica(next(streams[seats, mig]), next(ordinals), host, host.taken))
-            host.taken += seats
+        for seats in (_scattered_seats if uneven else _first_seats)(host.group, random):
+            here.append(Replica(next(streams[len(seats), host.group.is_mig]), next(ordinals), host, seats))
         pods += here
-        vacancies += [host] * (_RUNNING_PER_HOST - len(here))
+        vacancies += [host] * (_RUNNING_PER_HOST - len(here) - (host in tight))
     random.shuffle(vacancies)
-    return pods + [Replica(next(streams[0, False]), next(ordinals), host) for host in vacancies]
+    pods += [Replica(next(streams[0, False]), next(ordinals), host) for host in vacancies]
+    _book(pods)
+    large = [Replica(_large(host, random), next(ordinals), host) for host in hosts if host in tight]
+    _book(large)
+    return pods + large
+
+
+def _first_seats(group: Group, random: Random) -> list[tuple[int, ...]]:
+    """Those of each running pod."""
+    each = 1 if group.is_mig else random.choice((1, 1, 2, 4, 8))
+    wanted = random.randrange(12, 20) if group.is_mig else random.choice((8, 8, 8, 8, 8, 8, 8, 6, 4, 0))
+    return [tuple(range(first, first + each)) for first in range(0, wanted - each + 1, each)]
+
+
+def _scattered_seats(group: Group, random: Random) -> Iterator[tuple[int, ...]]:
+    wanted = random.randrange(20) if group.is_mig else random.choice((8, 8, 8, 8, 7, 7, 6, 6, 5, 4, 3, 1))
+    seats = random.sample(range(group.seats), wanted)
+    while seats:
+        each = 1 if group.is_mig else random.choice([size for size in (1, 1, 2, 4, 8) if size <= len(seats)])
+        yield tuple(sorted(seats[:each]))
+        del seats[:each]
+
+
+def _large(host: Host, random: Random) -> Workload:
+    """Its pod leaves the host up to 16 cores."""
+    millicores = host.free_millicores - random.randrange(SIDECAR_MILLICORES, 16_000, 10)
+    return replace(_workload(random, f"large-{host.number}", 0), millicores=millicores)
+
+
+def _book(pods: list[Replica]) -> None:
+    for workload, _, host, seats in pods:
+        assert host is not None
+        host.taken.update(seats)
+        host.free_millicores -= workload.total_millicores
 
 
 def pending_pods(hosts: list[Host], groups: list[Group], random: Random) -> list[Replica]:

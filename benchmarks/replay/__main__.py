@@ -1,4 +1,7 @@
-"""Arguments: nodes, seed, port, certificate and key. The port opens once the cluster is complete."""
+"""Arguments: nodes, seed, `even` or `uneven`, port, certificate and key.
+
+The port opens once the cluster is complete.
+"""
 
 import asyncio
 import gc
@@ -12,8 +15,8 @@ from benchmarks.replay.server import Replay
 from taintwise_server.common.listeners import KeyPair
 
 
-async def main(nodes: str, seed: str, port: str, certificate: str, key: str) -> None:
-    replay = Replay(Generated(int(nodes), int(seed)))
+async def main(nodes: str, seed: str, filling: str, port: str, certificate: str, key: str) -> None:
+    replay = Replay(Generated(int(nodes), int(seed), uneven=filling == "uneven"))
     gc.freeze()
     runner = web.ServerRunner(web.Server(replay.handle, handler_cancellation=True, access_log=None))
     await runner.setup()

@@ -19,4 +19,5 @@ def sample(stage: Stage) -> Sample:
     require(len({host.block for host in seats}) == 1, "the gang is in one block")
     for host, pods in seats.items():
         require(GANG.suits(host.group) and pods <= host.free_seats, f"{host.name} has {pods} usable GPUs")
+        require(pods * GANG.total_millicores <= host.free_millicores, f"{host.name} has CPU for {pods} pods")
     return {TIME: seconds}

@@ -27,7 +27,7 @@ def check(cluster: Generated, plan: pb.PlanResponse) -> None:
     verdicts = [(kinds[pod.pod], pod) for pod in plan.pods]
     for kind, pod in verdicts:
         require(pod.verdict in _possible(kind), f"{pod.pod} is not {pb.Verdict.Name(pod.verdict)}")
-    free = _check_placed(
+    free, millicores = _check_placed(
         cluster, [(k, pod.node) for k, pod in verdicts if pod.verdict == pb.VERDICT_FITS_NOW]
     )
     waiting = [(kind, pod.node_group) for kind, pod in verdicts if pod.verdict == pb.VERDICT_NEEDS_NODES]
@@ -36,7 +36,8 @@ def check(cluster: Generated, plan: pb.PlanResponse) -> None:
     crowded = {pod.node for kind, pod in verdicts if not kind.seats}
     roomy = [host for host in cluster.hosts if host.name not in crowded]
     for kind in {kind for kind, _ in waiting if not (kind.apart or kind.mig)}:
-        has_room = any(free[host.name] >= kind.seats and kind.suits(host.group) for host in roomy)
+        able = (host for host in roomy if millicores[host.name] >= kind.total_millicores)
+        has_room = any(free[host.name] >= kind.seats and kind.suits(host.group) for host in able)
         require(not has_room, f"no node is bought for {kind.name} while one has room")
 
 
@@ -48,15 +49,20 @@ def _possible(kind: Workload) -> tuple[int, ...]:
     )
 
 
-def _check_placed(cluster: Generated, placed: list[tuple[Workload, str]]) -> dict[str, int]:
-    """Returns the seats that stay free, by node."""
+def _check_placed(
+    cluster: Generated, placed: list[tuple[Workload, str]]
+) -> tuple[dict[str, int], dict[str, int]]:
+    """Returns the seats and the millicores that stay free, by node."""
     hosts = {host.name: host for host in cluster.hosts}
     free = {name: host.free_seats for name, host in hosts.items()}
+    millicores = {name: host.free_millicores for name, host in hosts.items()}
     for (kind, node), pods in Counter(placed).items():
         free[node] -= kind.seats * pods
         require(kind.suits(hosts[node].group) and free[node] >= 0, f"{node} has devices for {kind.name}")
+        millicores[node] -= kind.total_millicores * pods
+        require(millicores[node] >= 0, f"{node} has CPU for {kind.name}")
         require(pods == 1 or not kind.apart, f"the pods of {kind.name} are apart")
-    return free
+    return free, millicores
 
 
 def _check_bought(cluster: Generated, waiting: list[tuple[Workload, str]], bought: dict[str, int]) -> None:

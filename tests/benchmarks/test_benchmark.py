@@ -65,9 +65,10 @@ def buy_too_much(answer):
 
 
 def test_a_wrong_plan_does_not_count():
-    with Stage(Generated(SMALLEST_SIZE, 1)) as stage:
+    with Stage(Generated(SMALLEST_SIZE, 1, uneven=True)) as stage:
         stage.restart()
         right = stage.engine.Plan(pb.PlanRequest())
+    plan.check(stage.cluster, right)
     for spoil in (crowd_one_node, give_up_on_a_pod, buy_too_much, lambda answer: answer.scale_ups.pop()):
         answer = pb.PlanResponse.FromString(right.SerializeToString())
         spoil(answer)
