@@ -10,7 +10,7 @@ from taintwise_simulator.dra.allocation_state import (
     DeviceUses,
 )
 from taintwise_simulator.dra.candidates import Candidates
-from taintwise_simulator.dra.node_pools import NodeDevicePools
+from taintwise_simulator.dra.node_pools import NodeDevicePools, SelectorResults
 from taintwise_simulator.dra.pending_claims import MAX_RESULTS, PendingClaims, ResolvedRequest, too_many
 from taintwise_simulator.dra.search import Choice, Search, Stopped
 from taintwise_simulator.objects.codes import Code
@@ -19,6 +19,7 @@ from taintwise_simulator.objects.reasons import Reason, because
 _INCLUDES_SINCE = (1, 36)
 _MODES = ("", "ExactCount", "All")
 _LAST_RELEASE_WITH_KNOWN_MODES = (1, 36)
+_OUTCOMES_KEPT = 60_000  # about 30 MB
 
 
 class Pick(NamedTuple):
@@ -35,23 +36,35 @@ class Outcome(NamedTuple):
     aborts: bool = False  # The scheduler ends the pod's whole attempt with an error, not just this node's.
 
 
+# By all that an outcome depends on, so no change to a cluster outdates one.
+_kept_outcomes: dict[Hashable, Outcome] = {}
+
+
 class Allocator:
-    """Caches each outcome, so that nodes with equivalent devices and allocations are searched once."""
+    """For one computation. Nodes with equivalent devices and allocations are searched once."""
 
     def __init__(self, release: tuple[int, ...]) -> None:
         """`release` is that of Kubernetes."""
         self._fractional_steps = release >= FRACTIONAL_STEPS_SINCE
         self._release = release[:2]
         self._outcomes: dict[Hashable, Outcome] = {}
+        self.selector_results = SelectorResults()
 
     def allocate(
         self, pending: PendingClaims, node_pools: NodeDevicePools, uses: tuple[DeviceUses, ...]
     ) -> Outcome:
-        key = (pending, node_pools.likeness(pending.reads), uses)
-        outcome = self._outcomes.get(key)
+        key = (pending.digest, self._release, node_pools.likeness(pending.reads), uses)
+        outcome = _kept_outcomes.get(key) or self._outcomes.get(key)
         if outcome is None:
-            outcome = self._refusal(pending) or allocate(pending, node_pools, uses, self._fractional_steps)
+            results = self.selector_results
+            outcome = self._refusal(pending) or allocate(
+                pending, node_pools, uses, self._fractional_steps, results
+            )
             self._outcomes[key] = outcome
+            if len(_kept_outcomes) >= _OUTCOMES_KEPT:
+                _kept_outcomes.clear()
+            if not results.were_cut_short:
+                _kept_outcomes[key] = outcome
         return outcome
 
     def _refusal(self, pending: PendingClaims) -> Outcome | None:
@@ -83,12 +96,14 @@ def allocate(
     node_pools: NodeDevicePools,
     uses: Sequence[DeviceUses],
     fractional_steps: bool = False,
+    results: SelectorResults | None = None,
 ) -> Outcome:
     """`uses` has an entry for each of the node's pools."""
     if pending.obstacles:
         return Outcome(reasons=pending.obstacles)
+    results = results or SelectorResults()
     verdicts = {
-        resolved: node_pools.verdicts(resolved.selectors, pending.reads)
+        resolved: results.on(node_pools, resolved.selectors, pending.reads)
         for resolved in pending.resolved_requests
     }
     selects_nothing = all(each.count(False) == len(each) for each in verdicts.values())

@@ -8,7 +8,7 @@ from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.selector import all_match, selectors_of
 from taintwise_simulator.dra.allocation_state import DeviceUses
 from taintwise_simulator.dra.allocator import allocate, with_picks
-from taintwise_simulator.dra.node_pools import Likenesses, NodeDevicePools
+from taintwise_simulator.dra.node_pools import NodeDevicePools
 from taintwise_simulator.dra.pending_claims import PendingClaims
 from taintwise_simulator.dra.pool_index import template_pools
 from taintwise_simulator.objects.claims import DeviceClaim, DeviceClass, DeviceRequest, ExactRequest
@@ -88,7 +88,7 @@ def _usable_devices(resource: str, template: Template, classes: Mapping[str, Dev
     if not _has_devices(resource, template, classes):
         return None
     pending = PendingClaims([extended_claim({resource: 1}, backing_classes(classes))], classes)
-    node_pools = NodeDevicePools(template_pools(template, RuleSet((), {}, None)), Likenesses())
+    node_pools = NodeDevicePools(template_pools(template, RuleSet((), {}, None)))
     uses: tuple[DeviceUses, ...] = ((),) * len(node_pools.pools)
     for count in range(most := len(node_pools.devices) + _MOST_SHARES):
         outcome = allocate(pending, node_pools, uses)

@@ -1,107 +1,13 @@
 """The devices that one node can reach. Selectors run once for devices that no claim can tell apart."""
 
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable
-from functools import cached_property
-from itertools import count
-from operator import attrgetter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure
-from taintwise_simulator.cel.selector import Reads, Selector, all_match, malformed_attribute
-from taintwise_simulator.dra.pools import DevicePool, PoolDevice, PoolKey
-from taintwise_simulator.objects.slices import ResourceSliceSpec
-
-_LAYOUT_FIELDS = attrgetter("capacity", "consumes_counters", "allow_multiple_allocations")
-# Layouts contain dicts, so they are bucketed by a cheap key and then compared. An eviction only costs time.
-_LAYOUTS_COMPARED = 16
-
-
-class Likenesses:
-    """Gives one number to nodes whose devices are equivalent for a claim that reads only some attributes."""
-
-    def __init__(self) -> None:
-        self._fresh = count()
-        self._budget = CostBudget()
-        self._numbers: dict[Hashable, int] = {}
-        self._layouts: dict[Hashable, deque[tuple[object, int]]] = defaultdict(
-            lambda: deque(maxlen=_LAYOUTS_COMPARED)
-        )
-        self._descriptions: dict[DevicePool, tuple[int, list[int]]] = {}
-        self._read: dict[tuple[DevicePool, Reads], tuple[int, list[int]]] = {}
-        self._attributes: dict[tuple[int, Reads], list[str]] = {}
-        self._attribute_names: dict[int, tuple[str, ...]] = {}  # by layout
-        self._verdicts: dict[tuple[tuple[Selector, ...], int], list[bool | CelFailure]] = {}
-
-    def number(self, pools: list[DevicePool], reached: Hashable, reads: Reads) -> int:
-        return self._number((*[self._as_read(pool, reads)[0] for pool in pools], reached))
-
-    def verdicts(
-        self, pool: DevicePool, selectors: tuple[Selector, ...], reads: Reads
-    ) -> list[bool | CelFailure]:
-        """For each of the pool's devices. `reads` covers the selectors."""
-        verdicts: list[bool | CelFailure] = []
-        for spec, number in zip(pool.specs, self._as_read(pool, reads)[1], strict=True):
-            known = self._verdicts.get((selectors, number))
-            if known is None:
-                known = [all_match(selectors, spec.driver, device, self._budget) for device in spec.devices]
-                self._verdicts[selectors, number] = known
-            verdicts += known
-        return verdicts
-
-    def _as_read(self, pool: DevicePool, reads: Reads) -> tuple[int, list[int]]:
-        """The numbers of the pool, and of each of its slices without their taints."""
-        known = self._read.get((pool, reads))
-        if known is None:
-            condition, layouts = self._descriptions.get(pool) or self._describe(pool)
-            slices = [
-                self._number((layout, reads, self._values(spec, layout, reads)))
-                for spec, layout in zip(pool.specs, layouts, strict=True)
-            ]
-            known = self._read[pool, reads] = self._number((condition, *slices)), slices
-        return known
-
-    def _describe(self, pool: DevicePool) -> tuple[int, list[int]]:
-        taints = [
-            (index, str(sourced.taint), sourced.source, sourced.certain)
-            for index, sourced_taints in enumerate(pool.sourced_taints)
-            for sourced in sourced_taints
-        ]
-        self._descriptions[pool] = self._number((pool.problem, *taints)), list(map(self._layout, pool.specs))
-        return self._descriptions[pool]
-
-    def _layout(self, spec: ResourceSliceSpec) -> int:
-        """A number for everything in a slice but its taints, node selection and attribute values."""
-        devices = spec.devices
-        names = tuple(sorted(set[str]().union(*[device.attributes for device in devices])))
-        amounts = [amount.value.milli for device in devices[:1] for amount in device.capacity.values()]
-        candidates = self._layouts[spec.driver, names, *amounts, *[device.name for device in devices]]
-        parts = (
-            spec.shared_counters,
-            list(map(_LAYOUT_FIELDS, devices)),
-            list(map(malformed_attribute, devices)),
-        )
-        for known, number in candidates:
-            if known == parts:
-                return number
-        number = next(self._fresh)
-        candidates.appendleft((parts, number))
-        self._attribute_names[number] = names
-        return number
-
-    def _values(self, spec: ResourceSliceSpec, layout: int, reads: Reads) -> Hashable:
-        names = self._attributes.get((layout, reads))
-        if names is None:
-            names = self._attributes[layout, reads] = [
-                name
-                for name in self._attribute_names[layout]
-                if reads is None or name.rpartition("/")[2] in reads
-            ]
-        return tuple([device.attributes.get(name) for name in names for device in spec.devices])
-
-    def _number(self, description: Hashable) -> int:
-        return self._numbers.setdefault(description, next(self._fresh))
+from taintwise_simulator.cel.selector import Reads, Selector, all_match
+from taintwise_simulator.dra.likeness import Likeness, likeness_of
+from taintwise_simulator.dra.pools import READS_KEPT, DevicePool, PoolDevice, PoolKey
 
 
 class ReachablePool(NamedTuple):
@@ -113,37 +19,85 @@ class ReachablePool(NamedTuple):
 
 
 class NodeDevicePools:
-    """A node's pools and devices, in the order in which the scheduler tries them."""
+    """A node's pools and devices, in the order in which the scheduler tries them. Threads may share it."""
 
-    def __init__(self, pools: Iterable[ReachablePool], likenesses: Likenesses) -> None:
-        ordered = sorted(pools, key=lambda each: (each.pool.has_binding_conditions, each.key))
+    __slots__ = ("_devices", "_likenesses", "pool_keys", "pools", "reached")
+
+    def __init__(self, pools: Iterable[ReachablePool]) -> None:
+        ordered = list(pools)
+        if len(ordered) > 1:
+            ordered.sort(key=lambda each: (each.pool.has_binding_conditions, each.key))
         self.pool_keys = [each.key for each in ordered]
         self.pools = [each.pool for each in ordered]
-        self._reached = tuple([each.reached for each in ordered])
-        self._likenesses = likenesses
-        self._numbers: dict[Reads, int] = {}
+        self.reached = tuple([each.reached for each in ordered])
+        self._likenesses: dict[Reads, Likeness] = {}
+        self._devices: list[tuple[int, PoolDevice]] | None = None
 
-    @cached_property
+    def reachable(self) -> list[ReachablePool]:
+        return list(map(ReachablePool, self.pool_keys, self.pools, self.reached))
+
+    def copied_to(self, node_name: str) -> "NodeDevicePools":
+        """The same devices, as a simulated node's own."""
+        copied = NodeDevicePools(())
+        copied.pool_keys = [PoolKey(key.driver, f"{node_name}/{key.name}", True) for key in self.pool_keys]
+        copied.pools, copied.reached = self.pools, self.reached
+        copied._likenesses, copied._devices = self._likenesses, self.devices
+        return copied
+
+    @property
     def devices(self) -> list[tuple[int, PoolDevice]]:
         """Each with the index of its pool."""
-        return [
-            (number, pool.devices[index])
-            for number, pool in enumerate(self.pools)
-            if pool.is_usable
-            for index in self._reached[number]
-        ]
+        if self._devices is None:
+            self._devices = [
+                (number, pool.devices[index])
+                for number, pool in enumerate(self.pools)
+                if pool.is_usable
+                for index in self.reached[number]
+            ]
+        return self._devices
 
-    def likeness(self, reads: Reads) -> int:
-        number = self._numbers.get(reads)
-        if number is None:
-            number = self._numbers[reads] = self._likenesses.number(self.pools, self._reached, reads)
-        return number
+    def likeness(self, reads: Reads) -> Likeness:
+        """Shared by nodes whose devices are equivalent for a claim that reads only these attributes."""
+        likeness = self._likenesses.get(reads)
+        if likeness is None:
+            if len(self._likenesses) >= READS_KEPT:
+                self._likenesses.clear()
+            pools = [pool.likeness(reads) for pool in self.pools]
+            likeness = self._likenesses[reads] = likeness_of((*pools, self.reached))
+        return likeness
 
-    def verdicts(self, selectors: tuple[Selector, ...], reads: Reads) -> list[bool | CelFailure]:
-        """The result of the selectors on each of `devices`. `reads` covers them."""
-        verdicts: list[bool | CelFailure] = []
-        for pool, reached in zip(self.pools, self._reached, strict=True):
+
+class SelectorResults:
+    """For one computation, whose budget they share."""
+
+    def __init__(self) -> None:
+        self._budget = CostBudget()
+        self._by_slice: dict[tuple[tuple[Selector, ...], Likeness], list[bool | CelFailure]] = {}
+
+    @property
+    def were_cut_short(self) -> bool:
+        """Whether another computation may get further."""
+        return bool(self._budget.refused)
+
+    def on(
+        self, node_pools: NodeDevicePools, selectors: tuple[Selector, ...], reads: Reads
+    ) -> list[bool | CelFailure]:
+        """For each of the node's `devices`. `reads` covers the selectors."""
+        results: list[bool | CelFailure] = []
+        for pool, reached in zip(node_pools.pools, node_pools.reached, strict=True):
             if pool.is_usable:
-                every = self._likenesses.verdicts(pool, selectors, reads)
-                verdicts += every if len(reached) == len(every) else [every[index] for index in reached]
-        return verdicts
+                every = self._on_pool(pool, selectors, reads)
+                results += every if len(reached) == len(every) else [every[index] for index in reached]
+        return results
+
+    def _on_pool(
+        self, pool: DevicePool, selectors: tuple[Selector, ...], reads: Reads
+    ) -> list[bool | CelFailure]:
+        results: list[bool | CelFailure] = []
+        for spec, likeness in zip(pool.specs, pool.slice_likenesses(reads), strict=True):
+            known = self._by_slice.get((selectors, likeness))
+            if known is None:
+                known = [all_match(selectors, spec.driver, device, self._budget) for device in spec.devices]
+                self._by_slice[selectors, likeness] = known
+            results += known
+        return results

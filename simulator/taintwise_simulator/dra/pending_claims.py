@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
 from typing import NamedTuple
 
 from taintwise_simulator.cel.selector import Reads, Selector, selectors_of
@@ -12,6 +14,7 @@ from taintwise_simulator.objects.claims import (
     ExactRequest,
     ResourceClaim,
 )
+from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.gangs import PodGroup
 from taintwise_simulator.objects.meta import object_key
@@ -166,6 +169,12 @@ class PendingClaims:
         self.resolved_requests = [resolved for alternatives in self.requests for resolved in alternatives]
         self.obstacles = tuple(dict.fromkeys(self._obstacles(classes)))  # these apply on every node
         self.reads = self._reads()
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal in any snapshot for claims that ask for the same, with their classes looked up."""
+        selectors = [[each.expression for each in resolved.selectors] for resolved in self.resolved_requests]
+        return blake2b(to_json((self.claims, selectors, self.obstacles)), digest_size=16).digest()
 
     @property
     def may_abort(self) -> bool:

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, partial
 
-from taintwise_simulator.dra.node_pools import Likenesses, NodeDevicePools, ReachablePool
+from taintwise_simulator.dra.node_pools import NodeDevicePools, ReachablePool
 from taintwise_simulator.dra.pools import DevicePool, PoolKey, TaintLookup
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.objects.slices import Device, ResourceSlice, gather_pools
-from taintwise_simulator.objects.snapshot import Snapshot
+from taintwise_simulator.objects.slices import Device, Pool, ResourceSlice, gather_pools
+from taintwise_simulator.objects.snapshot import NodeObjects, Snapshot
 from taintwise_simulator.taints.rules import RuleSet, SourcedTaint
 from taintwise_simulator.templates.template import Action, Template
 
 _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS = (1, 35, 0)
+_NO_POOLS = NodeDevicePools(())
 
 
 class PoolIndex:
@@ -22,23 +23,36 @@ class PoolIndex:
         version = snapshot.server_version
         self._use_incomplete = version is not None and version < _FIRST_VERSION_SKIPPING_INCOMPLETE_POOLS
         self._pools: dict[tuple[PoolKey, int], DevicePool] = {}
-        self._template_pools: dict[str, list[ReachablePool]] = {}
-        self._likenesses = Likenesses()
+        self._template_pools: dict[str, NodeDevicePools] = {}
 
     def of_node(self, node: Node) -> NodeDevicePools:
-        return NodeDevicePools(
-            self._published(node, self._snapshot.slices_by_node.get(node.name, ())), self._likenesses
-        )
+        local = self._snapshot.slices_by_node.get(node.name)
+        own = self._kept(node, local) if local else _NO_POOLS
+        if own is None:
+            return NodeDevicePools(self._published(node, local or ()))
+        return self._with_networked(own, node)
 
     def of_new_node(self, template: Template, node: Node) -> NodeDevicePools:
         """Besides the template's devices, it reaches those of the cluster that are on the network."""
         if template.group_id not in self._template_pools:
-            self._template_pools[template.group_id] = template_pools(template, self._rules)
-        own = [
-            ReachablePool(PoolKey(key.driver, f"{node.name}/{key.name}", is_simulated=True), pool, reached)
-            for key, pool, reached in self._template_pools[template.group_id]
-        ]
-        return NodeDevicePools([*own, *self._published(node, ())], self._likenesses)
+            self._template_pools[template.group_id] = NodeDevicePools(template_pools(template, self._rules))
+        return self._with_networked(self._template_pools[template.group_id].copied_to(node.name), node)
+
+    def _kept(self, node: Node, local: NodeObjects[ResourceSlice]) -> NodeDevicePools | None:
+        """None if the node's own pools depend on more than its slices and the rules without CEL."""
+        names = [slice_.spec.pool.name for slice_ in local]
+        rules = self._rules.fingerprint(names)
+        if rules is None or not self._shared_pools.isdisjoint(names):
+            return None
+        return local.derived(
+            "pools",
+            (rules, self._use_incomplete),
+            lambda slices: NodeDevicePools(_reachable(map(self._device_pool, gather_pools(slices)), node)),
+        )
+
+    def _with_networked(self, own: NodeDevicePools, node: Node) -> NodeDevicePools:
+        networked = self._published(node, ()) if None in self._snapshot.slices_by_node else ()
+        return NodeDevicePools([*own.reachable(), *networked]) if networked else own
 
     def _published(self, node: Node, local: Iterable[ResourceSlice]) -> list[ReachablePool]:
         networked = [s for s in self._snapshot.slices_by_node.get(None, ()) if _may_reach(s, node)]
@@ -59,8 +73,22 @@ class PoolIndex:
             (pool,) = gather_pools(
                 s for s in self._slices_by_pool[key] if s.spec.pool.generation == generation
             )
-            self._pools[key, generation] = DevicePool(pool, self._taints_on, self._use_incomplete)
+            self._pools[key, generation] = self._device_pool(pool)
         return self._pools[key, generation]
+
+    def _device_pool(self, pool: Pool) -> DevicePool:
+        return DevicePool(pool, self._taints_on, self._use_incomplete)
+
+    @cached_property
+    def _shared_pools(self) -> set[str]:
+        """The names of those that are not one node's alone."""
+        owners: dict[str, str | None] = {}
+        return {
+            spec.pool.name
+            for spec in [slice_.spec for slice_ in self._snapshot.of(ResourceSlice).values()]
+            if owners.setdefault(spec.pool.name, spec.node_name) != spec.node_name
+            or spec.per_device_node_selection
+        }
 
     @cached_property
     def _slices_by_pool(self) -> dict[PoolKey, list[ResourceSlice]]:

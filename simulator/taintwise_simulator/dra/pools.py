@@ -5,12 +5,15 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from taintwise_simulator.cel.selector import Reads
+from taintwise_simulator.dra.likeness import Layout, Likeness, layout_of, likeness_of, slice_likeness
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.slices import Device, Pool, ResourceSliceSpec
 from taintwise_simulator.taints.rules import SourcedTaint
 
 CounterKey: TypeAlias = tuple[str, str]  # set and name
+READS_KEPT = 16  # Requests can name any attributes, and a pool lasts as long as its slices.
 
 
 class PoolKey(NamedTuple):
@@ -32,21 +35,50 @@ class PoolDevice(NamedTuple):
 
 
 class DevicePool:
+    """It never changes, so simulations and threads may share it."""
+
     def __init__(self, pool: Pool, taints_of: TaintLookup, use_incomplete: bool) -> None:
         self.key = PoolKey(pool.driver, pool.name)
         self.specs = [slice_.spec for slice_ in pool.slices]
         self._published = [device for spec in self.specs for device in spec.devices]
         self.sourced_taints = [taints_of(pool.driver, pool.name, device) for device in self._published]
-        self.counters: dict[CounterKey, int] = {
+        self.problem = self._invalidity() if pool.is_complete else "is incomplete"
+        self.is_usable = not self.problem or (use_incomplete and not pool.is_complete)
+        self._charges: dict[str, tuple[tuple[CounterKey, int], ...]] = {}
+        self._layouts: list[Layout] = []
+        self._slice_likenesses: dict[Reads, list[Likeness]] = {}
+
+    @cached_property
+    def counters(self) -> dict[CounterKey, int]:
+        return {
             (set_.name, name): counter.value.milli
             for spec in self.specs
             for set_ in spec.shared_counters
             for name, counter in set_.counters.items()
         }
-        self.by_name = {device.name: device for device in self._published}
-        self.problem = self._invalidity() if pool.is_complete else "is incomplete"
-        self.is_usable = not self.problem or (use_incomplete and not pool.is_complete)
-        self._charges: dict[str, tuple[tuple[CounterKey, int], ...]] = {}
+
+    @cached_property
+    def by_name(self) -> dict[str, Device]:
+        return {device.name: device for device in self._published}
+
+    def likeness(self, reads: Reads) -> Likeness:
+        taints = [
+            (index, str(sourced.taint), sourced.source, sourced.certain)
+            for index, sourced_taints in enumerate(self.sourced_taints)
+            for sourced in sourced_taints
+        ]
+        return likeness_of((self.problem, self.is_usable, *taints, *self.slice_likenesses(reads)))
+
+    def slice_likenesses(self, reads: Reads) -> list[Likeness]:
+        """One for each of `specs`."""
+        known = self._slice_likenesses.get(reads)
+        if known is None:
+            if len(self._slice_likenesses) >= READS_KEPT:
+                self._slice_likenesses.clear()
+            layouts = self._layouts = self._layouts or list(map(layout_of, self.specs))
+            known = [slice_likeness(*each, reads) for each in zip(self.specs, layouts, strict=True)]
+            self._slice_likenesses[reads] = known
+        return known
 
     @cached_property
     def devices(self) -> list[PoolDevice]:
@@ -96,7 +128,7 @@ class DevicePool:
     def _invalidity(self) -> str:
         sets = [set_ for spec in self.specs for set_ in spec.shared_counters]
         defined = {set_.name: set_.counters.keys() for set_ in sets}
-        if len(self.by_name) < len(self._published):
+        if len({device.name for device in self._published}) < len(self._published):
             return "lists a device twice"
         if len(defined) < len(sets):
             return "lists a counter set twice"

@@ -30,17 +30,19 @@ class PodRequirements:
         self.features = required_features(spec)
         self.ports = host_ports(pod)
         self.containers = (*spec.init_containers, *spec.containers)
-        self._labels, self._tolerations = spec.node_selector, spec.tolerations
-        self._affinity = (
+        self.node_selector, self._tolerations = spec.node_selector, spec.tolerations
+        self.node_affinity = (
             spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
         )
-        self.selects_nodes = bool(self._labels or self._affinity)
+        self.selects_nodes = bool(self.node_selector or self.node_affinity)
+        # Equal for pods that the same Nodes refuse, whatever room those have.
+        self.node_key = to_json((self.node_selector, self.node_affinity, self._tolerations, self.features))
         self._taint_refusals: dict[tuple[Taint, ...], list[Reason]] = {}
 
     def selects(self, node: Node) -> bool:
         labels = node.metadata.labels
-        return has_labels(labels, self._labels) and (
-            not self._affinity or self._affinity.matches(node.name, labels)
+        return has_labels(labels, self.node_selector) and (
+            not self.node_affinity or self.node_affinity.matches(node.name, labels)
         )
 
     def tolerates(self, node: Node) -> bool:
@@ -59,10 +61,10 @@ class PodRequirements:
 
     def label_refusals(self, node: Node) -> list[Reason]:
         labels = node.metadata.labels
-        for key, value in self._labels.items():
+        for key, value in self.node_selector.items():
             if labels.get(key) != value:
                 return [because(Code.NODE_SELECTOR, subject=f"{key}={value}")]
-        if self._affinity and not self._affinity.matches(node.name, labels):
+        if self.node_affinity and not self.node_affinity.matches(node.name, labels):
             return [because(Code.NODE_AFFINITY)]
         return []
 

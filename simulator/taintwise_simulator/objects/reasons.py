@@ -1,5 +1,6 @@
 """Why a pod does not fit, does not count, or cannot be judged: data, and the sentence rendered from it."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -77,7 +78,7 @@ class Judgement(NamedTuple):
 FITS = Judgement(Fit.FITS)
 
 
-def any_certain(reasons: list[Reason]) -> bool:
+def any_certain(reasons: Sequence[Reason]) -> bool:
     # The first almost always is, and this runs for each node that a pod is tried on.
     return bool(reasons) and (
         reasons[0].code not in UNDECIDED or any(r.code not in UNDECIDED for r in reasons)

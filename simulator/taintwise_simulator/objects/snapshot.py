@@ -1,9 +1,9 @@
 """All the objects of a cluster at one moment."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
@@ -12,9 +12,25 @@ from taintwise_simulator.objects.slices import ResourceSlice
 
 Object = TypeVar("Object", bound=KubeObject)
 Version: TypeAlias = tuple[int, int, int]
-ByNode: TypeAlias = dict[Any, list[Any]]
+Derived = TypeVar("Derived")
+ByNode: TypeAlias = dict[Any, "NodeObjects[Any]"]
 # For each kind that is indexed by node, the property of Snapshot that holds the index.
 INDEXED_BY_NODE: dict[type[KubeObject], str] = {Pod: "pods_by_node", ResourceSlice: "slices_by_node"}
+
+
+class NodeObjects(tuple[Object, ...]):
+    """One node's objects of one kind. Snapshots share it until one of them changes."""
+
+    def derived(self, name: str, given: object, compute: Callable[[Self], Derived]) -> Derived:
+        """Keeps the last result of each name for as long as these objects are current, and no longer.
+
+        `compute` may depend only on them and on `given`. Threads share its result, which must not change.
+        """
+        kept = self.__dict__.get(name)
+        if kept is None or kept[0] != given:
+            kept = self.__dict__[name] = given, compute(self)
+        result: Derived = kept[1]
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,35 +75,40 @@ class Snapshot:
         return any(node.status.declared_features for node in self.of(Node).values())
 
     @cached_property
-    def pods_by_node(self) -> Mapping[str, list[Pod]]:
+    def unbound_pods(self) -> Sequence[Pod]:
+        """Those that have not finished."""
+        return [pod for pod in self.of(Pod).values() if not pod.spec.node_name and not pod.is_finished]
+
+    @cached_property
+    def pods_by_node(self) -> Mapping[str, NodeObjects[Pod]]:
         """Bound pods that have not finished."""
         return self._index(Pod)
 
     @cached_property
-    def slices_by_node(self) -> Mapping[str | None, list[ResourceSlice]]:
+    def slices_by_node(self) -> Mapping[str | None, NodeObjects[ResourceSlice]]:
         """As published, without the taints of rules. Slices that name no node are under None."""
         return self._index(ResourceSlice)
 
     def _index(self, model: type[KubeObject]) -> ByNode:
-        index: ByNode = {}
+        index: dict[str | None, list[KubeObject]] = {}
         for obj in self.of(model).values():
             if (node := _node_of(obj)) != "":
                 index.setdefault(node, []).append(obj)
-        return index
+        return {node: NodeObjects(objects) for node, objects in index.items()}
 
 
 def update_index(index: ByNode, old: KubeObject | None, new: KubeObject | None) -> None:
-    """Replaces a node's list instead of changing it, so that copies of the index can share their lists."""
+    """Copies of the index go on sharing the entries of the other nodes."""
     before, after = _node_of(old), _node_of(new)
     if before == after != "":
-        index[after] = [new if obj is old else obj for obj in index[after]]
+        index[after] = NodeObjects([new if obj is old else obj for obj in index[after]])
         return
     if before != "":
-        index[before] = [obj for obj in index[before] if obj is not old]
+        index[before] = NodeObjects([obj for obj in index[before] if obj is not old])
         if not index[before]:
             del index[before]
     if after != "":
-        index[after] = [*index.get(after, ()), new]
+        index[after] = NodeObjects((*index.get(after, ()), new))
 
 
 def _node_of(obj: KubeObject | None) -> str | None:

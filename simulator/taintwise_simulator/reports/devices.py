@@ -12,7 +12,7 @@ from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.cluster.node_info import NodeInfo
 from taintwise_simulator.dra.allocation_state import AllocationState
 from taintwise_simulator.dra.claim_tracker import ClaimTracker
-from taintwise_simulator.dra.node_pools import Likenesses, NodeDevicePools, ReachablePool
+from taintwise_simulator.dra.node_pools import NodeDevicePools, ReachablePool
 from taintwise_simulator.dra.pending_claims import claims_of, extended_claim_key
 from taintwise_simulator.dra.pool_index import PoolIndex
 from taintwise_simulator.dra.pools import DevicePool, PoolDevice
@@ -179,7 +179,7 @@ def _pool(pool: Pool, rules: RuleSet) -> DevicePool:
 
 
 def _state(pool: DevicePool, tracker: ClaimTracker) -> AllocationState:
-    node_pools = NodeDevicePools([ReachablePool(pool.key, pool, ())], Likenesses())
+    node_pools = NodeDevicePools([ReachablePool(pool.key, pool, ())])
     return AllocationState(node_pools, tracker.uses(node_pools))
 
 

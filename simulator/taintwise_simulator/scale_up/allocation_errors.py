@@ -32,7 +32,9 @@ class Aborts:
 
     def _aborted(self, pending: PendingClaims) -> Iterator[tuple[Outcome, list[str]]]:
         for nodes in self._at_risk(pending):
-            if (outcome := self._simulation.try_devices(pending, nodes[0])).aborts:
+            if (
+                outcome := self._simulation.try_devices(pending, self._simulation.node_info(nodes[0]))
+            ).aborts:
                 yield outcome, nodes
 
     def _at_risk(self, pending: PendingClaims) -> list[list[str]]:
@@ -51,6 +53,6 @@ class Aborts:
         if reads not in self._alike:
             alike: dict[Hashable, list[str]] = defaultdict(list)
             for node in self._nodes:
-                alike[self._simulation.device_likeness(node, reads)].append(node)
+                alike[self._simulation.device_likeness(self._simulation.node_info(node), reads)].append(node)
             self._alike[reads] = list(alike.values())
         return self._alike[reads]

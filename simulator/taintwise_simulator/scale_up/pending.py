@@ -15,9 +15,7 @@ _FIRST_RELEASE_IGNORING_LOST_NOMINATIONS = (1, 36)
 
 
 def unbound_pods(cluster: Cluster) -> list[Pod]:
-    return [
-        pod for pod in cluster.snapshot.of(Pod).values() if not pod.spec.node_name and not pod.is_finished
-    ]
+    return list(cluster.snapshot.unbound_pods)
 
 
 def why_ignored(pod: Pod, cluster: Cluster) -> Reason | None:

@@ -41,7 +41,7 @@ class ClaimBinder:
         self.pod_classes = PodClasses(cluster.snapshot)
         self.tracker = ClaimTracker(cluster.snapshot.of(ResourceClaim))
         # Files have no version, and an autoscaler has its cluster's.
-        self._allocator = Allocator(cluster.snapshot.server_version or cluster.settings.autoscaler_release)
+        self.allocator = Allocator(cluster.snapshot.server_version or cluster.settings.autoscaler_release)
         # By pod, with the conditions that its claims set.
         self._latest: dict[str, tuple[PodInfo, list[NodeRestriction | Reason]]] = {}
 
@@ -67,9 +67,7 @@ class ClaimBinder:
     def try_allocating(self, pending: PendingClaims, node_info: NodeInfo) -> Outcome:
         if not pending.requests:
             return _NOTHING_TO_ALLOCATE
-        return self._allocator.allocate(
-            pending, node_info.node_pools, self.tracker.uses(node_info.node_pools)
-        )
+        return self.allocator.allocate(pending, node_info.node_pools, self.tracker.uses(node_info.node_pools))
 
     def book(self, pod_info: PodInfo, node_info: NodeInfo) -> None:
         """Allocates the pod's claims if that can be done, and reserves them for it."""
@@ -121,7 +119,7 @@ class ClaimBinder:
         later = self.pod_classes.pending_of(own) if shared else pending
         uses = self.tracker.uses(node_info.node_pools)
         for count in range(most):
-            outcome = self._allocator.allocate(later if count else pending, node_info.node_pools, uses)
+            outcome = self.allocator.allocate(later if count else pending, node_info.node_pools, uses)
             if outcome.reasons:
                 return count
             uses = with_picks(uses, node_info.node_pools, outcome.picks)

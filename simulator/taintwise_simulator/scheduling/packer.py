@@ -1,67 +1,22 @@
-"""First fit for many pods. A node that refuses a pod for good is never asked about an alike pod again."""
+"""First fit for many pods. One node's refusal rules out all nodes that must refuse the pod as well."""
 
-from collections import Counter, deque
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 
+from taintwise_simulator.cel import selector
+from taintwise_simulator.dra.pending_claims import PendingClaims
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.objects.reasons import Fit, Reason, judgement_of
+from taintwise_simulator.objects.reasons import Reason
+from taintwise_simulator.scheduling.bitsets import AmountIndex, Bitset, Partition, lowest
 from taintwise_simulator.scheduling.claim_binder import PodInfo
 from taintwise_simulator.scheduling.filters.inter_pod_state import CycleState
+from taintwise_simulator.scheduling.filters.registry import Reads
+from taintwise_simulator.scheduling.node_classes import NodeClasses
 from taintwise_simulator.scheduling.pod_class import PodClass
+from taintwise_simulator.scheduling.refusals import Refusals
 from taintwise_simulator.scheduling.simulation import Simulation
-
-# Every waiting pod carries the summary, and a large cluster has hundreds of rules.
-NAMED_DEVICE_TAINTS = 5
-
-
-class RefusalSummary:
-    """Refusals that differ only in their amounts count as one."""
-
-    def __init__(self) -> None:
-        # Nodes mostly give the very same answers: the first node that gave each, and how many did.
-        self._answers: dict[tuple[Reason, ...], tuple[str, int]] = {}
-
-    def copy(self) -> "RefusalSummary":
-        copied = RefusalSummary()
-        copied._answers.update(self._answers)
-        return copied
-
-    def add(self, reasons: Iterable[Reason], node: str, nodes: int = 1) -> None:
-        answer = tuple(reasons)
-        first, before = self._answers.get(answer) or (node, 0)
-        self._answers[answer] = first, before + nodes
-
-    def summary(self) -> tuple[Reason, ...]:
-        """The device taints that are on the fewest nodes share one reason."""
-        rare = self._rare_taints()
-        others = Reason(
-            Code.DEVICE_TAINT, f"devices carry one of {len(rare)} other taints, not tolerated either"
-        )
-        entries: dict[Hashable, tuple[Reason, str, int]] = {}
-        for answer, (node, nodes) in self._answers.items():
-            reasons = judgement_of(answer).reasons
-            named = [reason for reason in reasons if _kind_of(reason) not in rare]
-            for reason in named if len(named) == len(reasons) else (*named, others):
-                first, first_node, before = entries.get(_kind_of(reason)) or (reason, node, 0)
-                entries[_kind_of(reason)] = first, first_node, before + nodes
-        return tuple(reason.on_node(node, nodes) for reason, node, nodes in entries.values())
-
-    def _rare_taints(self) -> set[Hashable]:
-        spread: Counter[Hashable] = Counter()
-        for answer, (_, nodes) in self._answers.items():
-            for reason in answer:
-                if reason.code is Code.DEVICE_TAINT:
-                    spread[_kind_of(reason)] += nodes
-        rare = spread.most_common()[NAMED_DEVICE_TAINTS:]
-        return {kind for kind, _ in rare} if len(rare) > 1 else set()
-
-
-def _kind_of(reason: Reason) -> Hashable:
-    return reason.code, reason.request, reason.resource, reason.taint, reason.rule
-
-
-_LASTING = (Code.POD_ANTI_AFFINITY, Code.EXISTING_ANTI_AFFINITY, Code.TOPOLOGY_LABEL)
 
 
 class Packer:
@@ -70,14 +25,18 @@ class Packer:
     def __init__(self, simulation: Simulation, nodes: Iterable[str]) -> None:
         self._simulation = simulation
         self.nodes = list(nodes)
-        self._queues: dict[tuple[PodClass, CycleState | None], _Queue] = {}
+        self._classes = NodeClasses(simulation, self.nodes)
+        self._known = _KnownRefusals(simulation, self._classes)
+        self._queues: dict[PodClass, _Queue] = {}
+        self._domains: dict[Hashable, _Domains] = {}
+        self._refusals: tuple[tuple[int, int], Refusals] | None = None  # with the moment that they are of
 
     def place(self, pod: Pod) -> str | None:
-        """Puts the pod on a node that it certainly fits, and returns that node."""
+        """Puts the pod on the first node that it certainly fits, and returns that node."""
         if not self.nodes:
             return None
         pod_info = self._simulation.prepare(pod)
-        node = self._queue(pod_info).find(self.nodes)
+        node = self._find(pod_info, self._simulation.inter_pod.cycle_state_of(pod))
         if node:
             self._simulation.put(pod_info, node)
         return node
@@ -88,87 +47,141 @@ class Packer:
         while pods:
             placed = {pod.key: node for pod in pods if (node := self.place(pod))}
             placements |= placed
-            left = [pod for pod in pods if pod.key not in placed] if placed else []
-            pods = [pod for pod in left if pod.spec.affinity or pod.spec.topology_spread_constraints]
+            with_terms = [pod for pod in pods if pod.spec.affinity or pod.spec.topology_spread_constraints]
+            pods = [pod for pod in with_terms if pod.key not in placed] if placed else []
         return placements
 
     def refusals(self, pod: Pod) -> tuple[Reason, ...] | None:
-        """Each kind of refusal once, with the number of nodes that gave it. None if the pod fits a node."""
-        queue = self._queue(self._simulation.prepare(pod))
-        return None if queue.find(self.nodes) else queue.summary()
+        """Each kind of refusal once, with the number of nodes that give it. None if the pod fits a node."""
+        pod_info, cycle_state = self._simulation.prepare(pod), self._simulation.inter_pod.cycle_state_of(pod)
+        if self._find(pod_info, cycle_state):
+            return None
+        moment = len(self._simulation.inter_pod.moves), len(self.nodes)
+        if self._refusals is None or self._refusals[0] != moment:
+            self._refusals = moment, Refusals(self._simulation, self._classes)
+        return self._refusals[1].of(pod_info, cycle_state)
 
-    def _queue(self, pod_info: PodInfo) -> "_Queue":
-        key = (pod_info.pod_class, self._simulation.inter_pod.cycle_state_of(pod_info.pod))
-        return self._queues.get(key) or self._queues.setdefault(
-            key, _Queue(self._simulation, pod_info, key[1])
-        )
+    def _find(self, pod_info: PodInfo, cycle_state: CycleState | None) -> str | None:
+        queue = self._queues.get(pod_info.pod_class)
+        if queue is None:
+            queue = self._queues[pod_info.pod_class] = _Queue(
+                self._simulation, self._classes, self._known, pod_info
+            )
+        domains = self._domains_of(pod_info, cycle_state) if cycle_state else None
+        while True:
+            while nodes := queue.nodes & ~domains.refusing if domains else queue.nodes:
+                position = lowest(nodes)
+                if queue.tries(position) and (domains is None or domains.tries(position)):
+                    return self.nodes[position]
+            if not queue.take_more():
+                return None
+
+    def _domains_of(self, pod_info: PodInfo, cycle_state: CycleState) -> "_Domains":
+        key = cycle_state, cycle_state.spreads and pod_info.pod_class.requirements.node_key
+        domains = self._domains.get(key)
+        if domains is None:
+            domains = self._domains[key] = _Domains(self._simulation, self._classes, pod_info, cycle_state)
+        domains.reopen()
+        return domains
+
+
+class _KnownRefusals:
+    """What nodes have refused any pod. It stays true, since room and devices only get scarcer."""
+
+    def __init__(self, simulation: Simulation, classes: NodeClasses) -> None:
+        self._simulation, self._classes = simulation, classes
+        self.free: dict[str, AmountIndex] = defaultdict(AmountIndex)  # at most so much, by resource
+        self.devices: dict[PendingClaims, Bitset] = defaultdict(int)
+        self.ports: dict[Hashable, Bitset] = defaultdict(int)
+        self._device_classes: dict[selector.Reads, Partition] = {}
+
+    def note_devices(self, pending: PendingClaims, position: int, among: Bitset) -> Bitset:
+        """The node has refused the claims. So does each that is or has been in its state."""
+        partition = self._device_classes.get(pending.reads)
+        if partition is None:
+            partition = self._device_classes[pending.reads] = self._classes.by_devices(pending.reads)
+        by_state = partition.covering(among)
+        state = self._simulation.device_likeness(self._classes.infos[position], pending.reads)
+        alike = by_state[state] = by_state.get(state, 0) | 1 << position
+        self.devices[pending] |= alike
+        return self.devices[pending]
 
 
 class _Queue:
-    """The nodes that alike pods may still fit, in lanes of nodes that share their topology domains."""
+    """The nodes that pods of one class may still fit, whatever other pods are in their domains."""
 
-    def __init__(self, simulation: Simulation, pod_info: PodInfo, cycle_state: CycleState | None) -> None:
-        self._simulation, self._pod_info, self._cycle_state = simulation, pod_info, cycle_state
-        self._lanes: dict[Hashable, deque[str]] = {}
-        self._turns: deque[Hashable] = deque()
-        self._known_nodes = 0
-        self._refused = RefusalSummary()
-        self._stuck_at: int | None = None  # the number of moves when no lane took the pod
-        self._summary: tuple[Reason, ...] | None = None
+    def __init__(
+        self, simulation: Simulation, classes: NodeClasses, known: _KnownRefusals, pod_info: PodInfo
+    ) -> None:
+        self._simulation, self._classes, self._known, self._pod_info = simulation, classes, known, pod_info
+        self._check_usage = simulation.filters(pod_info.pod_class, Reads.USAGE)
+        self._variants: dict[PendingClaims, Bitset] = defaultdict(int)
+        self._taken: Bitset = 0
+        self.nodes: Bitset = 0
 
-    def find(self, nodes: list[str]) -> str | None:
-        self._take_in(nodes)
-        moves = len(self._simulation.inter_pod.moves)
-        if not self._turns or self._stuck_at == moves:
-            return None
-        self._summary = None
-        for _ in range(len(self._turns)):
-            lane = self._lanes[self._turns[0]]
-            if node := self._first_fit(lane):
-                return node
-            if lane:
-                self._turns.rotate(-1)
-            else:
-                del self._lanes[self._turns.popleft()]
-        self._stuck_at = moves
-        return None
+    def take_more(self) -> bool:
+        classes, known, pod_class = self._classes, self._known, self._pod_info.pod_class
+        if self._taken == classes.loaded and not classes.load_more():
+            return False
+        fresh, self._taken = classes.verdicts(self._pod_info).accepting & ~self._taken, classes.loaded
+        for nodes, requests, pending in classes.variants(pod_class, fresh):
+            self._variants[pending] |= nodes
+            nodes &= ~(known.devices[pending] | known.ports[pod_class.requirements.ports])
+            for name in requests.keys() & known.free.keys():
+                nodes ^= known.free[name].below(requests[name], nodes)
+            self.nodes |= nodes
+        return True
 
-    def summary(self) -> tuple[Reason, ...]:
-        if self._summary is None:
-            refused = self._refused.copy()
-            for lane in self._lanes.values():
-                refused.add(self._inter_pod_refusals(lane[0]), lane[0], len(lane))
-            self._summary = refused.summary()
-        return self._summary
+    def tries(self, position: int) -> bool:
+        """Whether the node takes such a pod. If not, it leaves the queue, with those that are no better."""
+        info, known, pod_class = self._classes.infos[position], self._known, self._pod_info.pod_class
+        requests, pending = pod_class.on(info.allocatable)
+        if pending.requests and self._simulation.try_devices(pending, info).reasons:
+            among = self.nodes & self._variants[pending]
+            self.nodes ^= among & known.note_devices(pending, position, among)
+            return False
+        reasons = self._check_usage(self._pod_info, info)
+        for reason in reasons:
+            self.nodes &= ~(1 << position)
+            if reason.code is Code.INSUFFICIENT_RESOURCE:
+                free = known.free[reason.resource]
+                free.set(position, self._simulation.free_on(info, reason.resource))
+                self.nodes ^= free.below(requests[reason.resource], self.nodes & self._variants[pending])
+            elif reason.code is Code.HOST_PORT:
+                known.ports[pod_class.requirements.ports] |= 1 << position
+        return not reasons
 
-    def _take_in(self, nodes: list[str]) -> None:
-        if self._known_nodes == len(nodes):
-            return
-        fresh, self._known_nodes, self._stuck_at = nodes[self._known_nodes :], len(nodes), None
-        if self._cycle_state is None:
-            self._lane(()).extend(fresh)
-            return
-        keys = self._cycle_state.topology_keys
-        for node in map(self._simulation.node, fresh):
-            # First, so that other pods are not blamed for a node that the pod could never use.
-            judgement = judgement_of(tuple(self._pod_info.pod_class.requirements.refusals(node)))
-            if judgement.fit is Fit.DOES_NOT_FIT:
-                self._refused.add(judgement.reasons, node.name)
-            else:
-                self._lane(tuple(map(node.labels.get, keys))).append(node.name)
 
-    def _lane(self, domains: Hashable) -> deque[str]:
-        if domains not in self._lanes:
-            self._lanes[domains] = deque()
-            self._turns.append(domains)
-        return self._lanes[domains]
+@dataclass
+class _Domains:
+    """The nodes that affinity, anti-affinity and spread are known to rule out for pods with these terms."""
 
-    def _first_fit(self, lane: deque[str]) -> str | None:
-        refusals = self._inter_pod_refusals(lane[0])
-        if refusals and refusals[0].code in _LASTING:
-            self._refused.add(refusals, lane[0], len(lane))
-            lane.clear()
-        return None if refusals else self._simulation.first_fit(self._pod_info, lane, self._refused.add)
+    _simulation: Simulation
+    _classes: NodeClasses
+    _pod_info: PodInfo
+    _cycle_state: CycleState
+    refusing: Bitset = 0
+    _for_good: Bitset = 0
+    _openings: Hashable = None
 
-    def _inter_pod_refusals(self, name: str) -> list[Reason]:
-        return self._simulation.inter_pod_refusals(self._pod_info, self._cycle_state, name)
+    def reopen(self) -> None:
+        """More pods never lift anti-affinity. They may lift the others."""
+        if self._cycle_state.may_be_lifted:
+            requirements = self._pod_info.pod_class.requirements
+            openings = self._simulation.inter_pod.openings(self._cycle_state, requirements)
+            if openings != self._openings:
+                self.refusing, self._openings = self._for_good, openings
+
+    def tries(self, position: int) -> bool:
+        node = self._classes.infos[position].node
+        reasons = self._simulation.inter_pod_refusals(self._pod_info, self._cycle_state, node.name)
+        for reason in reasons:
+            key, domains = reason.subject, self._classes.by_label(reason.subject)
+            if reason.code is Code.POD_AFFINITY:
+                joined = self._simulation.inter_pod.affinity_counter(self._cycle_state, key).pods
+                self.refusing |= self._classes.loaded ^ sum(domains.get(value, 0) for value in joined)
+                continue
+            self.refusing |= domains[node.labels.get(key)]
+            if reason.code is not Code.TOPOLOGY_SPREAD:
+                self._for_good |= domains[node.labels.get(key)]
+        return not reasons

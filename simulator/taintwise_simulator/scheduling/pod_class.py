@@ -43,25 +43,37 @@ class PodClass:
             *volumes.obstacles,
             *pending.obstacles,
         ]
-        self._backed = pod_classes.backed_counts(requirements)
+        self.backed = pod_classes.backed_counts(requirements)
         self._variants: dict[tuple[str, ...], tuple[Amounts, PendingClaims]] = {
             (): (requirements.requests, pending)
         }
 
     def on(self, allocatable: Amounts) -> tuple[Amounts, PendingClaims]:
         """What the node must give from its allocatable, and what from its devices."""
-        if not self._backed:
+        if not self.backed:
             return self.requirements.requests, self.pending
-        names = tuple([name for name in self._backed if not self._pod_classes.has_plugin(allocatable, name)])
+        names = self.from_devices(allocatable)
         if names not in self._variants:
-            claim = extended_claim({name: self._backed[name] for name in names}, self._pod_classes.backing)
+            claim = extended_claim({name: self.backed[name] for name in names}, self._pod_classes.backing)
             plain = {name: amount for name, amount in self.requirements.requests.items() if name not in names}
             self._variants[names] = plain, self._pod_classes.pending_of([*self.pending.claims, claim])
         return self._variants[names]
 
+    def from_devices(self, allocatable: Amounts) -> tuple[str, ...]:
+        """The extended resources that no device plugin serves on such a node."""
+        return tuple([name for name in self.backed if not self._pod_classes.has_plugin(allocatable, name)])
+
+    @cached_property
+    def node_key(self) -> Hashable:
+        """Equal for classes that the filters which read only the Node cannot tell apart."""
+        volumes = self.volumes
+        drivers = tuple((each.driver, each.in_tree) for each in volumes.attachables)
+        conditions = *self.obstacles, *self.claim_restrictions
+        return self.requirements.node_key, conditions, volumes.affinities, volumes.zones, drivers
+
     @property
     def may_need_devices(self) -> bool:
-        return bool(self.pending.requests or self._backed)
+        return bool(self.pending.requests or self.backed)
 
     @property
     def can_allocate(self) -> bool:

@@ -1,6 +1,5 @@
 """A trial over a cluster: place pods, remove them, add and remove nodes, and take it all back."""
 
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -73,19 +72,25 @@ class Simulation:
         return [name for name in self._first_names if name not in self._node_infos] + added
 
     def node(self, name: str) -> Node:
-        return self._node_info(name).node
+        return self.node_info(name).node
 
     def new_node_group(self, name: str) -> str | None:
         """The group of a node that was added here, or None for a node of the snapshot."""
-        return self._node_info(name).group_id
+        return self.node_info(name).group_id
 
     def pods_on(self, name: str) -> tuple[Pod, ...]:
         """Those that take room."""
-        return self._usages.of(self._node_info(name)).pods
+        return self._usages.of(self.node_info(name)).pods
 
     def requested_on(self, name: str) -> Amounts:
         """By those pods together."""
-        return self._usages.of(self._node_info(name)).used
+        return self._usages.of(self.node_info(name)).used
+
+    def usage(self, node_info: NodeInfo) -> NodeUsage:
+        return self._usages.of(node_info)
+
+    def free_on(self, node_info: NodeInfo, resource: str) -> int:
+        return node_info.allocatable.get(resource, 0) - self._usages.of(node_info).used.get(resource, 0)
 
     def headroom(self, group_id: str) -> int:
         """How many more nodes `add_node` may add before the group passes its maximum size."""
@@ -112,7 +117,7 @@ class Simulation:
         Each copy gets its own claims from templates, and all share the claims that the pod names. Without
         `with_inter_pod`, pod affinity, anti-affinity and topology spread are left out.
         """
-        node_info, pod_info = self._node_info(node), self._binder.prepare(pod, as_copy=True)
+        node_info, pod_info = self.node_info(node), self._binder.prepare(pod, as_copy=True)
         pod_class = pod_info.pod_class
         if self.own_refusals(pod_info, node):
             return 0
@@ -129,21 +134,12 @@ class Simulation:
 
     def own_refusals(self, pod_info: PodInfo, node: str, every: bool = False) -> list[Reason]:
         """Of all but the inter-pod filters. Without `every`, it stops at the first certain refusal."""
-        return run_filters(
-            self._stages_of(pod_info.pod_class), self._state, pod_info, self._node_info(node), every
-        )
+        stages = self._stages_of(pod_info.pod_class)
+        return run_filters(stages, self._state, pod_info, self.node_info(node), every)
 
-    def first_fit(
-        self, pod_info: PodInfo, nodes: deque[str], on_refusal: Callable[[list[Reason], str], None]
-    ) -> str | None:
-        """Drops nodes from the front until one has no `own_refusals`. Plans spend most of their time here."""
-        stages, state, node_info_of = self._stages_of(pod_info.pod_class), self._state, self._node_info
-        while nodes:
-            reasons = run_filters(stages, state, pod_info, node_info_of(nodes[0]))
-            if not reasons:
-                return nodes[0]
-            on_refusal(reasons, nodes.popleft())
-        return None
+    def filters(self, pod_class: PodClass, reads: Reads) -> Callable[[PodInfo, NodeInfo], list[Reason]]:
+        """Runs those that read no more than this."""
+        return partial(run_filters, stages_for(pod_class, reads), self._state)
 
     def inter_pod_refusals(
         self, pod_info: PodInfo, cycle_state: CycleState | None, node: str
@@ -151,30 +147,33 @@ class Simulation:
         if cycle_state is None:
             return []
         state = FilterState(*self._state[:-1], cycle_state)
-        return run_filters(INTER_POD, state, pod_info, self._node_info(node))
+        return run_filters(INTER_POD, state, pod_info, self.node_info(node))
 
     def fits_but_for_devices(self, pod_class: PodClass, node: str) -> bool:
-        node_info, pod_info = self._node_info(node), PodInfo(Pod(), pod_class, (), ())
+        node_info, pod_info = self.node_info(node), PodInfo(Pod(), pod_class, (), ())
         return not (
             pod_class.requirements.refusals(node_info.node)
             or run_filters(((node_resources_fit, node_ports),), self._state, pod_info, node_info)
         )
 
-    def try_devices(self, pending: PendingClaims, node: str) -> Outcome:
-        return self._binder.try_allocating(pending, self._node_info(node))
+    def try_devices(self, pending: PendingClaims, node_info: NodeInfo) -> Outcome:
+        return self._binder.try_allocating(pending, node_info)
 
     def selector_fails(self, pending: PendingClaims, node: str) -> bool:
         """Whether one of the claims' selectors is neither true nor false for a device of the node."""
-        node_pools = self._node_info(node).node_pools
+        node_pools, results = self.node_info(node).node_pools, self._binder.allocator.selector_results
         return any(
-            CelFailure in map(type, node_pools.verdicts(resolved.selectors, pending.reads))
+            CelFailure in map(type, results.on(node_pools, resolved.selectors, pending.reads))
             for resolved in pending.resolved_requests
         )
 
-    def device_likeness(self, node: str, reads: selector.Reads) -> Hashable:
+    def device_likeness(self, node_info: NodeInfo, reads: selector.Reads) -> Hashable:
         """Equal for nodes on which `try_devices` answers alike, for claims that read these attributes."""
-        node_pools = self._node_info(node).node_pools
+        node_pools = node_info.node_pools
         return node_pools.likeness(reads), self._binder.tracker.uses(node_pools)
+
+    def csi_likeness(self, node_info: NodeInfo) -> Hashable:
+        return self._volumes.index.csi_likeness(node_info)
 
     # Changing
 
@@ -195,7 +194,7 @@ class Simulation:
 
     def put(self, pod_info: PodInfo, node: str) -> None:
         """Places a pod without judging it. It gets its devices and volumes if they can be had."""
-        node_info = self._node_info(node)
+        node_info = self.node_info(node)
         self._binder.book(pod_info, node_info)
         self._volumes.book(pod_info.pod, pod_info.pod_class.volumes, node_info)
         self._occupy(pod_info, node_info)
@@ -207,7 +206,7 @@ class Simulation:
         self._volumes.release(pod)
         self._undo.set(self._placements, pod.key, None)
         if name and self._has_node(name):
-            node_info = self._node_info(name)
+            node_info = self.node_info(name)
             usage = self._usages.of(node_info)
             for present in [other for other in usage.pods if other.name == pod.name and other.key == pod.key]:
                 self._usages.set(node_info, usage.minus(present))
@@ -215,7 +214,7 @@ class Simulation:
 
     def remove_node(self, name: str) -> tuple[Pod, ...]:
         """Removes its pods as well, and returns those that took room."""
-        node_info, pods = self._node_info(name), self.pods_on(name)
+        node_info, pods = self.node_info(name), self.pods_on(name)
         for pod in (*pods, *self.cluster.snapshot.pods_by_node.get(name, ())):
             if self._placements.get(pod.key, name) == name:
                 self.remove_pod(pod)
@@ -267,7 +266,7 @@ class Simulation:
 
     def _stages_of(self, pod_class: PodClass) -> Stages:
         return self._stages.get(pod_class) or self._stages.setdefault(
-            pod_class, stages_for(pod_class, Reads.NODE | Reads.USAGE)
+            pod_class, stages_for(pod_class, Reads.OWN)
         )
 
     def _fits(self, pod_info: PodInfo, cycle_state: CycleState | None, node: str) -> bool:
@@ -326,7 +325,7 @@ class Simulation:
             else name in self.cluster.snapshot.of(Node)
         )
 
-    def _node_info(self, name: str) -> NodeInfo:
+    def node_info(self, name: str) -> NodeInfo:
         if name not in self._node_infos:
             return self._first_node_infos.get(name) or self._first_node_info(name)
         node_info = self._node_infos[name]

@@ -1,11 +1,12 @@
 """Pod affinity terms and spread constraints, in a form that can be hashed and indexed."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from taintwise_simulator.objects.pod import Namespace, Pod, PodAffinityTerm, TopologySpreadConstraint
 from taintwise_simulator.objects.selectors import LabelSelector, Requirement
 
+Label: TypeAlias = tuple[str, str]
 _NOTHING = (Requirement("", "In"),)
 
 
@@ -25,9 +26,12 @@ class PodFilter(NamedTuple):
         )
 
     @property
-    def anchor(self) -> Requirement | None:
-        """A requirement that lists the values of one label, by which matching pods can be looked up."""
-        return next((requirement for requirement in self.labels if requirement.operator == "In"), None)
+    def anchor_labels(self) -> tuple[Label | None, ...]:
+        """Each matching pod has exactly one of these, by which it can be looked up. None stands for any."""
+        for requirement in self.labels:
+            if requirement.operator == "In":
+                return tuple([(requirement.key, value) for value in dict.fromkeys(requirement.values)])
+        return (None,)
 
 
 class Term(NamedTuple):

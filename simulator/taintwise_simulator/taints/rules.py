@@ -9,6 +9,7 @@ from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.cel.selector import Selector, all_match, selectors_of
 from taintwise_simulator.objects.claims import DeviceClass
+from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.slices import Device
 from taintwise_simulator.objects.snapshot import Version
@@ -54,12 +55,28 @@ class RuleSet:
         self._wide = _by_device(self._by_pool.get(None, []))
         self._wide_reads_devices = any(rule.name in self._expressions for rule in self._by_pool.get(None, ()))
         self._wide_taints: dict[tuple[str, str | None], tuple[SourcedTaint, ...]] = {}
+        self._fingerprints: dict[str | None, bytes] = {}
 
     def with_new_budget(self) -> "RuleSet":
         """The same rules for another computation, which may run in another thread."""
         rules = copy(self)
         rules._budget = CostBudget()
         return rules
+
+    def fingerprint(self, pools: Iterable[str]) -> tuple[bytes, ...] | None:
+        """Equal for rule sets that taint these pools alike. None if a rule with CEL may reach one."""
+        parts = [self._fingerprint_of(pool) for pool in (None, *pools)]
+        return tuple(parts) if all(parts) else None
+
+    def _fingerprint_of(self, pool: str | None) -> bytes:
+        rules = self._by_pool.get(pool, ())
+        if not rules:
+            return b"[]"
+        if pool not in self._fingerprints:
+            written = self.absent_selector_selects_all, [(rule.name, rule.spec) for rule in rules]
+            has_cel = any(rule.name in self._expressions for rule in rules)
+            self._fingerprints[pool] = b"" if has_cel else to_json(written)
+        return self._fingerprints[pool]
 
     def taints_on(
         self, driver: str, pool: str | None, device: Device, *, with_undecided: bool = False

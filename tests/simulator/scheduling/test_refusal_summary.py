@@ -1,4 +1,4 @@
-from taintwise_simulator.scheduling.packer import NAMED_DEVICE_TAINTS
+from taintwise_simulator.scheduling.refusals import NAMED_DEVICE_TAINTS
 from tests.simulator.scale_up.plans import gpu_pods, planned
 from tests.support.manifests import gpus, node, resource_slice, rule
 

@@ -30,10 +30,8 @@ def inter_pod_affinity(state: FilterState, pod_info: PodInfo, node_info: NodeInf
 def _affinity_refusals(
     inter_pod: InterPodState, cycle: CycleState, labels: dict[str, str]
 ) -> Iterator[Reason]:
-    # A pod counts only if it matches every term.
-    filters = tuple(term.pods for term in cycle.affinity)
-    counters = {key: inter_pod.counter(filters, key) for _, key in cycle.affinity}
-    is_first = cycle.matches_own_affinity and not any(counter.total for counter in counters.values())
+    counters = {key: inter_pod.affinity_counter(cycle, key) for _, key in cycle.affinity}
+    is_first = cycle.matches_own_affinity and not any(counter.pods for counter in counters.values())
     for key, counter in counters.items():
         if key not in labels:
             yield because(Code.TOPOLOGY_LABEL, subject=key)

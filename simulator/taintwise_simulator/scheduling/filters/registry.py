@@ -19,9 +19,13 @@ Stages: TypeAlias = tuple[tuple[Check, ...], ...]
 class Reads(Flag):
     """What a filter's answer depends on, beside the pod's class. No filter reads the pod itself."""
 
-    NODE = auto()  # The Node and its CSINode, so the answer never changes.
+    NODE = (
+        auto()
+    )  # The Node and its CSINode, so the answer never changes. `NodeClasses` must know what it reads.
     USAGE = auto()  # What other pods have taken. Placing more pods never lifts a refusal.
+    DEVICES = auto()  # The same for the node's devices.
     DOMAINS = auto()  # The pod's `CycleState`, and the pods in the node's topology domains.
+    OWN = NODE | USAGE | DEVICES
 
 
 class Filter(NamedTuple):
@@ -45,14 +49,14 @@ FILTERS = (
     Filter("VolumeBinding", volumes.bound_volumes, Reads.NODE, 2, lambda c: c.volumes.affinities),
     Filter("VolumeZone", volumes.volume_zone, Reads.NODE, 2, lambda c: c.volumes.zones),
     Filter("NodeVolumeLimits", volumes.csi_drivers, Reads.NODE, 2, lambda c: c.volumes.attachables),
-    Filter("VolumeBinding", volumes.unbound_volumes, Reads.USAGE, 2, lambda c: c.volumes.unbound),
-    Filter("DynamicResources", resources.dynamic_resources, Reads.USAGE, 3, lambda c: c.can_allocate),
-    Filter("NodeResourcesFit", resources.node_resources_fit, Reads.USAGE, 4),
-    Filter("NodePorts", resources.node_ports, Reads.USAGE, 4, lambda c: c.requirements.ports),
-    Filter("VolumeRestrictions", volumes.volume_restrictions, Reads.USAGE, 4, lambda c: c.volumes.disks),
-    Filter("NodeVolumeLimits", volumes.node_volume_limits, Reads.USAGE, 4, lambda c: c.volumes.attachables),
-    Filter("InterPodAffinity", inter_pod.inter_pod_affinity, Reads.DOMAINS, 5),
-    Filter("PodTopologySpread", inter_pod.pod_topology_spread, Reads.DOMAINS, 5),
+    Filter("VolumeBinding", volumes.unbound_volumes, Reads.USAGE, 3, lambda c: c.volumes.unbound),
+    Filter("DynamicResources", resources.dynamic_resources, Reads.DEVICES, 4, lambda c: c.can_allocate),
+    Filter("NodeResourcesFit", resources.node_resources_fit, Reads.USAGE, 5),
+    Filter("NodePorts", resources.node_ports, Reads.USAGE, 5, lambda c: c.requirements.ports),
+    Filter("VolumeRestrictions", volumes.volume_restrictions, Reads.USAGE, 5, lambda c: c.volumes.disks),
+    Filter("NodeVolumeLimits", volumes.node_volume_limits, Reads.USAGE, 5, lambda c: c.volumes.attachables),
+    Filter("InterPodAffinity", inter_pod.inter_pod_affinity, Reads.DOMAINS, 6),
+    Filter("PodTopologySpread", inter_pod.pod_topology_spread, Reads.DOMAINS, 6),
 )
 INTER_POD: Stages = (tuple(each.check for each in FILTERS if each.reads is Reads.DOMAINS),)
 

@@ -1,13 +1,16 @@
 """The filters for a pod's volumes."""
 
+from collections.abc import Iterator, Sequence
+
 from taintwise_simulator.cluster.node_info import NodeInfo
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.reasons import Reason, because
+from taintwise_simulator.objects.selectors import Requirement
 from taintwise_simulator.objects.storage import CSINode, VolumeAttachment
 from taintwise_simulator.scheduling.claim_binder import PodInfo
 from taintwise_simulator.scheduling.filters.state import FilterState
 from taintwise_simulator.scheduling.volumes import in_tree
-from taintwise_simulator.scheduling.volumes.pod_volumes import out_of_reach
+from taintwise_simulator.scheduling.volumes.pod_volumes import VolumeZone, out_of_reach
 from taintwise_simulator.scheduling.volumes.storage_index import reaches
 
 _SUCCESSORS = {in_tree.OLD_ZONE: in_tree.ZONE, in_tree.OLD_REGION: in_tree.REGION}
@@ -34,6 +37,13 @@ def volume_zone(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> l
         for name, key, values in pod_info.pod_class.volumes.zones
         if labels.get(key, labels.get(_SUCCESSORS.get(key, key))) not in values
     ]
+
+
+def zone_requirements(zones: Sequence[VolumeZone]) -> Iterator[Requirement]:
+    """All that `volume_zone` asks of a node's labels."""
+    yield from (Requirement(key, "Exists") for key in _TOPOLOGY_LABELS if zones)
+    for _, key, values in zones:
+        yield from (Requirement(each, "In", values) for each in (key, _SUCCESSORS.get(key, key)))
 
 
 def csi_drivers(state: FilterState, pod_info: PodInfo, node_info: NodeInfo) -> list[Reason]:

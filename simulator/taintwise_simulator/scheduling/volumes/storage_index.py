@@ -1,7 +1,7 @@
 """Lookups in a snapshot's storage objects. Each index is built on first use."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 
 from taintwise_simulator.cluster.cluster import Cluster
@@ -47,6 +47,15 @@ class StorageIndex:
 
     def unread(self, *models: type[KubeObject]) -> list[Reason]:
         return [because(Code.KIND_UNREAD, subject=m.__name__) for m in models if m in self.snapshot.unread]
+
+    def csi_likeness(self, node_info: NodeInfo) -> Hashable:
+        """All that filters read of the node's CSINode, apart from its limits and topology keys."""
+        csi_node = self.csi_node(node_info)
+        if csi_node is None:
+            return node_info.group_id is None
+        return tuple(csi_node.metadata.annotations.items()), *[
+            each.name for each in csi_node.spec.drivers or ()
+        ]
 
     def csi_node(self, node_info: NodeInfo) -> CSINode | None:
         """A new node gets that of its group's newest node that has finished starting."""
