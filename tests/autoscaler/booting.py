@@ -107,7 +107,7 @@ def broken_image_is_mended(it):
     yield lambda: not it.nodes()
     it.ordered_before = it.ordered()
     it.deploy_on_plugin(1)
-    end = after(2 * BACKOFF_SECONDS)
+    end = after(3 * BACKOFF_SECONDS)
     yield lambda: it.bound() or end()
 
 

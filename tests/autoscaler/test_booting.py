@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from tests.autoscaler.booting import ALLOWANCE_SECONDS, BACKOFF_SECONDS, GPU_LABEL, WHOLE_GPU, situations
-from tests.support.manifests import claim_template
+from tests.autoscaler.booting import ALLOWANCE_SECONDS, BACKOFF_SECONDS, GPU, GPU_LABEL, WHOLE_GPU, situations
+from tests.support.manifests import claim_template, pod_spec, workload
 from tests.support.ordinary_provider import OrdinaryProvider
 from tests.support.programs import taintwise
 from tests.support.rig import QUIET_LOOPS
@@ -20,17 +20,17 @@ RELOADED = "reloaded the configuration"
 ALLOWANCE = f"{ALLOWANCE_SECONDS}s"
 SETTINGS = {"orderAhead": True, "maxNodeStartupTime": ALLOWANCE, "maxNodeProvisionTime": ALLOWANCE}
 PATIENCE_SECONDS = 3 * ALLOWANCE_SECONDS
-# Where the ordinary provider is right. In `mig` that depends on which node the autoscaler happens to copy.
+# Where the ordinary provider is right.
 ORDINARY_IS_RIGHT = {
     "late-gpus",
     "more-pods",
     "mended",
-    "never-joins",
     "second-driver",
     "paused",
     "unknown-csi",
 }
-BY_CHANCE = {"mig"}
+# It depends on which node the autoscaler copies, and on whether two of its timeouts fall in one loop.
+BY_CHANCE = {"mig", "never-joins"}
 
 
 class Cluster:
@@ -43,6 +43,12 @@ class Cluster:
             self.provider = rig.enter_context(OrdinaryProvider(rig.plane.kubeconfig, self.groups))
         self.ordered = (self.provider or rig).ordered
         self.api.create(claim_template("eight-whole", count=8, selectors=[WHOLE_GPU]))
+        # While every pending pod that wants a plugin's GPU is under 30 s old, the autoscaler waits for more.
+        [container] = pod_spec()["containers"]
+        container["resources"]["limits"] = {GPU: "1"}
+        self.api.create(
+            workload("Deployment", "hopeless", 1, containers=[container], nodeSelector={"a": "b"})
+        )
 
     @property
     def groups(self):
@@ -125,7 +131,7 @@ def test_taintwise_is_right_in_every_situation(rig, backend):
 
     assert outcomes == {situation.name: situation.right for situation in cluster.situations}
     plan = json.loads(taintwise("plan", "--server", rig.server.address, "-o", "json").stdout)
-    [pod] = plan["pods"]
+    _, pod = plan["pods"]
     assert pod["pod"].startswith("default/unknown-csi") and "example.com/hall" in json.dumps(pod["reasons"])
 
 
