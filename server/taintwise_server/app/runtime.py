@@ -44,6 +44,8 @@ _log = logging.getLogger(__name__)
 _SWITCH_SECONDS = 0.0005
 # A collection stops every thread. Young ones stay short this way, and a plan seldom meets a full one.
 _THRESHOLDS = (10_000, 5, 100)
+# No call waits yet, and nearly all that is made lasts.
+_THRESHOLDS_WHILE_LOADING = (200_000, 100, 100)
 
 
 class Runtime:
@@ -230,6 +232,9 @@ def _own_namespace(origin: ClusterOrigin) -> str:
 def loading_cluster() -> Iterator[None]:
     """What exists when the block ends is never scanned for cycles again. It is still freed when unused."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(*_THRESHOLDS)
-    yield
+    gc.set_threshold(*_THRESHOLDS_WHILE_LOADING)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*_THRESHOLDS)
     gc.freeze()

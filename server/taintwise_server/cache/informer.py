@@ -9,9 +9,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, force_setattr
 
 from taintwise_server.cache.store import KEPT_WHOLE, Store
-from taintwise_server.kube.wire import Page
-from taintwise_simulator.objects.codec import from_json, strict_decoder
-from taintwise_simulator.objects.legacy import LEGACY_API_VERSIONS
+from taintwise_simulator.objects.codec import from_json
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.slices import ResourceSlice
 
@@ -107,21 +105,18 @@ class Informer:
         except Exception as error:
             self._report(key, str(error))
             return
-        self.put_decoded(key, decoded, bytes(body) if self._model in KEPT_WHOLE else b"")
+        self.put_decoded(key, decoded, body)
 
-    def decode_page(self, body: bytes, api_version: str) -> Page[KubeObject] | None:
-        if self._model in KEPT_WHOLE or api_version in LEGACY_API_VERSIONS:
-            return None
+    def decode(self, body: msgspec.Raw, api_version: str) -> KubeObject | None:
         try:
-            page: Page[KubeObject] = strict_decoder(Page[self._model]).decode(body)  # type: ignore[name-defined]
+            return from_json(self._model, body, api_version)
         except Exception:
-            return None  # `put` finds the item that is to blame
-        return page
+            return None  # `put` reports it, under its key
 
-    def put_decoded(self, key: str, obj: KubeObject, body: bytes = b"") -> None:
+    def put_decoded(self, key: str, obj: KubeObject, body: msgspec.Raw) -> None:
         self.undecodable.pop(key, None)
         self._sharing.share(obj, self._objects.get(key))
-        self._store.put(obj, body)
+        self._store.put(obj, bytes(body) if self._model in KEPT_WHOLE else b"")
 
     def remove(self, key: str) -> None:
         self.undecodable.pop(key, None)

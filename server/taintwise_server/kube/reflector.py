@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
@@ -23,7 +23,7 @@ from taintwise_server.kube.client import ApiClient
 from taintwise_server.kube.freshness import Freshness
 from taintwise_server.kube.resources import Resource
 from taintwise_server.kube.transport import SilenceError
-from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.meta import KubeObject, object_key
 
 log = logging.getLogger(__name__)
 _GONE = 410
@@ -42,12 +42,12 @@ class Sink(Protocol):
 
 @runtime_checkable
 class DecodingSink(Sink, Protocol):
-    """Reads a page of the first list in one pass, where splitting it, naming and decoding take three."""
+    """What it decodes has a name and a version, which spares us a pass over each object."""
 
-    def decode_page(self, body: bytes, api_version: str) -> wire.Page[KubeObject] | None:
-        """None to be given its items one by one, through `put`."""
+    def decode(self, body: msgspec.Raw, api_version: str) -> KubeObject | None:
+        """None to be given the body through `put`."""
 
-    def put_decoded(self, key: str, obj: KubeObject) -> None: ...
+    def put_decoded(self, key: str, obj: KubeObject, body: msgspec.Raw) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -148,28 +148,26 @@ class Reflector:
     async def _list(self, resource: Resource) -> tuple[set[str], str]:
         """Feeds the sink, and returns the keys and the version."""
         listed: set[str] = set()
-        # A later list finds most objects unchanged, and their names are enough to tell.
+        # A later list finds most objects unchanged, and their names and versions are enough to tell.
         is_first = not self._known
         try:
-            async with aclosing(self._pages(resource, decoded=is_first)) as pages:
+            async with aclosing(self._pages(resource)) as pages:
                 async for page in pages:
-                    listed |= await self._put_page(page, resource)
+                    listed |= await self._put_page(page, resource, likely_new=is_first)
         except ClusterError as error:
             if error.status != _GONE:
                 raise
             # Paging again could outlast the next compaction too.
             log.info("%s: listing without pagination: %s", self._target.kind, error)
-            page, _ = await self._page(resource, limit=0)
-            listed = await self._put_page(page, resource)
+            page = await self._page(resource, limit=0)
+            listed = await self._put_page(page, resource, likely_new=False)
         return listed, page.metadata.resource_version
 
-    async def _put_page(self, page: wire.Page[Any], resource: Resource) -> set[str]:
+    async def _put_page(self, page: wire.Page, resource: Resource, *, likely_new: bool) -> set[str]:
         keys = set()
-        for item in page.items or ():
-            if isinstance(item, KubeObject):
-                keys.add(self._put_decoded(item))
-            else:
-                keys.add(self._put(wire.ITEM.read(item).metadata, item, resource))
+        for body in page.items or ():
+            key, _ = self._put(body, resource, likely_new=likely_new)
+            keys.add(key)
             await share_loop()
         return keys
 
@@ -188,25 +186,23 @@ class Reflector:
             raise
         return self.resource
 
-    async def _pages(self, resource: Resource, *, decoded: bool) -> AsyncGenerator[wire.Page[Any]]:
+    async def _pages(self, resource: Resource) -> AsyncGenerator[wire.Page]:
         """The server prepares the next page while we work through this one."""
         most = self._tuning.page_items
-        page, size = await self._page(resource, min(most, _FIRST_PAGE_ITEMS), decoded=decoded)
+        page = await self._page(resource, min(most, _FIRST_PAGE_ITEMS))
         while token := page.metadata.continue_token:
-            limit = min(most, _PAGE_BYTES * len(page.items) // size + 1) if page.items else most
-            following = asyncio.create_task(self._page(resource, limit, token, decoded=decoded))
+            sizes = [len(item) for item in page.items or ()]
+            limit = min(most, _PAGE_BYTES * len(sizes) // sum(sizes) + 1) if sizes else most
+            following = asyncio.create_task(self._page(resource, limit, token))
             try:
                 yield page
-                page, size = await following
+                page = await following
             finally:
                 following.cancel()
                 await asyncio.gather(following, return_exceptions=True)
         yield page
 
-    async def _page(
-        self, resource: Resource, limit: int, token: str = "", *, decoded: bool = False
-    ) -> tuple[wire.Page[Any], int]:
-        """With its size in bytes. Its items are raw, unless `decoded` and the sink could decode them all."""
+    async def _page(self, resource: Resource, limit: int, token: str = "") -> wire.Page:
         path = resource.collection(self._target.namespace)
         paging = {"limit": str(limit or ""), "continue": token}
         params = self._selector | {name: value for name, value in paging.items() if value}
@@ -215,16 +211,14 @@ class Reflector:
         ) as response:
             body = await response.read()
         await share_loop()
-        sink = self._decoding_sink if decoded else None
         try:
-            return (sink and sink.decode_page(body, resource.api_version)) or wire.PAGE.read(body), len(body)
+            return wire.PAGE.read(body)
         except msgspec.DecodeError as error:
             raise ClusterError(f"GET {path}: the answer is not a list: {error}") from None
 
     async def _check_history(self, resource: Resource) -> None:
         """After etcd is restored from a backup, a watch from our newer version would just stay quiet."""
-        page, _ = await self._page(resource, 1)
-        theirs, ours = page.metadata.resource_version, self.resource_version
+        theirs, ours = (await self._page(resource, 1)).metadata.resource_version, self.resource_version
         if theirs.isdecimal() and ours.isdecimal() and int(theirs) < int(ours):
             raise ClusterError(f"the cluster went back from version {ours} to {theirs}", _GONE)
 
@@ -259,27 +253,28 @@ class Reflector:
         if event.type == "ERROR":
             status = wire.STATUS.read(event.object)
             raise ClusterError(f"the watch ended with {status.code}: {status.message}", status.code)
+        if event.type not in ("DELETED", "BOOKMARK"):
+            _, self.resource_version = self._put(event.object, resource, likely_new=True)
+            return
         identity = wire.ITEM.read(event.object).metadata
         if event.type == "DELETED":
             self._remove(identity.key)
-        elif event.type != "BOOKMARK":
-            self._put(identity, event.object, resource)
         self.resource_version = identity.resource_version
 
-    def _put(self, identity: wire.Identity, body: msgspec.Raw, resource: Resource) -> str:
-        key = identity.key
-        if self._known.get(key) != identity.resource_version:
-            self._known[key] = identity.resource_version
-            # A copy, or a change that fails would keep the whole page that the body is a view of.
-            self._change(key, partial(self._sink.put, key, body.copy(), resource.api_version))
-        return key
-
-    def _put_decoded(self, obj: KubeObject) -> str:
-        assert self._decoding_sink
-        key = obj.key
-        self._known[key] = obj.metadata.resource_version
-        self._change(key, partial(self._decoding_sink.put_decoded, key, obj))
-        return key
+    def _put(self, body: msgspec.Raw, resource: Resource, *, likely_new: bool) -> tuple[str, str]:
+        """Returns the object's key and version."""
+        sink = self._decoding_sink if likely_new else None
+        obj = sink.decode(body, resource.api_version) if sink else None
+        metadata = obj.metadata if obj else wire.ITEM.read(body).metadata
+        key, version = object_key(metadata.namespace, metadata.name), metadata.resource_version
+        if self._known.get(key) != version:
+            self._known[key] = version
+            body = body.copy()  # or a change that fails would keep the whole page that this is a view of
+            if sink and obj:
+                self._change(key, partial(sink.put_decoded, key, obj, body))
+            else:
+                self._change(key, partial(self._sink.put, key, body, resource.api_version))
+        return key, version
 
     def _remove(self, key: str) -> None:
         if self._known.pop(key, None) is not None:

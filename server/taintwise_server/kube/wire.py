@@ -32,9 +32,9 @@ class PageMeta(Model, frozen=True):
     continue_token: str = msgspec.field(default="", name="continue")
 
 
-class Page(Model, Generic[T], frozen=True):
+class Page(Model, frozen=True):
     metadata: PageMeta
-    items: list[T] | None
+    items: list[msgspec.Raw] | None
 
 
 class Event(Model, frozen=True):
@@ -60,7 +60,7 @@ class Reader(Generic[T]):
             return self._decoder.decode(_sanitized(bytes(body)))
 
 
-PAGE, EVENT, ITEM, STATUS = Reader(Page[msgspec.Raw]), Reader(Event), Reader(Item), Reader(Status)
+PAGE, EVENT, ITEM, STATUS = Reader(Page), Reader(Event), Reader(Item), Reader(Status)
 
 _DEEPEST = 100
 _UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])')

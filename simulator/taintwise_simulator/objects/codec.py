@@ -1,6 +1,7 @@
 """Between the engine's types and plain data or JSON."""
 
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -39,7 +40,7 @@ def from_json(model: type[Object], body: bytes | msgspec.Raw, api_version: str =
     """The fast way in for what an API server sends. Raises FieldError."""
     if api_version not in LEGACY_API_VERSIONS:
         try:
-            decoded: Object = strict_decoder(model).decode(body)
+            decoded: Object = _decoder(model).decode(body)
         except msgspec.ValidationError:
             pass  # The slower way forgives nulls, and names what is wrong.
         else:
@@ -106,18 +107,9 @@ def _decode_scalar(type_: type, written: object) -> object:
     raise NotImplementedError(type_)
 
 
-def _encode_scalar(value: object) -> str:
-    if isinstance(value, Quantity | Duration):
-        return value.text
-    raise NotImplementedError(type(value))
-
-
-def _encode_by_value(value: object) -> str:
-    return value.exact if isinstance(value, Quantity) else _encode_scalar(value)
-
-
-_ENCODER = msgspec.json.Encoder(enc_hook=_encode_scalar)
-_CANONICAL_ENCODER = msgspec.json.Encoder(enc_hook=_encode_by_value, order="deterministic")
+# The hooks meet Quantities and Durations. Unlike a function, a getter runs no Python code.
+_ENCODER = msgspec.json.Encoder(enc_hook=attrgetter("text"))
+_CANONICAL_ENCODER = msgspec.json.Encoder(enc_hook=attrgetter("exact"), order="deterministic")
 
 
 @lru_cache(maxsize=16384, typed=True)
@@ -129,9 +121,8 @@ def _decode_usual_scalar(type_: type, written: object) -> object:
 
 
 @cache
-def strict_decoder(type_: type) -> msgspec.json.Decoder[Any]:
-    """For the current API versions. It refuses some of what `from_json` accepts."""
-    return msgspec.json.Decoder(type_, dec_hook=_decode_usual_scalar)
+def _decoder(model: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(model, dec_hook=_decode_usual_scalar)
 
 
 def _complaint(data: object, type_: type) -> str:

@@ -48,6 +48,11 @@ class Duration:
     def __hash__(self) -> int:
         return hash(self.span)
 
+    @property
+    def exact(self) -> str:
+        """For fingerprints."""
+        return self.text
+
     def __str__(self) -> str:
         return self.text
 

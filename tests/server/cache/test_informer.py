@@ -120,7 +120,7 @@ def versioned(name, version="1", **spec):
         ({"nodeName": "\ud800"}, None),
     ],
 )
-async def test_a_page_read_in_one_pass_gives_what_its_items_give_one_by_one(odd, is_legible):
+async def test_an_odd_item_of_a_list_is_read_or_reported_and_costs_no_other(odd, is_legible):
     store, manifests = Store(), [versioned("a"), versioned("odd", **odd), versioned("z")]
     api, sink = OnePageApi(*manifests), Informer(store, Pod)
     reflector = Reflector(api, Target("", "Pod", ("v1",)), sink)
