@@ -39,6 +39,7 @@ class CallMetrics(grpc.aio.ServerInterceptor):
             buckets=_BOUNDS,
         )
         self._labels: dict[str, tuple[str, str]] = {}  # by the method's path
+        self._counted: dict[tuple[str, _Handler], _Handler] = {}
 
     def add(self, service: ServiceDescriptor) -> None:
         for method in service.methods:
@@ -55,18 +56,24 @@ class CallMetrics(grpc.aio.ServerInterceptor):
         handler, labels = await continuation(details), self._labels.get(details.method)
         if not (labels and handler and handler.unary_unary):
             return handler
+        if (key := (details.method, handler)) not in self._counted:
+            self._counted[key] = self._counting(handler, labels)
+        return self._counted[key]
+
+    def _counting(self, handler: "grpc.RpcMethodHandler[Any, Any]", labels: tuple[str, str]) -> _Handler:
         call: Any = handler.unary_unary
+        durations, succeeded = self.durations.labels(*labels), self.ended.labels(*labels, "OK")
 
         async def counted(request: Any, context: Context) -> Any:
-            began, code = perf_counter(), "OK"
+            began, ended = perf_counter(), succeeded
             try:
                 return await call(request, context)
             except BaseException as error:
-                code = _code(error, context)
+                ended = self.ended.labels(*labels, _code(error, context))
                 raise
             finally:
-                self.durations.labels(*labels).observe(perf_counter() - began)
-                self.ended.labels(*labels, code).inc()
+                durations.observe(perf_counter() - began)
+                ended.inc()
 
         return grpc.unary_unary_rpc_method_handler(
             counted, handler.request_deserializer, handler.response_serializer
