@@ -44,4 +44,4 @@ def cluster_of(*manifests, groups=(), settings=None, server_version=None, now=NO
 
 def patched(slice_, rules):
     """As the view shows it."""
-    return from_json(ResourceSlice, show_slice(to_json(slice_), slice_, rules))
+    return from_json(ResourceSlice, bytes(show_slice(to_json(slice_), slice_, rules)))

@@ -35,10 +35,15 @@ def _slicer_of(_: asyncio.AbstractEventLoop) -> _TimeSlicer:
     return _TimeSlicer()
 
 
-async def share_loop() -> None:
-    """Call it between steps. Each round of the loop runs one time slice, however many tasks have work."""
+async def share_loop(*, rest: float = 0.0) -> None:
+    """Call it between steps. Each round of the loop runs one time slice, however many tasks have work.
+
+    Work that nobody waits for can leave more to the others, with seconds of `rest` between its slices.
+    """
     slicer = _slicer_of(asyncio.get_running_loop())
     if time.monotonic() >= slicer.current_ends:
+        if rest:
+            await asyncio.sleep(rest)
         async with slicer.lock:
             await _let_others_finish()
         slicer.current_ends = time.monotonic() + _SLICE_SECONDS

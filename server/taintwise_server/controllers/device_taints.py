@@ -16,6 +16,9 @@ from taintwise_simulator.reports.history import Action
 from taintwise_simulator.reports.wording import some
 from taintwise_simulator.taints.classifier import TaintClass
 
+# A rule that reaches every node must get to the view first.
+_REST_SECONDS = 0.005
+
 
 class _Cause(NamedTuple):
     taint: str
@@ -46,7 +49,7 @@ class DeviceTaintWatcher:
     async def review(self) -> None:
         while self._dirty:
             self._review_node(self._dirty.pop())
-            await share_loop()
+            await share_loop(rest=_REST_SECONDS)
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
         self._dirty.update(s.spec.node_name for s in (old, new) if s and s.spec.node_name)

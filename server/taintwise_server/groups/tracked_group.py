@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from taintwise_server.backends.backend import BackendGroup, InstanceState
 from taintwise_server.cache.derived import NodeIndex
+from taintwise_server.groups.open_orders import Orders
 from taintwise_simulator.cluster.cluster import NodeGroup
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.node import Node
@@ -38,41 +39,6 @@ from taintwise_simulator.templates.startup import (
 )
 from taintwise_simulator.templates.states import Assessment, NodeState, assess, unfit_as_model
 from taintwise_simulator.templates.template import NodePolicy, Template, build_template
-
-
-class Orders:
-    def __init__(self, placed: Mapping[datetime, int]) -> None:
-        self.placed = Counter(placed)
-        self._target: int | None = None
-
-    def follow_target(self, target: int, now: datetime) -> None:
-        """An order that replaces a withdrawn one is new, though their number stays the same."""
-        if self._target is not None and target > self._target:
-            self.placed[now] += target - self._target
-        self._target = target
-
-    def reconcile(self, open_count: int, joined: int, provision_time: timedelta, now: datetime) -> None:
-        """`joined` Nodes have appeared since the last call, and `open_count` orders remain."""
-        excess = self.placed.total() - max(open_count, 0)
-        if excess < 0:
-            self.placed[now] -= excess
-        # A new Node most likely answers an order that was still awaited. What is withdrawn is what is oldest.
-        awaited = [at for at in sorted(self.placed) if now - at < provision_time]
-        excess -= self._drop(awaited, min(excess, joined))
-        self._drop(sorted(self.placed), excess)
-
-    def expired(self, provision_time: timedelta, now: datetime) -> int:
-        return sum(count for at, count in self.placed.items() if now - at >= provision_time)
-
-    def _drop(self, times: Iterable[datetime], most: int) -> int:
-        dropped = 0
-        for at in times:
-            count = min(self.placed[at], max(most - dropped, 0))
-            self.placed[at] -= count
-            dropped += count
-        self.placed = +self.placed
-        return dropped
-
 
 _EXPIRY_CHECK = timedelta(minutes=1)
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -110,6 +76,12 @@ class Member:
         never_ready = not self.node.is_ready and NODE_PART not in self.progress.cleared
         return never_ready or self.assessment.state is NodeState.STARTING
 
+    @property
+    def is_settled(self) -> bool:
+        """Nothing can change its progress any more."""
+        progress = self.startup.progress
+        return progress.complete and progress.has_finished and not progress.overdue
+
     def follow(self, startup: Startup) -> None:
         self.startup = startup
         self.is_model = startup.progress.has_finished and not (self.leaving or any(unfit_as_model(self.node)))
@@ -121,7 +93,7 @@ class TrackedGroup:
         self.history = memory.history if memory else None
         self.members: dict[str, Member] = {}
         self.template: Template | None = None
-        self.recheck_at = _LONG_AGO
+        self.recheck_at = self._learned_at = _LONG_AGO
         self._index = index
         self._orders = Orders(memory.orders if memory else {})
         self._joined = 0  # new members since the orders were last counted
@@ -130,7 +102,10 @@ class TrackedGroup:
         self._declared_machine: NodeWithSlices | None = None
         self._anonymised_with: AttributePatterns | None = None
         self._learned_with: object = None
-        self._touched: set[str] = set()
+        self._built_with: object = None
+        self._memory: GroupMemory | None = None
+        self._touched: set[str] = set()  # to be judged again
+        self._changed: set[str] = set()  # of those, the ones whose own Node, slices or pods have changed
 
     @property
     def declared(self) -> BaseTemplate | None:
@@ -143,14 +118,13 @@ class TrackedGroup:
     @property
     def memory(self) -> GroupMemory:
         """As it is stored."""
-        history = self.history or History()
+        self._memory = self._memory or self._describe_memory()
+        return self._memory
+
+    def _describe_memory(self) -> GroupMemory:
         progress = {member.node.metadata.uid: member.progress for member in self.members.values()}
         return GroupMemory(
-            replace(
-                history,
-                taints_seen=_by_the_hour(history.taints_seen),
-                losses_seen=_by_the_hour(history.losses_seen),
-            ),
+            _by_the_hour(self.history or History()),
             {uid: each.cleared for uid, each in progress.items()},
             frozenset(uid for uid, each in progress.items() if each.overdue),
             frozenset(uid for uid, each in progress.items() if each.complete),
@@ -159,6 +133,7 @@ class TrackedGroup:
 
     def adopt(self, memory: GroupMemory) -> None:
         """Takes what another replica, or an earlier run, has stored."""
+        self._memory = None
         ours, theirs = self.history or History(), memory.history
         # While a new configuration rolls out, the two replicas declare different machines.
         same_machines = self._declared_machine is None or theirs.declaration == ours.declaration
@@ -172,6 +147,7 @@ class TrackedGroup:
         self.touch_all()
 
     def read(self, backend: BackendGroup, now: datetime) -> None:
+        self._memory = None
         self._orders.follow_target(backend.target_size, now)
         machine = backend.declared
         if self.history is None or machine != self._declared_machine:
@@ -188,10 +164,13 @@ class TrackedGroup:
             member = self.members[node.name] = Member(node, Startup(progress))
             self._joined += 1
         member.node, member.leaving = node, leaving
+        self._memory = None
         self._touched.add(node.name)
+        self._changed.add(node.name)
 
     def remove(self, name: str) -> None:
         del self.members[name]
+        self._memory = None
         self._touched.discard(name)
 
     def touch_all(self) -> None:
@@ -203,11 +182,12 @@ class TrackedGroup:
         if member.assessment.state is not NodeState.ATYPICAL or template is None:
             return member.assessment.state is not NodeState.TYPICAL
         own = count_devices(member.node, self._index.inventory(name).slices)
-        return own != count_devices(template.machine.node, template.machine.slices)
+        return own != template.device_counts
 
     def recompute(self, backend: BackendGroup, context: GroupContext) -> list[str]:
         """Returns the names of the nodes whose state changed, or that wait for something else now."""
         now, before = context.now, _compared_fields(self.template)
+        self._memory = None
         self._take_settings(backend, context)
         self._touched.update(
             name for name, m in self.members.items() if m.startup.recheck_at and m.startup.recheck_at <= now
@@ -219,10 +199,11 @@ class TrackedGroup:
             self._learn(context)
         changed = [name for name in self._touched if self._assess(self.members[name], context.policy)]
         self._touched.clear()
+        self._changed.clear()
         self._orders.reconcile(self._without_node(backend), self._joined, self._provision_time, now)
         self._joined = 0
         deadlines = (m.startup.recheck_at for m in self.members.values() if m.startup.recheck_at)
-        self.recheck_at = min([now + _EXPIRY_CHECK, *deadlines])
+        self.recheck_at = min([self._learned_at + _EXPIRY_CHECK, *deadlines])
         return changed
 
     def describe(self, backend: BackendGroup, now: datetime) -> NodeGroup:
@@ -264,7 +245,8 @@ class TrackedGroup:
         """Returns whether a node has finished that may change the template which the others are judged by."""
         if _compared_fields(self.template) != template_before:
             self.touch_all()
-        members = sorted(map(self.members.__getitem__, self._touched), key=_age_rank)
+        touched = map(self.members.__getitem__, self._touched)
+        members = sorted((member for member in touched if not member.is_settled), key=_age_rank)
         if self.template is None and (ready := [m for m in members if self._would_finish(m, context)]):
             likely = [self._observe(member, context.policy) for member in reversed(ready[:NODES_CONSULTED])]
             members.insert(0, self.members[first_model(likely, context.policy.classifier).node.name])
@@ -298,17 +280,26 @@ class TrackedGroup:
         history, policy = self.history or History(), context.policy
         models = (m for m in self.members.values() if m.is_model and history.may_learn_from(m.node))
         consulted = heapq.nlargest(NODES_CONSULTED, models, key=_age_rank)
-        names = [member.node.name for member in consulted]
+        shown = {member.node.name: member.progress for member in consulted}
         # Most changes are to older nodes. With the history among the inputs, learning repeats until stable.
-        cluster = (policy, dict(context.daemon_sets), set(context.volume_labels))
-        inputs = (names, history, self._declared, cluster, context.now.replace(second=0, microsecond=0))
-        if inputs == self._learned_with and self._touched.isdisjoint(names):
+        daemon_sets, now = dict(context.daemon_sets), context.now
+        cluster = (policy.classifier, policy.patterns, daemon_sets)
+        inputs = ([*shown.items()], _by_the_hour(history), self._declared, cluster)
+        is_recent = self._learned_at <= now < self._learned_at + _EXPIRY_CHECK
+        if not (is_recent and inputs == self._learned_with and self._changed.isdisjoint(shown)):
+            newest = [self._observe(member, policy) for member in consulted]
+            declared = self._declared.machine if self._declared else None
+            self.history = learn(history, declared, newest, policy.classifier, daemon_sets, now)
+            self._learned_with, self._learned_at = inputs, now
+        self._build_template(context)
+
+    def _build_template(self, context: GroupContext) -> None:
+        base_template, policy = self.base_template, context.policy
+        inputs = (base_template, policy, dict(context.daemon_sets), set(context.volume_labels))
+        if inputs == self._built_with:
             return
-        newest = [self._observe(member, policy) for member in consulted]
-        declared = self._declared.machine if self._declared else None
-        self.history = learn(history, declared, newest, policy.classifier, context.daemon_sets, context.now)
-        self.template = None
-        if base_template := self.base_template:
+        self.template = self._built_with = None
+        if base_template:
             self.template = build_template(
                 self.id,
                 base_template,
@@ -318,7 +309,7 @@ class TrackedGroup:
                 volume_labels=context.volume_labels,
                 patterns=policy.patterns,
             )
-        self._learned_with = inputs
+        self._built_with = inputs
 
     def _assess(self, member: Member, policy: NodePolicy) -> bool:
         before = member.assessment
@@ -348,6 +339,12 @@ def _age_rank(member: Member) -> tuple[datetime, str]:
     return member.node.metadata.creation_timestamp or _LONG_AGO, member.node.name
 
 
-def _by_the_hour(times: Mapping[str, datetime]) -> dict[str, datetime]:
-    """What lasts is seen anew every minute, which is not worth a write."""
-    return {name: at.replace(minute=0, second=0, microsecond=0) for name, at in times.items()}
+def _by_the_hour(history: History) -> History:
+    """What lasts is seen anew every minute, which alone is no reason to write or learn."""
+
+    def rounded(times: Mapping[str, datetime]) -> dict[str, datetime]:
+        return {name: at.replace(minute=0, second=0, microsecond=0) for name, at in times.items()}
+
+    return replace(
+        history, taints_seen=rounded(history.taints_seen), losses_seen=rounded(history.losses_seen)
+    )

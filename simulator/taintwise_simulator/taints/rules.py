@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.failure import CelFailure
@@ -11,12 +11,14 @@ from taintwise_simulator.cel.selector import Selector, all_match, selectors_of
 from taintwise_simulator.objects.claims import DeviceClass
 from taintwise_simulator.objects.codec import to_json
 from taintwise_simulator.objects.rules import DeviceTaintRule
-from taintwise_simulator.objects.slices import Device
+from taintwise_simulator.objects.slices import Device, ResourceSlice
 from taintwise_simulator.objects.snapshot import Version
 from taintwise_simulator.objects.taint import Taint
 
 # Up to this release the scheduler takes a rule without a selector to select every device.
 _LAST_VERSION_SELECTING_ALL = (1, 37, 0)
+
+TaintsByDevice: TypeAlias = tuple[tuple[Taint, ...], ...]
 
 
 class RuleWarning(NamedTuple):
@@ -54,6 +56,7 @@ class RuleSet:
                 self._expressions[rule.name] = expressions
         self._wide = _by_device(self._by_pool.get(None, []))
         self._wide_reads_devices = any(rule.name in self._expressions for rule in self._by_pool.get(None, ()))
+        self._added: dict[tuple[str | None, ...], TaintsByDevice] = {}
         self._wide_taints: dict[tuple[str, str | None], tuple[SourcedTaint, ...]] = {}
         self._fingerprints: dict[str | None, bytes] = {}
 
@@ -88,6 +91,23 @@ class RuleSet:
         if self._expressions and not with_undecided:
             taints = tuple([each for each in taints if each.certain])
         return (*map(SourcedTaint, device.taints), *taints) if device.taints else taints
+
+    def added_to(self, slice_: ResourceSlice) -> TaintsByDevice:
+        """The taints that rules add. Most slices get the same, so those are computed once."""
+        spec = slice_.spec
+        if self._wide_reads_devices or spec.pool.name in self._by_pool:
+            return self._added_to(slice_)
+        key = (spec.driver, *[device.name if device.name in self._wide else None for device in spec.devices])
+        if (added := self._added.get(key)) is None:
+            added = self._added[key] = self._added_to(slice_)
+        return added
+
+    def _added_to(self, slice_: ResourceSlice) -> TaintsByDevice:
+        driver, pool = slice_.spec.driver, slice_.spec.pool.name
+        return tuple(
+            tuple(each.taint for each in self.taints_on(driver, pool, device) if each.source)
+            for device in slice_.spec.devices
+        )
 
     def _from_wide_rules(self, driver: str, device: Device) -> tuple[SourcedTaint, ...]:
         """Most devices get the same taints, so those are computed once."""

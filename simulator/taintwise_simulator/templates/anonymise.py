@@ -47,21 +47,28 @@ def attribute_patterns(configured: Mapping[str, Sequence[str]]) -> AttributePatt
 def identities(driver: str, device: Device, patterns: AttributePatterns) -> dict[str, str | int]:
     """The attributes whose value belongs to this one machine."""
     found: dict[str, str | int] = {}
-    for name, attribute in device.attributes.items():
+    for name, is_listed in _per_machine_names(driver, tuple(device.attributes), patterns):
+        attribute = device.attributes[name]
         if attribute.string is not None:
-            if _is_well_known(name) or _is_listed(driver, name, patterns):
-                found[name] = attribute.string
-        elif attribute.int_value is not None and _is_listed(driver, name, patterns):
+            found[name] = attribute.string
+        elif attribute.int_value is not None and is_listed:
             found[name] = attribute.int_value
     return found
 
 
 @lru_cache(maxsize=1024)
+def _per_machine_names(
+    driver: str, names: tuple[str, ...], patterns: AttributePatterns
+) -> list[tuple[str, bool]]:
+    """Each with whether a pattern lists it. The others are only well known."""
+    listed = ((name, _is_listed(driver, name, patterns)) for name in names)
+    return [(name, is_listed) for name, is_listed in listed if is_listed or _is_well_known(name)]
+
+
 def _is_well_known(attribute_name: str) -> bool:
     return attribute_name.rpartition("/")[2].lower() in _PER_MACHINE_ATTRIBUTES
 
 
-@lru_cache(maxsize=1024)
 def _is_listed(driver: str, attribute_name: str, patterns: AttributePatterns) -> bool:
     # A name without a domain is in the driver's own.
     spellings = (attribute_name, attribute_name.rpartition("/")[2], f"{driver}/{attribute_name}")

@@ -72,8 +72,9 @@ def check_complete(machine: NodeWithSlices) -> None:
 def _check_slice(slice_: ResourceSlice) -> None:
     spec = slice_.spec
     DNS_SUBDOMAIN.check("spec.driver", spec.driver.lower())
+    written = to_plain(replace(spec, devices=()))
     for field in ("nodeSelector", "allNodes", "perDeviceNodeSelection"):
-        if value := to_plain(spec).get(field):
+        if value := written.get(field):
             raise FieldError(f"spec.{field}", value, _ONE_NODE_ONLY)
     if len(spec.devices) > _MOST_DEVICES:
         problem = f"it has {len(spec.devices)} devices; split it into slices of at most {_MOST_DEVICES}"
@@ -86,11 +87,12 @@ def _check_slice(slice_: ResourceSlice) -> None:
 def _check_device(device: Device) -> None:
     DNS_LABEL.check("name", device.name)
     _check_taints("taints", device.taints, (NO_SCHEDULE, NO_EXECUTE, "None"))
+    written = to_plain(device)
     for field in ("nodeName", "nodeSelector", "allNodes"):
-        if value := to_plain(device).get(field):
+        if value := written.get(field):
             raise FieldError(field, value, _ONE_NODE_ONLY)
     for name, attribute in device.attributes.items():
-        if len(to_plain(attribute)) != 1:
+        if len(written["attributes"][name]) != 1:
             problem = "it needs exactly one of string, int, bool and version, such as {string: a100}"
             raise FieldError(f"attributes.{name}", to_plain(attribute), problem)
         if attribute.version is not None and not _SEMVER.fullmatch(attribute.version):

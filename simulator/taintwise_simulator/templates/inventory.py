@@ -1,26 +1,45 @@
 """A machine's devices in a form that can be compared with another machine's."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from typing import TypeAlias
+from itertools import chain, zip_longest
+from typing import NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
 from taintwise_simulator.objects.codec import fingerprint
-from taintwise_simulator.objects.slices import Device, DeviceAttribute, ResourceSlice, gather_pools
+from taintwise_simulator.objects.slices import DeviceAttribute, ResourceSlice, gather_pools
 from taintwise_simulator.objects.taint import Taint
+from taintwise_simulator.taints.rules import RuleSet, TaintsByDevice
 from taintwise_simulator.templates.anonymise import BUILT_IN_PATTERNS, AttributePatterns, identities
 
 TaintSet: TypeAlias = frozenset[tuple[str, str, str]]
 # How many devices there are of each description and set of blocking taints.
-Shape: TypeAlias = Counter[tuple[int, TaintSet]]
+Shape: TypeAlias = frozenset[tuple[tuple[int, TaintSet], int]]
 
 
 @lru_cache(maxsize=1024)
 def blocking_set(taints: tuple[Taint, ...]) -> TaintSet:
     """The effects None and PreferNoSchedule keep no pod out, so they make no difference between nodes."""
     return frozenset([(taint.key, taint.value, taint.effect) for taint in taints if taint.blocks])
+
+
+class _Class(NamedTuple):
+    """All that decides a shape, but for rules. The nodes of a group have few different ones."""
+
+    devices: tuple[int, ...]  # their descriptions
+    taints: TaintsByDevice
+    counter_sets: tuple[int, ...]
+
+
+@lru_cache(maxsize=1024)
+def _shape_of(class_: _Class, added: tuple[TaintsByDevice, ...]) -> Shape:
+    """`added` has an entry for each slice, or none at all."""
+    taints = zip_longest(class_.taints, chain.from_iterable(added), fillvalue=())
+    found = Counter(zip(class_.devices, (blocking_set((*own, *more)) for own, more in taints), strict=True))
+    found.update((description, frozenset()) for description in class_.counter_sets)
+    return frozenset(found.items())
 
 
 class Inventory:
@@ -38,37 +57,32 @@ class Inventory:
     def count(self, driver: str) -> int:
         return sum(len(slice_.spec.devices) for slice_ in self.slices if slice_.spec.driver == driver)
 
-    def shape(self, taints_of: Callable[[ResourceSlice, Device], tuple[Taint, ...]]) -> Shape:
+    def shape(self, rules: RuleSet | None = None) -> Shape:
         """Leaves out the names and the order of devices."""
-        shape: Shape = Counter(
-            (description, blocking_set(taints_of(slice_, device)))
-            for slice_, device, description in self._described
-        )
-        shape.update((description, frozenset()) for _, description in self._counter_sets)
-        return shape
+        return _shape_of(self._class, tuple(map(rules.added_to, self.slices)) if rules else ())
 
-    def descriptions(self, driver: str) -> Counter[int]:
-        """The shape of one driver's devices, without any taints."""
-        found = Counter(description for s, _, description in self._described if s.spec.driver == driver)
-        found.update(description for owner, description in self._counter_sets if owner == driver)
-        return found
+    def descriptions(self, driver: str | None = None) -> Counter[int]:
+        """The shape of one driver's devices, or of all, without any taints."""
+        drivers = (slice_.spec.driver for slice_ in self.slices for _ in slice_.spec.devices)
+        owned = chain(zip(drivers, self._class.devices, strict=True), self._counter_sets)
+        return Counter(description for owner, description in owned if driver in (None, owner))
 
     @cached_property
-    def _described(self) -> list[tuple[ResourceSlice, Device, int]]:
+    def _class(self) -> _Class:
         devices = [
-            (s, device, identities(s.spec.driver, device, self.patterns))
+            (s.spec.driver, device, identities(s.spec.driver, device, self.patterns))
             for s in self.slices
             for device in s.spec.devices
         ]
         # A per-machine value is replaced by its count, which does not depend on the devices' order.
-        uses = Counter((s.spec.driver, value) for s, _, own in devices for value in own.values())
+        uses = Counter([(driver, value) for driver, _, own in devices for value in own.values()])
         described = []
-        for slice_, device, own in devices:
-            driver = slice_.spec.driver
+        for driver, device, own in devices:
             masks = {name: DeviceAttribute(int_value=uses[driver, value]) for name, value in own.items()}
             masked = replace(device, name="", taints=(), attributes={**device.attributes, **masks})
-            described.append((slice_, device, hash(fingerprint((driver, masked)))))
-        return described
+            described.append(hash(fingerprint((driver, masked))))
+        taints = tuple([device.taints for _, device, _ in devices])
+        return _Class(tuple(described), taints, tuple(description for _, description in self._counter_sets))
 
     @cached_property
     def _counter_sets(self) -> list[tuple[str, int]]:

@@ -14,7 +14,7 @@ from taintwise_simulator.taints.classifier import TaintClass, awaited_conditions
 from taintwise_simulator.taints.rules import RuleSet
 from taintwise_simulator.templates.inventory import Inventory
 from taintwise_simulator.templates.observation import NodeObservation
-from taintwise_simulator.templates.resources import count_devices, extended_resources
+from taintwise_simulator.templates.resources import extended_resources
 from taintwise_simulator.templates.template import NodePolicy, Template
 
 # For this long, a missing label or an unknown taint is assumed to await an agent that has yet to start.
@@ -81,7 +81,7 @@ def judge_startup(
     template, policy = expected.template, expected.policy
     progress = follow_clock(progress, seen.node, expected.allowance, now)
     if template and not progress.complete:
-        wanted = count_devices(template.machine.node, template.machine.slices)
+        wanted = template.device_counts
         progress = replace(progress, complete=bool(wanted) and wanted <= seen.device_counts)
     if not progress.has_finished:
         return _judge_young(seen, progress, expected, now)

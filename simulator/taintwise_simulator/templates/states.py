@@ -5,7 +5,6 @@ from enum import StrEnum
 
 from taintwise_simulator.objects.meta import Report
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.objects.slices import Device, ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.taints.classifier import autoscaler_strips
 from taintwise_simulator.taints.rules import RuleSet
@@ -44,7 +43,8 @@ def assess(
     if template is None:
         reasons.append("its group has no template")
     else:
-        reasons += _taint_differences("it", _node_taints(node), _node_taints(template.machine.node))
+        if node.spec.taints != template.machine.node.spec.taints:
+            reasons += _taint_differences("it", _node_taints(node), _node_taints(template.machine.node))
         reasons += _device_differences(seen.inventory, template, rules)
         reasons += _room_differences(node, template)
         reasons += _label_differences(node, template)
@@ -67,12 +67,9 @@ def _node_taints(node: Node) -> TaintSet:
 
 
 def _device_differences(inventory: Inventory, template: Template, rules: RuleSet) -> list[str]:
-    def taints_of(slice_: ResourceSlice, device: Device) -> tuple[Taint, ...]:
-        return tuple([t.taint for t in rules.taints_on(slice_.spec.driver, slice_.spec.pool.name, device)])
-
     if inventory.incomplete_drivers:
         return [f"a pool of {driver} is incomplete" for driver in sorted(inventory.incomplete_drivers)]
-    shape = inventory.shape(taints_of)
+    shape = inventory.shape(rules)
     if shape == template.shape:
         return []
     expected = template.inventory
@@ -86,7 +83,7 @@ def _device_differences(inventory: Inventory, template: Template, rules: RuleSet
 
 
 def _all_taints(shape: Shape) -> TaintSet:
-    return frozenset(taint for _, taints in shape for taint in taints)
+    return frozenset(taint for (_, taints), _ in shape for taint in taints)
 
 
 def _taint_differences(subject: str, found: TaintSet, expected: TaintSet) -> list[str]:
@@ -100,18 +97,22 @@ def _taint_differences(subject: str, found: TaintSet, expected: TaintSet) -> lis
 
 def _room_differences(node: Node, template: Template) -> Iterator[str]:
     room = node.allocatable
+    if room == template.room:
+        return
     for name in sorted({*template.room, *extended_resources(room)}):
         if not is_about_equal(name, room.get(name), template.room.get(name)):
             yield f"it offers {room.get(name, 0)} of {name}, and the template {template.room.get(name, 0)}"
 
 
 def _label_differences(node: Node, template: Template) -> Iterator[str]:
-    for key, value in sorted(template.expected_labels.items() - node.labels.items()):
-        yield f"it lacks the template's label {key}={value}"
+    labels, expected = node.labels, template.expected_labels
+    if not expected.items() <= labels.items():
+        for key, value in sorted(expected.items() - labels.items()):
+            yield f"it lacks the template's label {key}={value}"
     # Labels that the template merely does not know of are harmless, unlike those of a canary.
-    left_out = template.uneven_labels - template.varying_labels - template.machine.node.labels.keys()
-    for key in sorted(left_out & node.labels.keys()):
-        yield f"it has label {key}, unlike the template"
+    for key in sorted(template.unexpected_labels):
+        if key in labels:
+            yield f"it has label {key}, unlike the template"
 
 
 def _daemon_differences(seen: NodeObservation, template: Template) -> Iterator[str]:

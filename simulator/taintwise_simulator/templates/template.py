@@ -1,6 +1,7 @@
 """Builds a group's template from its base: filter the taints first, then apply the rules."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -28,6 +29,7 @@ from taintwise_simulator.templates.daemons import Daemons, daemons_on
 from taintwise_simulator.templates.inventory import Inventory, Shape
 from taintwise_simulator.templates.labels import learnable, with_volume_zones
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices, PlacedTaint
+from taintwise_simulator.templates.resources import count_devices
 
 
 class Action(StrEnum):
@@ -114,7 +116,19 @@ class Template:
 
     @cached_property
     def shape(self) -> Shape:
-        return self.inventory.shape(lambda _, device: tuple(t for t in device.taints if t != HELD_TAINT))
+        if all(placed.taint != HELD_TAINT for placed in self.machine.taints()):
+            return self.inventory.shape()
+        unheld = self.machine.keep_taints(lambda placed: placed.taint != HELD_TAINT)
+        return Inventory(unheld.slices, self.patterns).shape()
+
+    @cached_property
+    def device_counts(self) -> Counter[str]:
+        return count_devices(self.machine.node, self.machine.slices)
+
+    @cached_property
+    def unexpected_labels(self) -> frozenset[str]:
+        """The keys that only some of the group's nodes have, and the template does not."""
+        return self.uneven_labels - self.varying_labels - self.machine.node.labels.keys()
 
     @cached_property
     def expected_labels(self) -> Mapping[str, str]:

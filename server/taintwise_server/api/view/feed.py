@@ -9,7 +9,7 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, SupportsBytes
 
 from taintwise_server.common.clock import monotonic
 from taintwise_simulator.objects.kinds import KIND_OF
@@ -26,7 +26,7 @@ _GIVE_UP_SECONDS = 65.0
 
 class Entry(NamedTuple):
     obj: KubeObject  # for selectors
-    body: bytes
+    body: SupportsBytes
     version: int
     born: int  # the version at which it appeared
     deleted: bool = False
@@ -42,7 +42,7 @@ class Feed:
         self._remembered_deletions = remembered_deletions
         self._changed = asyncio.Event()
 
-    def put(self, obj: KubeObject, body: bytes) -> None:
+    def put(self, obj: KubeObject, body: SupportsBytes) -> None:
         old = self._entries.get(obj.key)
         exists = old is not None and not old.deleted
         if not (old and exists and old.body == body):

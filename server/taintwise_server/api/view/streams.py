@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import SupportsBytes
 
 import msgspec
 from aiohttp import web
@@ -114,7 +115,7 @@ class Stream:
         }
         items = [entry.body for entry in self._feed.current() if self._query.selects(entry.obj)]
         await self._write([msgspec.json.encode(head)[:-1], b',"items":['])
-        await self._write(b"," + item if index else item for index, item in enumerate(items))
+        await self._write((b"," if index else b"") + bytes(item) for index, item in enumerate(items))
         await self._write([b"]}"])
 
     async def send_watch(self, watchers: Watchers) -> None:
@@ -199,5 +200,5 @@ class Stream:
         await share_loop()
 
 
-def _event(type_: str, body: bytes) -> bytes:
-    return b'{"type":"%b","object":%b}\n' % (type_.encode(), body)
+def _event(type_: str, body: SupportsBytes) -> bytes:
+    return b'{"type":"%b","object":%b}\n' % (type_.encode(), bytes(body))

@@ -105,7 +105,7 @@ def _kind(observation: NodeObservation, classifier: TaintClassifier) -> tuple[in
     """Its number of devices, its lasting taints, and what the devices are."""
     machine = NodeWithSlices(observation.node, observation.inventory.slices)
     taints = sorted(str(taint) for _, _, taint in machine.taints() if not classifier.classify(taint.key))
-    shape = observation.inventory.shape(lambda *_: ())
+    shape = observation.inventory.descriptions()
     return shape.total(), tuple(taints), frozenset(shape.items())
 
 
