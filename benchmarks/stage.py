@@ -74,18 +74,21 @@ class Stage(ExitStack):
         if not self.server.process.running:
             self.restart()
 
-    def marker(self) -> Manifest:
-        """A static pod. Once the server has read it, the first group's template has less room."""
-        host = next(host for host in self.cluster.hosts if host.name == self._newest_node)
-        return dict(to_plain(pods.pod(Replica(_MARKER, 0, host))))
+    def marker(self, number: int = 0) -> Manifest:
+        """A static pod. Once the first group's two newest nodes have one, its template has less room."""
+        host = next(host for host in self.cluster.hosts if host.name == self._newest_nodes[number])
+        return dict(to_plain(pods.pod(Replica(_MARKER, number, host))))
 
     @contextmanager
     def marking(self) -> Iterator[None]:
         """The block adds the marker. When it ends, the server has read all pods up to that one."""
-        before = self._room()
+        before, markers = self._room(), [self.marker(number) for number in range(len(self._newest_nodes))]
+        for marker in markers[1:]:
+            self.source.api.create(marker)
         yield
         eventually(lambda: self._room() < before, "the server to see the marker", PATIENCE, 0.02)
-        self.source.api.delete("Pod", self.marker()["metadata"]["name"], namespace=_MARKER.namespace)
+        for marker in markers:
+            self.source.api.delete("Pod", marker["metadata"]["name"], namespace=_MARKER.namespace)
         eventually(lambda: self._room() == before, "the marker to go", PATIENCE, 0.02)
 
     def catch_up(self) -> None:
@@ -105,7 +108,8 @@ class Stage(ExitStack):
         return int(self.server.template(self.cluster.groups[0].id).node.allocatable["cpu"].milli)
 
     @cached_property
-    def _newest_node(self) -> str:
+    def _newest_nodes(self) -> list[str]:
         nodes = [node["metadata"] for node in self.source.api.list("Node")]
         own = [node for node in nodes if node["labels"][GROUP_LABEL] == self.cluster.groups[0].id]
-        return str(max((node["creationTimestamp"], node["name"]) for node in own)[1])
+        own.sort(key=lambda node: (node["creationTimestamp"], node["name"]), reverse=True)
+        return [node["name"] for node in own[:2]]
