@@ -86,6 +86,7 @@ class Runtime:
         self.orders = OrderAhead(self.registry, self.scaler, backend, self.worker, self.tasks)
         self.scaler.headroom = self.orders.headroom
         self._arrivals = Arrivals(self.registry, self.brake, self._stock_outs, self.events, clock)
+        self.protector = Protector(self.registry, source, lambda: self.may_write)
         self._is_serving = False
         self._logged_faults: dict[str, str] = {}
         self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
@@ -118,7 +119,7 @@ class Runtime:
 
     def start_protector(self) -> None:
         """Even with protection off: a reload may turn it on, and earlier holds must be released."""
-        Protector(self.registry, self.source, lambda: self.may_write).start(self.tasks)
+        self.protector.start(self.tasks)
 
     async def decisions(self) -> DecisionHistory:
         warning = ""

@@ -1,13 +1,14 @@
-"""Disables scale-down on the nodes that a custom drain rule holds.
+"""Disables scale-down on the nodes that a custom drain rule holds, or that one of our controllers needs.
 
 The autoscaler evicts a node's pods before it asks us to delete the node, so only an annotation that is there
 beforehand can protect them.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from itertools import islice
+from typing import TypeAlias
 
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import share_loop
@@ -19,7 +20,7 @@ from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.scale_down.holds import PROTECTED_BY, Hold, Holds, annotation_changes
+from taintwise_simulator.scale_down.holds import PROTECTED_BY, Hold, Holds, annotation_changes, keepers_of
 from taintwise_simulator.scale_down.status import Context
 
 _TICK_SECONDS = 0.5
@@ -27,6 +28,8 @@ _TICK_SECONDS = 0.5
 _NODES_RECHECKED_PER_TICK = 50
 _NODES_AT_ONCE = 10
 _log = logging.getLogger(__name__)
+# Whether a controller needs a node. None: it cannot tell yet, so the node stays as it is.
+Keeper: TypeAlias = Callable[[Node], bool | None]
 
 
 class Protector:
@@ -35,6 +38,8 @@ class Protector:
     ) -> None:
         self._registry, self._source, self._store, self._may_write = registry, source, source.store, may_write
         self._holds = Holds(registry.config)
+        self._keepers: dict[str, Keeper] = {}
+        self._kept: set[str] = set()  # the nodes that carry a keeper's mark
         self._scanned_with: Settings | None = None
         self._changed_pods: set[tuple[str, str]] = set()  # a node's name and a pod's key
         self._candidates: dict[str, dict[str, Pod]] = {}  # by node, the pods that may hold it
@@ -51,6 +56,14 @@ class Protector:
         tasks.start(self._scanner)
         tasks.start(self._nodes)
 
+    def add_keeper(self, name: str, needs: Keeper) -> None:
+        """Call it before the first await after `start`: the mark of an unknown keeper is removed."""
+        self._keepers[name] = needs
+
+    def recheck(self, node_names: Iterable[str]) -> None:
+        """For nodes that a keeper has come to need. Those that it no longer needs are found anyway."""
+        self._due.update(node_names)
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod in (old, new):
             if pod and pod.spec.node_name:
@@ -59,6 +72,10 @@ class Protector:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new and (old is None or old.metadata.annotations != new.metadata.annotations):
             self._due.add(new.name)
+        if new and keepers_of(new.metadata.annotations):
+            self._kept.add(new.name)
+        elif old:
+            self._kept.discard(old.name)
 
     def _forget(self) -> None:
         self._scanned_with = None
@@ -77,9 +94,19 @@ class Protector:
         for name in list(islice(self._candidates, _NODES_RECHECKED_PER_TICK)):
             self._candidates[name] = self._candidates.pop(name)
             self._due.add(name)
+        self._due.update(name for name in self._kept if self._keepers_differ(name))
         for name in sorted(self._due - self._nodes.faults.keys()):
             self._nodes.enqueue(name)
         self._due.clear()
+
+    def _keepers_differ(self, name: str) -> bool:
+        node = self._store.of(Node)[name]
+        return self._keepers_needing(node) != keepers_of(node.metadata.annotations)
+
+    def _keepers_needing(self, node: Node) -> set[str]:
+        marked = keepers_of(node.metadata.annotations)
+        answers = ((name, needs(node)) for name, needs in self._keepers.items())
+        return {name for name, answer in answers if answer or (answer is None and name in marked)}
 
     def _new_context(self) -> Context:
         return Context(self._store, self._registry.config, self._registry.clock())
@@ -123,10 +150,15 @@ class Protector:
             return
         candidates = (pod for _, pod in sorted(self._candidates.get(name, {}).items()))
         hold = self._holds.first(candidates, self._context)
-        changes = annotation_changes(node.metadata.annotations, hold.decision.rule if hold else None)
-        if changes and not hold and any(fault.stale for fault in self._source.faults()):
+        found, keepers = node.metadata.annotations, self._keepers_needing(node)
+        rule = hold.decision.rule if hold else None
+        releases = (rule is None and PROTECTED_BY in found) or keepers_of(found) - keepers
+        if releases and any(fault.stale for fault in self._source.faults()):
+            rule, keepers = rule or found.get(PROTECTED_BY), keepers | keepers_of(found)
             self._due.add(name)
-        elif changes and await self._annotate(node, changes):
+        changes = annotation_changes(found, rule, keepers)
+        # A keeper tells of its own reasons.
+        if changes and await self._annotate(node, changes) and (hold or PROTECTED_BY in changes):
             await self._announce(node, hold)
 
     def _is_in_our_groups(self, node: Node) -> bool:

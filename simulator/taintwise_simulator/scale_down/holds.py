@@ -1,6 +1,6 @@
 """Finds the pods that a custom rule protects, and the annotations that keep their nodes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from taintwise_simulator.cluster.settings import Settings
@@ -10,6 +10,7 @@ from taintwise_simulator.scale_down.status import Context
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 PROTECTED_BY = "taintwise.dev/protected-by"
+KEPT_FOR = "taintwise.dev/kept-for"  # which of our controllers need the node, with commas between
 _EARLIER_VALUE = "taintwise.dev/scale-down-disabled-was"
 
 
@@ -34,17 +35,29 @@ class Holds:
         return next((h for h in holds if h.decision.is_custom and h.decision.status.outcome.holds_node), None)
 
 
-def annotation_changes(annotations: Mapping[str, str], rule: str | None) -> dict[str, str | None]:
-    """What makes a node protected by this rule, or by none. None removes an annotation."""
+def keepers_of(annotations: Mapping[str, str]) -> set[str]:
+    return set(annotations.get(KEPT_FOR, "").split(",")) - {""}
+
+
+def is_disabled_by_us(annotations: Mapping[str, str]) -> bool:
+    is_marked = PROTECTED_BY in annotations or KEPT_FOR in annotations
+    return is_marked and annotations.get(SCALE_DOWN_DISABLED) == "true"
+
+
+def annotation_changes(
+    annotations: Mapping[str, str], rule: str | None, keepers: Collection[str] = ()
+) -> dict[str, str | None]:
+    """What makes a node protected by exactly this rule and these keepers. None removes an annotation."""
     value = annotations.get(SCALE_DOWN_DISABLED)
-    is_ours = PROTECTED_BY in annotations and value == "true"
+    is_ours = is_disabled_by_us(annotations)
+    marks = {PROTECTED_BY: rule, KEPT_FOR: ",".join(sorted(keepers)) or None}
     wanted: dict[str, str | None]
-    if rule is None:
-        wanted = {PROTECTED_BY: None, _EARLIER_VALUE: None}
+    if rule is None and not keepers:
+        wanted = {**marks, _EARLIER_VALUE: None}
         if is_ours:
             wanted[SCALE_DOWN_DISABLED] = annotations.get(_EARLIER_VALUE)
     elif value == "true":
-        wanted = {PROTECTED_BY: rule} if is_ours else {}
+        wanted = marks if is_ours else {}
     else:
-        wanted = {SCALE_DOWN_DISABLED: "true", PROTECTED_BY: rule, _EARLIER_VALUE: value}
+        wanted = {SCALE_DOWN_DISABLED: "true", **marks, _EARLIER_VALUE: value}
     return {key: new for key, new in wanted.items() if annotations.get(key) != new}

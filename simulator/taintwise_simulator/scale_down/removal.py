@@ -10,7 +10,7 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.requests import effective_requests
 from taintwise_simulator.scale_down.built_in_rules import eviction_refusal
-from taintwise_simulator.scale_down.holds import PROTECTED_BY, SCALE_DOWN_DISABLED
+from taintwise_simulator.scale_down.holds import KEPT_FOR, PROTECTED_BY, SCALE_DOWN_DISABLED
 from taintwise_simulator.scale_down.report import DrainReport, NodeDrain, NodeReason, PodDrain, Unremovable
 from taintwise_simulator.scale_down.rules import Chain
 from taintwise_simulator.scale_down.status import Context
@@ -22,6 +22,7 @@ def annotation_reasons(node: Node) -> Iterator[NodeReason]:
     annotations = node.metadata.annotations
     if annotations.get(SCALE_DOWN_DISABLED) == "true":
         why = f", for drain rule {annotations[PROTECTED_BY]}" if PROTECTED_BY in annotations else ""
+        why += f", for {annotations[KEPT_FOR]}" if KEPT_FOR in annotations else ""
         message = f"it is annotated {SCALE_DOWN_DISABLED}{why}"
         yield NodeReason(Unremovable.SCALE_DOWN_DISABLED_ANNOTATION, SCALE_DOWN_DISABLED, message)
 

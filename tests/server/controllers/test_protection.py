@@ -206,3 +206,23 @@ async def test_a_new_configuration_releases_nodes(control_plane, api, change):
         await becomes(api, "a", OURS)
         runtime.reconfigure(replace(runtime.config, drain=replace(runtime.config.drain, **change)))
         await becomes(api, "a", {})
+
+
+async def test_a_node_is_kept_until_its_last_owner_lets_go(control_plane, api):
+    kept_for = "taintwise.dev/kept-for"
+    api.create(annotated("a", {DISABLED: "false"}), held("p", "a"), annotated("admin", {DISABLED: "true"}))
+    api.create(annotated("left", {DISABLED: "true", kept_for: "gone,unsure"}))
+    needs = {"one": True, "two": True, "unsure": None}
+    async with protecting(control_plane) as runtime:
+        for owner in needs:
+            runtime.protector.add_keeper(owner, lambda n, o=owner: needs[o] and n.name != "left")
+        was = {"taintwise.dev/scale-down-disabled-was": "false"}
+        await becomes(api, "a", OURS | was | {kept_for: "one,two"})
+        await becomes(api, "left", {DISABLED: "true", kept_for: "unsure"})
+        api.delete("Pod", "p")
+        needs["one"] = False
+        await becomes(api, "a", was | {DISABLED: "true", kept_for: "two"})
+        needs.update(two=False, unsure=False)
+        await becomes(api, "a", {DISABLED: "false"})
+        await becomes(api, "left", {})
+    assert annotations(api, "admin") == {DISABLED: "true"}
