@@ -133,6 +133,7 @@ class Backend(ABC):
     writes_are_conditional: bool
     # True: a lower target lets the cloud choose which machines go.
     picks_victims: bool
+    can_replace = False  # True: it implements `replace`
     longest_call = timedelta(seconds=30)
     longest_write = timedelta(seconds=25)  # of a whole change, once it has its group's lock
     max_lag = timedelta(minutes=2)  # until its reads show a write
@@ -207,3 +208,7 @@ class Backend(ABC):
     @abstractmethod
     async def delete(self, group_id: str, instances: Sequence[Instance], call: Call) -> None:
         """Removes exactly these machines, and lowers the target by as many."""
+
+    async def replace(self, group_id: str, instance: Instance, call: Call) -> None:
+        """Removes exactly this machine and keeps the target, so that another is made in its place."""
+        raise NotImplementedError

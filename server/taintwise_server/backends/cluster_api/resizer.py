@@ -78,6 +78,33 @@ class Resizer:
             await self._take_back_marks(size)
             raise
 
+    async def replace(self, size: int, victim: Machine) -> None:
+        """Deletes the Machine. Its MachineSet then makes another."""
+        path = _served(self._cache.machines.resource).path(victim.key)
+        try:
+            group = await self._read()
+            machine = from_manifest(Machine, await self._api.request("GET", path))
+        except (ClusterError, FieldError) as error:
+            raise self._refusal(Grounds.UNAVAILABLE, str(error)) from None
+        if _identity(machine) != _identity(victim):
+            raise self._refusal(Grounds.UNAVAILABLE, f"Machine {victim.key} has just changed")
+        if machine.is_deleting:
+            return
+        self._check_size(group, size)
+        self._check_no(self._rollout(group))
+        # Cluster API would take this Machine for the one that is too many, and make no other.
+        if self._delete_marks(size).surplus > 0:
+            raise self._refusal(Grounds.UNAVAILABLE, "it is being scaled down")
+        self._call.confirm()
+        conditions = {"uid": machine.metadata.uid, "resourceVersion": machine.metadata.resource_version}
+        try:
+            await self._api.request("DELETE", path, {"preconditions": conditions})
+        except ClusterError as error:
+            if _had_no_effect(error):
+                raise self._refusal(Grounds.UNAVAILABLE, str(error)) from None
+            raise OutcomeUnknown(f"Machine {victim.key} may or may not have been deleted: {error}") from None
+        await _wait_for(lambda: victim.key not in self._delete_marks(size).staying)
+
     async def _resize(self, prepare: Callable[[Scalable], Awaitable[int]]) -> None:
         try:
             for _ in range(_ATTEMPTS):

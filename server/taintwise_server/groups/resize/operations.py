@@ -1,4 +1,4 @@
-"""The three ways to resize a group: what each checks, and what it sends."""
+"""The four ways to change a group: what each checks, and what it sends."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,6 +23,15 @@ class Parts:
     pending: PendingResizes
     guard: DeletionGuard
     brake: Brake
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """For a change that one of our controllers makes, and not the autoscaler."""
+
+    reason: str  # for the trail
+    # Raises Refused if the change is no longer wanted. It runs whenever the guards do.
+    confirm: Callable[[], None] = lambda: None
 
 
 class Operation(Protocol):
@@ -151,6 +160,44 @@ class Deletion:
         """One that the cloud could not supply is no machine at all."""
         real = (i for i in self.instances if not (i.error and i.error.out_of_resources))
         return next((i for i in real if self._parts.registry.node_of(i) is None), None)
+
+
+class Replacement:
+    """Deletes one idle machine and keeps the size. So it passes the checks of a deletion and of an order."""
+
+    verbs = ("replace", "replaced")
+    delta = 0
+
+    def __init__(self, parts: Parts, ref: NodeRef) -> None:
+        self.instances: Sequence[Instance] = ()
+        self._parts, self._ref = parts, ref
+
+    async def prepare(self, group: BackendGroup) -> None:
+        if not self._parts.backend.can_replace:
+            raise Refused(Grounds.FAILED_PRECONDITION, "the back end cannot replace a machine")
+        found = self._parts.guard.find(group.id, self._ref)
+        self.instances = () if found.state is InstanceState.DELETING else (found,)
+        if self.instances and self._parts.pending.open(group.id):
+            message = f"the back end does not show the last change of group {group.id} yet"
+            raise Refused(Grounds.UNAVAILABLE, message)
+
+    def check(self, group: BackendGroup) -> None:
+        if not self.instances:
+            return
+        instance = self._parts.guard.find(group.id, self._ref)
+        if instance != self.instances[0] or self._parts.pending.may_be_deleted(group.id, self.instances):
+            raise Refused(Grounds.UNAVAILABLE, f"{self._ref.name} has just changed, or may be on its way out")
+        if self._parts.registry.node_of(instance) is None:
+            raise Refused(Grounds.FAILED_PRECONDITION, f"machine {instance.id!r} has no Node")
+        self._parts.guard.check_unused(instance)
+        self._parts.brake.check(group.id)
+        if group.hold:
+            raise Refused(
+                Grounds.FAILED_PRECONDITION, f"group {group.id} cannot lose a machine: {group.hold}"
+            )
+
+    async def send(self, group_id: str, call: Call) -> None:
+        await self._parts.backend.replace(group_id, self.instances[0], call)
 
 
 def _check_may_shrink(group: BackendGroup, size: int) -> None:

@@ -63,18 +63,23 @@ class ResizeRecorder:
             raise
 
     @contextmanager
-    def change(self, group: BackendGroup, operation: Operation, *, dry_run: bool = False) -> Iterator[None]:
-        """Records the write that the block makes, unless it is refused."""
+    def change(
+        self, group: BackendGroup, operation: Operation, reason: str = "", *, dry_run: bool = False
+    ) -> Iterator[None]:
+        """Records the write that the block makes, unless it is refused. A `reason` is used as given."""
         self._stock_outs.review(group)  # before a deletion takes the failed order away
-        reasons = list(dict.fromkeys(self._reasons(operation)))  # while the Nodes still exist
+        # While the Nodes still exist.
+        reasons = [reason] if reason else list(dict.fromkeys(self._reasons(operation)))
         try:
             yield
         except OutcomeUnknown as doubt:
-            self._record(group, operation, [str(doubt), *reasons], dry_run)
+            self._record(group, operation, [str(doubt), *reasons], dry_run, bool(reason))
             raise
-        self._record(group, operation, reasons, dry_run)
+        self._record(group, operation, reasons, dry_run, bool(reason))
 
-    def _record(self, group: BackendGroup, operation: Operation, reasons: list[str], dry_run: bool) -> None:
+    def _record(
+        self, group: BackendGroup, operation: Operation, reasons: list[str], dry_run: bool, is_explained: bool
+    ) -> None:
         names = [instance.node_name or instance.id for instance in operation.instances]
         what, size = ", ".join(names) or abs(operation.delta), group.target_size + operation.delta
         done = f"{operation.verbs[1]} {what}, for a target of {size}"
@@ -89,7 +94,7 @@ class ResizeRecorder:
             hourly_price=group.hourly_price,
             fold_by=summary if dry_run else None,
         )
-        if isinstance(operation, Order) and self._explained.get(group.id) != id_:
+        if isinstance(operation, Order) and not is_explained and self._explained.get(group.id) != id_:
             self._explained[group.id] = id_
             is_as_asked = operation.delta == operation.asked
             self._tasks.spawn(self._explain(id_, group.id, self._offered(group.id) if is_as_asked else ()))

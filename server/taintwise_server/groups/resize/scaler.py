@@ -21,7 +21,16 @@ from taintwise_server.common.clock import Clock
 from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.tasks import Tasks
 from taintwise_server.groups.resize.guards import NodeRef, UnmatchedNodes
-from taintwise_server.groups.resize.operations import Decrease, Deletion, Headroom, Operation, Order, Parts
+from taintwise_server.groups.resize.operations import (
+    Decrease,
+    Deletion,
+    Headroom,
+    Operation,
+    Order,
+    Parts,
+    Purpose,
+    Replacement,
+)
 from taintwise_server.groups.resize.recorder import ResizeRecorder
 from taintwise_server.groups.state.record import Outcome, Resize
 from taintwise_simulator.reports.wording import some
@@ -44,6 +53,7 @@ class _Request:
     group_id: str
     operation: Operation
     original: bytes
+    purpose: Purpose | None = None
     caller_waits: bool = True
 
 
@@ -83,7 +93,15 @@ class Scaler:
             if fault.stale:
                 raise Refused(Grounds.UNAVAILABLE, f"our copy of the cluster is out of date: {fault.message}")
 
-    async def increase(self, group_id: str, delta: int, request: bytes = b"", *, up_to: int = 0) -> None:
+    async def increase(
+        self,
+        group_id: str,
+        delta: int,
+        request: bytes = b"",
+        *,
+        up_to: int = 0,
+        purpose: Purpose | None = None,
+    ) -> None:
         """Orders `delta` machines or none, and more toward `up_to` as far as bounds and limits allow."""
         seen = self.group(group_id)
         if delta <= 0:
@@ -96,7 +114,7 @@ class Scaler:
                 )
             self._ordering.add(group_id)
             order = Order(self._parts, seen, delta, up_to, self.headroom)
-            await self._run(_Request(group_id, order, request))
+            await self._run(_Request(group_id, order, request, purpose))
 
     async def decrease_target(self, group_id: str, delta: int, request: bytes = b"") -> None:
         seen = self.group(group_id)
@@ -106,7 +124,9 @@ class Scaler:
             decrease = Decrease(self._parts, seen, -delta, self._unmatched())
             await self._run(_Request(group_id, decrease, request))
 
-    async def delete(self, group_id: str, refs: Sequence[NodeRef], request: bytes = b"") -> None:
+    async def delete(
+        self, group_id: str, refs: Sequence[NodeRef], request: bytes = b"", *, purpose: Purpose | None = None
+    ) -> None:
         """Deleting a placeholder withdraws an order. If that is refused, the real machines still go."""
         group = self.group(group_id)
         real = [ref for ref in refs if group_of_placeholder(ref.provider_id) != group_id]
@@ -121,9 +141,16 @@ class Scaler:
             await self._parts.guard.wait_for_drains(real)
             names = [ref.name or ref.provider_id for ref in real]
             with self._recorder.refusals(group_id, f"delete {some(names)}", names):
-                await self._run(_Request(group_id, Deletion(self._parts, real, self._unmatched()), request))
+                deletion = Deletion(self._parts, real, self._unmatched())
+                await self._run(_Request(group_id, deletion, request, purpose))
         if refusal:
             raise refusal
+
+    async def replace(self, group_id: str, ref: NodeRef, *, purpose: Purpose | None = None) -> None:
+        """Deletes an idle machine, and lets the back end make another."""
+        self.group(group_id)
+        with self._recorder.refusals(group_id, f"replace {ref.name}", [ref.name]):
+            await self._run(_Request(group_id, Replacement(self._parts, ref), b"", purpose))
 
     async def _withdraw(self, group: BackendGroup, placeholder_ids: set[str]) -> None:
         if filled := placeholder_ids - {instance.id for instance in placeholders(group)}:
@@ -176,7 +203,7 @@ class Scaler:
         await operation.prepare(self._changeable(request))
         group = self._changeable(request)
         operation.check(group)
-        if not operation.delta:
+        if not (operation.delta or operation.instances):
             return
         size = group.target_size + operation.delta
         until = self._clock() + self._parts.backend.longest_call + self._pending.max_lag
@@ -188,7 +215,8 @@ class Scaler:
                 raise _OvertakenError(group_id)
             operation.check(self._changeable(request, without=resize.id))
 
-        with self._recorder.change(group, operation, dry_run=self._dry_run):
+        reason = request.purpose.reason if request.purpose else ""
+        with self._recorder.change(group, operation, reason, dry_run=self._dry_run):
             if not self._dry_run:
                 await self._record_and_send(request, resize, confirm)
 
@@ -218,6 +246,8 @@ class Scaler:
         if not request.caller_waits:
             raise Refused(Grounds.UNAVAILABLE, "the caller gave up before the change was made")
         self.check_fresh()
+        if request.purpose:
+            request.purpose.confirm()
 
     def _changeable(self, request: _Request, *, without: str = "") -> BackendGroup:
         self._check_wanted(request)
