@@ -75,7 +75,7 @@ class StateController:
         """False: another replica has written first. Other trouble must not stop a group from scaling."""
         if self._config_maps is None:
             return True
-        conflict = asyncio.Event()
+        conflict, before = asyncio.Event(), self._config_maps.stored(group_id)
         await asyncio.wait(
             [self._write(self._config_maps, group_id, conflict)], timeout=2 * _WRITE_WAIT_SECONDS
         )
@@ -86,6 +86,10 @@ class StateController:
             await asyncio.wait(
                 [self._tasks.spawn(self._config_maps.read_again(group_id))], timeout=_WRITE_WAIT_SECONDS
             )
+            # The answer that we did not get was a conflict, so another attempt can store the intent.
+            stored = self._config_maps.stored(group_id)
+            if stored and stored is not before and not {*self._pending.of(group_id)} <= {*stored.resizes}:
+                return False
         return not conflict.is_set()
 
     async def save_outcome(self, group_id: str) -> None:

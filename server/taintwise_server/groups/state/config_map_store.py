@@ -117,6 +117,9 @@ class ConfigMapStore:
         for known in (self._versions, self._records, self._sent, self.unreadable):
             known.pop(key, None)
 
+    def stored(self, group_id: str) -> GroupRecord | None:
+        return self._records.get(self._key(group_id))
+
     def would_write(self, group_id: str, record: GroupRecord) -> bool:
         key = self._key(group_id)
         known = self._reflector.freshness.synced.is_set() and key not in self.unreadable

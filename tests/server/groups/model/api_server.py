@@ -101,6 +101,8 @@ class ApiServer:
             answer = self._get(_KIND_OF[parts[at]], "".join(parts[at + 1 :]), params)
         else:
             body = payload and json.loads(payload[1])
+            if method == "POST" and "namespaces" in parts:
+                body["metadata"]["namespace"] = parts[at - 1]
             name = next(iter(parts[at + 1 :]), None) or body["metadata"].get("name")
             answer = await self._write(method, _KIND_OF[parts[at]], name, body, sent_at)
         encoded = json.dumps(answer).encode()

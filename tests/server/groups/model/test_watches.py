@@ -18,3 +18,18 @@ def test_nothing_is_deleted_from_the_moment_that_the_watch_of_pods_breaks():
         world.wait(20)
         assert world.run(world.delete([world.ref(idle)]))
         assert not world.cloud.violations
+
+
+def test_an_intent_whose_conflict_got_no_answer_is_stored_before_the_order_leaves():
+    with closing(World("grpc")) as world:
+        world.api.watch_lag["ConfigMap"] = 1000
+        world.run(world.scale_to(1, [0]))
+        world.wait(200)
+        world.api.storage_faults.append("unanswered after acting")
+        world.cloud.write_faults.append("acts late")
+
+        world.begin(world.scale_to(2, [1]))
+        world.wait(4)
+        assert not world.run(world.scale_to(2, [0]))
+        world.wait(30)
+        assert (world.cloud.size, world.cloud.violations) == (2, [])
