@@ -89,14 +89,18 @@ def capi(control_plane):
 
     present = m.workload("Deployment", "cluster-autoscaler", 1, claim=None)
     present["metadata"]["namespace"] = "kube-system"
-    present["spec"]["template"]["spec"]["containers"][0]["command"] = ["/cluster-autoscaler"]
+    present["spec"]["template"]["spec"]["containers"][0]["command"] = [
+        "/cluster-autoscaler",
+        "--cloud-provider=clusterapi",
+        "--node-group-auto-discovery=clusterapi:namespace=default,clusterName=work",
+    ]
     api.create(present)
     return capi
 
 
 @pytest.fixture(scope="module")
 def user(control_plane, capi, tmp_path_factory):
-    """Has begun the dry run, which saves the config.json that later tasks use."""
+    """Has begun the dry run, which installs the configuration that later tasks use."""
     user = User(tmp_path_factory.mktemp("home"), control_plane.kubeconfig)
     user.run(WRITE_VALUES + DRY_RUN)
     return user
@@ -123,7 +127,12 @@ def test_pip_installs_the_command_and_it_plans_on_a_dump(control_plane, capi, tm
 
     assert "16 devices on 2 nodes: 7 free, 1 in use, 8 tainted" in printed
     assert re.search(r"default/train +NEEDS_NODES", printed)
+    assert "Warning" not in printed and not re.search(r"^- +gpu-", printed, re.M)
     assert printed.endswith(f"{tmp_path}/venv/bin/taintwise\n")
+
+
+def test_kubectl_runs_the_plugin(user):
+    assert user.run("kubectl taintwise devices -l example.com/rack=r2 -o name") == "node/gpu-b\n"
 
 
 def test_the_dump_has_every_built_in_kind_that_we_read(control_plane):
@@ -148,9 +157,11 @@ def test_a_rack_is_previewed_tainted_and_restored(user, control_plane):
         nodes = [node["metadata"] for node in control_plane.api.list("Node")]
         return [node["name"] for node in nodes if SCALE_DOWN_DISABLED in node.get("annotations", {})]
 
-    assert re.search(r"Pods evicted: 1\n.*\ndefault/serve +gpu-a", user.run(PREVIEW))
+    previewed = user.run(PREVIEW)
+    assert re.search(r"Pods evicted: 1\n.*\ndefault/serve +gpu-a", previewed)
+    assert "will then remove these unneeded nodes: gpu-a;" in previewed
 
-    assert re.search(r"rule maintenance-gpu-a +8 +gpu-a", user.run(TAINT_RACK))
+    assert re.search(r"rule maintenance-gpu-a-\w+ +8 +gpu-a", user.run(TAINT_RACK))
     assert protected() == ["gpu-a"]
 
     user.run(RESTORE_RACK)

@@ -15,7 +15,8 @@ from taintwise.cli.remote import SERVER_OPTIONS, ServerFlags, ask_server
 from taintwise_server.api.questions.catalog import ListNodeGroups, Question, refusing, with_warnings
 from taintwise_server.api.questions.what_if import WhatIf, lay_over
 from taintwise_server.app.doctor import gatherer
-from taintwise_server.app.runtime import open_runtime
+from taintwise_server.app.inspection import open_for_reading
+from taintwise_server.cache.files import kept_whole
 from taintwise_server.cache.origin import ClusterOrigin, default_kubeconfigs
 from taintwise_server.manifests.left_out import LeftOut
 from taintwise_server.manifests.objects import read_objects
@@ -68,7 +69,8 @@ class Asker:
         with reported(), Progress() as progress:
             left_out = LeftOut()
             objects = read_objects(self.inputs.files if origin.is_live else (), progress.tell, left_out)
-            what_if = WhatIf(objects, (*left_out.warnings(), *key_warnings(in_objects(objects))))
+            unread = (*left_out.warnings(), *key_warnings(in_objects(objects)))
+            what_if = WhatIf(objects, unread, kept_whole(objects, left_out))
             return asyncio.run(work(dataclasses.replace(origin, on_progress=progress.tell), what_if))
 
     def _origin(self) -> ClusterOrigin:
@@ -86,7 +88,7 @@ class Asker:
         return ClusterOrigin(found or None, context=self.context or "")
 
     async def _answer(self, question: Question[Answer], origin: ClusterOrigin, what_if: WhatIf) -> Answer:
-        async with open_runtime(self.inputs.config_source().load(), origin, serving=False) as runtime:
+        async with open_for_reading(self.inputs.config_source(), origin) as (runtime, doubts):
             assumed = [each.obj for each in what_if.objects]
             answer = await question.prepare(runtime.source, gatherer(runtime), assumed)
             cluster = runtime.registry.cluster()
@@ -95,7 +97,7 @@ class Asker:
         if origin.files and not (cluster.snapshot.of(Node) or cluster.groups):
             warn(["the files hold no node; to ask what they would do in your cluster, add --context"])
         with refusing():
-            return with_warnings(answer(lay_over(cluster, what_if.objects)), what_if.warnings)
+            return with_warnings(answer(lay_over(cluster, what_if.objects)), (*doubts, *what_if.warnings))
 
 
 def with_asker(command: Callable[..., None], formats: Sequence[str] = FORMATS) -> Callable[..., None]:

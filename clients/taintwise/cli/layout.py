@@ -14,19 +14,25 @@ _NARROWEST_PROSE = 24
 _SHORT_CELL = 10
 
 
-def wrap(line: Text, width: int) -> list[Text]:
-    """Later lines keep the indentation of the first. A word that is wider than `width` sticks out."""
+def wrap(line: Text, width: int, hanging: int = 0) -> list[Text]:
+    """Later lines are indented like the first, plus `hanging`. A word wider than `width` sticks out."""
     if line.cell_len <= width:
         return [line]
     plain = line.plain
     indent = len(plain) - len(plain.lstrip())
     spans: list[tuple[int, int]] = []
     for word in re.finditer(r"\S+", plain):
-        if spans and indent + cell_len(plain[spans[-1][0] : word.end()]) <= width:
+        if (
+            spans
+            and indent + hanging * (len(spans) > 1) + cell_len(plain[spans[-1][0] : word.end()]) <= width
+        ):
             spans[-1] = spans[-1][0], word.end()
         else:
             spans.append(word.span())
-    return [Text(" " * indent) + Text.assemble(line[start:end], style=line.style) for start, end in spans]
+    return [
+        Text(" " * (indent + hanging * bool(index))) + line[start:end]
+        for index, (start, end) in enumerate(spans)
+    ]
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,9 @@ class Table:
                 yield from _side_by_side(row, widths)
             for header, cell in list(zip(self.headers, row, strict=True))[len(widths) :]:
                 if cell.plain not in ("", "-"):
-                    yield from wrap(Text.assemble("    ", (f"{header.plain}: ", "dim"), cell), width)
+                    yield from wrap(
+                        Text.assemble("    ", (f"{header.plain}: ", "dim"), cell), width, hanging=2
+                    )
 
     def _widths(self, width: int) -> list[int]:
         """Of the columns that fit side by side."""

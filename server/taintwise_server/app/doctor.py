@@ -5,23 +5,31 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from taintwise_server.api.questions.catalog import Diagnose, Gather
 from taintwise_server.api.questions.what_if import WhatIf, lay_over
+from taintwise_server.app.inspection import find_installed, start_reading
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.backends.backend import InstanceState
-from taintwise_server.backends.factory import make_backend
 from taintwise_server.cache.embedded import EmbeddedCluster
 from taintwise_server.cache.origin import ClusterOrigin
-from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import ClusterError, InputError, Refused
 from taintwise_server.config.autoscaler_flags import wanted_flags
-from taintwise_server.config.backends import SimulatedConfig
+from taintwise_server.config.backends import NoBackendConfig
+from taintwise_server.config.installed import Installed
 from taintwise_server.config.loader import ConfigSource
 from taintwise_server.config.schema import Config
 from taintwise_simulator.reports.doctor.deployment import Autoscaler, find_autoscalers
-from taintwise_simulator.reports.doctor.report import Diagnosis, Facts, Fault, KnownMachine
+from taintwise_simulator.reports.doctor.report import (
+    Check,
+    Diagnosis,
+    Facts,
+    Fault,
+    Finding,
+    KnownMachine,
+    Severity,
+)
 
 
 async def examine_cluster(
@@ -38,30 +46,55 @@ async def examine_cluster(
         )
         if targets and not config.state_namespace:
             config = replace(config, state_namespace=targets[0].deployment.namespace)
-        runtime, faults = await _open(config, source, stack)
+        installed = await find_installed(source, targets, config_source, what_if) or Installed()
+        findings = list(_check_installed(installed, config if has_config else None))
+        theirs = None if has_config else installed.config
+        config, has_config = theirs or config, has_config or theirs is not None
+        try:
+            runtime, was_read = await start_reading(config, source, stack), True
+        except (ClusterError, InputError) as error:
+            findings.append(
+                _unread_backend(error, from_afar=theirs is not None and not config.backend.needs_live_cluster)
+            )
+            bare = replace(config, backend=NoBackendConfig(), node_groups=())
+            runtime, was_read = await start_reading(bare, source, stack), False
         runtime.log_input_warnings()
         cluster, facts = runtime.registry.cluster(), await gather_facts(runtime, config, targets)
     facts = dataclasses.replace(
         facts,
         has_config=has_config,
-        machines=facts.machines if has_config and not faults else None,
-        group_faults=(*faults, *facts.group_faults),
+        machines=facts.machines if has_config and was_read else None,
+        set_up_findings=findings,
     )
     return Diagnose(deployment).answer_from(facts, lay_over(cluster, what_if.objects))
 
 
-async def _open(config: Config, source: ClusterSource, stack: AsyncExitStack) -> tuple[Runtime, list[Fault]]:
-    async def start(config: Config, *, read_only: bool) -> Runtime:
-        runtime = Runtime(config, source, make_backend(config, source, read_only=read_only, once=True))
-        stack.push_async_callback(runtime.close)
-        await runtime.start(serving=False)
-        return runtime
+def _check_installed(installed: Installed, given: Config | None) -> Iterator[Finding]:
+    if installed.is_invalid:
+        message = f"a server refuses the installed configuration: {installed.problem}"
+        yield _finding(Severity.ERROR, message, "correct it in the chart's values, and upgrade the release")
+    elif installed.problem and given is None:
+        yield _finding(Severity.UNCHECKED, installed.problem, "add --config FILE, or use --server")
+    elif installed.config and given:
+        theirs = installed.config
+        if keys := [
+            f.encode_name for f in fields(Config) if getattr(given, f.name) != getattr(theirs, f.name)
+        ]:
+            message = f"--config was checked, but {installed.place} differs from it in {', '.join(keys)}"
+            yield _finding(Severity.WARNING, message, "leave out --config to check what is installed")
 
-    try:
-        return await start(config, read_only=not isinstance(source, EmbeddedCluster)), []
-    except (ClusterError, InputError) as error:
-        fault = Fault("backend", f"the back end cannot be read: {error}")
-    return await start(replace(config, backend=SimulatedConfig(), node_groups=()), read_only=True), [fault]
+
+def _finding(severity: Severity, message: str, fix: str) -> Finding:
+    return Finding(Check.NODE_GROUPS, severity, "configuration", message, fix)
+
+
+def _unread_backend(error: Exception, from_afar: bool) -> Finding:
+    """An installed configuration may name addresses and files that only its pod can reach."""
+    fix = (
+        "use --server" if from_afar else "fix what the message names, in the back end or in the configuration"
+    )
+    severity = Severity.UNCHECKED if from_afar else Severity.ERROR
+    return Finding(Check.NODE_GROUPS, severity, "backend", f"the back end cannot be read: {error}", fix)
 
 
 def gatherer(runtime: Runtime) -> Gather:

@@ -8,7 +8,9 @@ from taintwise_server.common.errors import InputError
 from taintwise_server.config.backends import tagged
 from taintwise_server.config.schema import Config
 from taintwise_server.config.validation import validate
-from taintwise_server.manifests.documents import read_single_document
+from taintwise_server.manifests.documents import parse_documents, read_single_document
+from taintwise_server.manifests.limits import MemoryBudget, TextError, TooLargeError
+from taintwise_server.manifests.text import refusal
 from taintwise_simulator.objects.codec import convert, without_nulls
 from taintwise_simulator.objects.field_errors import FieldError
 from taintwise_simulator.taints.classifier import TaintClassifier
@@ -32,7 +34,22 @@ class ConfigSource:
 
     def load(self) -> Config:
         """Raises InputError."""
-        document = read_single_document(self.path) if self.path else None
+        return self._decode(read_single_document(self.path) if self.path else None)
+
+    def parse(self, text: str) -> Config:
+        """From the file's text, which `path` only names. Raises InputError."""
+        try:
+            documents = [
+                each.content for each in parse_documents(text.removeprefix("\ufeff"), MemoryBudget())
+            ]
+        except (TextError, TooLargeError) as error:
+            raise refusal(str(self.path), error) from None
+        documents = [document for document in documents if document is not None]
+        if len(documents) > 1:
+            raise InputError(f"{self.path}: it has {len(documents)} YAML documents; merge them into one")
+        return self._decode(next(iter(documents), None))
+
+    def _decode(self, document: object) -> Config:
         try:
             config = self._with_flags(decode_config({} if document is None else document))
             validate(config)

@@ -69,6 +69,9 @@ class GroupConfig(Setting, frozen=True):
     hourly_price: Annotated[float, Meta(ge=0, le=1e12)] | None = None
     priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)] = 0  # higher is tried first, before price
     options: GroupOptions = GroupOptions()
+    # These two give a group its Nodes where no real back end does.
+    node_selector: dict[str, str] = {}
+    node_names: tuple[str, ...] = ()
     node: Manifest | None = None
     resource_slices: tuple[Manifest, ...] = ()
     simulated: SimulatedMachines = SimulatedMachines()

@@ -26,9 +26,12 @@ class LeftOut:
 
     def __init__(self) -> None:
         self._found: dict[tuple[str, str, str], list[tuple[str, str]]] = defaultdict(list)
+        self.config_maps: list[Manifest] = []  # one may be the configuration that doctor checks
 
     def add(self, manifest: Manifest, description: str, place: str) -> None:
         kind = manifest["kind"]
+        if kind == "ConfigMap":
+            self.config_maps.append(manifest)
         meaning = _MEANINGS.get(kind) or (kind not in _HISTORY and holds_pod_spec(manifest) and _PODS)
         if meaning:
             self._found[kind, str(manifest.get("apiVersion"))[:253], meaning].append((place, description))

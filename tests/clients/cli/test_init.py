@@ -96,7 +96,7 @@ def test_comments_say_what_to_decide():
         "hourlyPrice",
         "taints team",
         "2 zones",
-        "node-group=gpu",
+        "Grouped by the label",
         "healthy",
     ):
         assert topic in comments
@@ -193,3 +193,29 @@ def test_declared_features_are_drafted():
     (entry,) = answer("init", objects=[real])["nodeGroups"]
 
     assert entry["node"]["status"]["declaredFeatures"] == real["status"]["declaredFeatures"]
+
+
+def test_the_draft_matches_the_nodes_that_it_was_drafted_from(tmp_path):
+    objects = [
+        *(machine(name, labels={EKS: "theirs", TYPE: "small"}) for name in "ab"),
+        machine("c", labels={TYPE: "large"}),
+        machine("d", labels={TYPE: "small"}),
+        machine("e", 4),
+        machine("h", 2, labels={"pool": "two"}),
+        machine("f", group="ours", labels={EKS: "theirs"}),
+        machine("cp", 0, labels={"node-role.kubernetes.io/control-plane": ""}),
+    ]
+    (config := tmp_path / "config.yaml").write_text(printed("init", objects=objects))
+    later = [*objects, machine("g", labels={TYPE: "large"}), machine("i", 2, labels={"pool": "two"})]
+
+    groups = answer("groups", "--config", config, objects=later)["nodeGroups"]
+
+    assert {group["id"]: (group["targetSize"], group["typical"]) for group in groups} == {
+        "theirs": (2, 2),
+        "large": (2, 2),
+        "small": (1, 1),
+        "32cpu-256gi-4dev": (1, 1),
+        "32cpu-256gi-2dev": (2, 2),
+        "ours": (1, 1),
+    }
+    assert answer("init", "--config", config, objects=objects) == yaml.safe_load(config.read_text())

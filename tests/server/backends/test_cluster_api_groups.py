@@ -51,6 +51,21 @@ async def test_groups_are_found_by_the_autoscalers_annotations(capi, run):
         await until(lambda: "MachineDeployment/default/manual" in runtime.registry.groups, "the new group")
 
 
+async def test_a_group_without_an_infrastructure_ref_is_named_and_stops_no_other(capi, run):
+    capi.scalable()
+    capi.scalable("bare")
+    capi.api.patch(
+        "MachineDeployment",
+        "bare",
+        {"spec": {"template": {"spec": {"infrastructureRef": None}}}},
+        api_version=f"{GROUP}/{capi.version}",
+    )
+    async with run() as runtime:
+        assert list(runtime.group_faults) == ["MachineDeployment/default/bare"]
+        assert "no infrastructureRef" in runtime.group_faults["MachineDeployment/default/bare"]
+        await runtime.scaler.increase(GPU, 1)
+
+
 async def test_a_bad_annotation_affects_only_its_group(capi, run):
     capi.scalable()
     capi.scalable("words", 1, {MAX: "ten"})

@@ -36,7 +36,20 @@ def command(image: str, asker: Asker) -> None:
     warn(draft.warnings)
 
 
-_FIRST_KEYS = ("id", "name", "kind", "driver", "key", "value", "minSize", "maxSize", "hourlyPrice", "backend")
+_FIRST_KEYS = (
+    "id",
+    "nodeSelector",
+    "nodeNames",
+    "name",
+    "kind",
+    "driver",
+    "key",
+    "value",
+    "minSize",
+    "maxSize",
+    "hourlyPrice",
+    "backend",
+)
 _LAST_KEYS = ("nodeGroups", "devices")
 
 

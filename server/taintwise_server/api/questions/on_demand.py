@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from taintwise_server.cache.embedded import EmbeddedCluster
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import ClusterError
 from taintwise_simulator.cluster.cluster import Cluster
@@ -57,11 +56,7 @@ async def rule_version(source: ClusterSource, given: str) -> tuple[str, tuple[st
     if given:
         return given if "/" in given else kind.api_version(given), ()
     why = "files do not say which version the cluster serves"
-    if not isinstance(source, EmbeddedCluster):
-        # Imported here, so that commands on files do not pay for an HTTP client.
-        from taintwise_server.cache.live import LiveCluster
-
-        assert isinstance(source, LiveCluster)
+    if source.api:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 if resource := await source.api.find(kind.group, kind.name, kind.versions):

@@ -1,7 +1,7 @@
 """The objects that a request brings, and the cluster as it would be with them."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from taintwise_server.manifests.documents import parse_documents
@@ -29,8 +29,9 @@ _AFFECT_NODE_STATES = (Node, ResourceSlice, DeviceTaintRule, DeviceClass)
 
 
 class WhatIf(NamedTuple):
-    objects: Sequence[LoadedObject] = ()
-    warnings: tuple[str, ...] = ()  # about what their files hold and nothing reads
+    objects: Sequence[LoadedObject]
+    warnings: tuple[str, ...]  # about what their files hold and nothing reads
+    kept: Mapping[tuple[str, str], Manifest]  # as `kept_whole` gives them
 
 
 class Manifests(Report, frozen=True):

@@ -49,6 +49,10 @@ class TemplateName(NamedTuple):
     kind: str
     key: str
 
+    @property
+    def is_named(self) -> bool:
+        return bool(self.kind and self.key.partition("/")[2])
+
 
 def template_of(scalable: Scalable) -> TemplateName:
     ref = scalable.spec.template.spec.infrastructure_ref
@@ -74,6 +78,8 @@ class TemplateStatuses:
         return self.known.get(name) != before
 
     async def _fetch(self, api: ApiClient, name: TemplateName) -> TemplateStatus:
+        if not name.is_named:
+            return TemplateStatus()
         resource = self._resources.get((name.group, name.kind))
         resource = resource or await api.find(name.group, name.kind, await api.served_versions(name.group))
         if resource is None:

@@ -80,6 +80,8 @@ class Groups:
         except ValueError as error:
             least, most, fault = size, size, fault or str(error)
         options, problems = objects.options(scalable, api_group)
+        if not template_of(scalable).is_named:
+            problems.append("it has no infrastructureRef with a kind and a name, so it can make no machine")
         declared = None
         try:
             if (status := self.templates.known.get(template_of(scalable))) is not None:

@@ -32,6 +32,7 @@ from taintwise_server.config.schema import Config, GroupConfig
 from taintwise_server.config.validation import declared_machine
 from taintwise_simulator.objects.names import LABEL_VALUE
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
+from taintwise_simulator.objects.selectors import has_labels
 from taintwise_simulator.objects.storage import CSINode
 from taintwise_simulator.reports.doctor.csi import NEEDS_CSI_NODES
 from taintwise_simulator.reports.doctor.report import Right
@@ -65,6 +66,14 @@ class SimulatedBackend(Backend):
         self._classifier = config.taints
         self._entries = {entry.id: entry for entry in config.node_groups}
         self._declared = {entry.id: _labelled(entry) for entry in config.node_groups}
+        self._listed = {name: entry.id for entry in reversed(config.node_groups) for name in entry.node_names}
+        self._selectors = {
+            entry.id: entry.node_selector for entry in config.node_groups if entry.node_selector
+        }
+
+    def _group_of(self, node: Node) -> str | None:
+        selecting = (id_ for id_, selector in self._selectors.items() if has_labels(node.labels, selector))
+        return machines.group_of(node) or self._listed.get(node.name) or next(selecting, None)
 
     @classmethod
     def needed_rights(cls, config: Config) -> Iterator[Right]:
@@ -99,6 +108,10 @@ class SimulatedBackend(Backend):
     def reconfigure(self, config: Config) -> None:
         before = set(self._entries)
         self._configure(config)
+        self._nodes.clear()
+        for node in self._store.of(Node).values():
+            if group_id := self._group_of(node):
+                self._nodes[group_id][node.name] = node
         for group_id in before | set(self._entries):
             if self._declared.get(group_id) is None:
                 for name in self._waiting(group_id):
@@ -202,7 +215,7 @@ class SimulatedBackend(Backend):
         self._on_change(group_id)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        was, now = (node and machines.group_of(node) for node in (old, new))
+        was, now = (node and self._group_of(node) for node in (old, new))
         if old and new and was == now and self._instance(old) == self._instance(new):
             return
         if old and was:
@@ -294,8 +307,9 @@ class SimulatedBackend(Backend):
 
 
 def _labelled(entry: GroupConfig) -> NodeWithSlices | None:
+    """Nodes that join by name or selector lack the label, and would all differ from a template with it."""
     machine = if_complete(declared_machine(entry))
-    if machine is None or not LABEL_VALUE.accepts(entry.id):
+    if machine is None or entry.node_selector or entry.node_names or not LABEL_VALUE.accepts(entry.id):
         return machine
     metadata = replace(machine.node.metadata, labels={**machine.node.labels, GROUP_LABEL: entry.id})
     return NodeWithSlices(replace(machine.node, metadata=metadata), machine.slices)

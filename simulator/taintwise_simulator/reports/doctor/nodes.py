@@ -8,6 +8,7 @@ from functools import partial
 
 from taintwise_simulator.cluster.cluster import Cluster, NodeGroup
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
+from taintwise_simulator.reports.doctor.classes import check_classes
 from taintwise_simulator.reports.doctor.report import Check, Facts, Finding, KnownMachine, Severity
 from taintwise_simulator.reports.groups import group_by_node
 from taintwise_simulator.reports.wording import some
@@ -23,14 +24,18 @@ def check_groups(cluster: Cluster, facts: Facts) -> Iterator[Finding]:
     for subject, message, grave in facts.group_faults:
         fix = "fix what the message names, in the back end or in the configuration"
         yield _finding(Severity.ERROR if grave else Severity.WARNING, subject, message, fix)
+    yield from facts.set_up_findings
     if not facts.has_config:
         message = "without taintwise's configuration, only the groups that nodes' labels name are known"
         yield _finding(Severity.UNCHECKED, "nodeGroups", message, "add --config FILE, or use --server")
-    elif not cluster.groups and not facts.group_faults:
+    elif not (
+        cluster.groups or facts.group_faults or any(f.subject == "backend" for f in facts.set_up_findings)
+    ):
         fix = "declare nodeGroups, or check the back end's discovery; `taintwise init` drafts them"
         yield _finding(Severity.WARNING, "nodeGroups", "there is no node group to scale", fix)
     for group in cluster.groups.values():
         yield from _check_group(group, cluster)
+    yield from check_classes(cluster, facts)
 
 
 def _check_group(group: NodeGroup, cluster: Cluster) -> Iterator[Finding]:

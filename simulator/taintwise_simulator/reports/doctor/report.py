@@ -56,6 +56,7 @@ class Facts:
     machines: Sequence[KnownMachine] | None = None  # None: the back end was not asked
     group_faults: Sequence[Fault] = ()
     brakes: Sequence[Fault] = ()
+    set_up_findings: Sequence["Finding"] = ()  # about the configuration, and a back end that did not open
 
 
 class Check(StrEnum):

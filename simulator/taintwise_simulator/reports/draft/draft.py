@@ -14,7 +14,7 @@ from taintwise_simulator.objects.meta import Manifest, Report, Setting
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
 from taintwise_simulator.objects.rules import NodeReadinessRule
 from taintwise_simulator.reports.doctor.deployment import Autoscaler, find_autoscalers
-from taintwise_simulator.reports.draft.grouping import GuessedGroup, guessed_groups
+from taintwise_simulator.reports.draft.grouping import GuessedGroup, guessed_groups, membership
 from taintwise_simulator.reports.draft.model import (
     declaration,
     learn_base_template,
@@ -50,7 +50,7 @@ _WITHOUT_MACHINES = {
 _BACKEND_NOTE = (
     "For real machines write {kind: cluster-api} or "
     "{kind: grpc, address: HOST:PORT}. Each id below must then be that back end's: put only the back end in "
-    "a file, and run `taintwise init --config FILE` to get them."
+    "a file, and run `taintwise init --context= --config FILE` to get them."
 )
 _ORDER_AHEAD_NOTE = (
     "An empty group gets all of its nodes in one order. Decide: `limits` must hold each cluster-wide limit "
@@ -171,7 +171,13 @@ class _Drafter:
     def _entry(self, guessed: GuessedGroup, given: Manifest) -> Manifest:
         entry = {"id": guessed.id, **given}
         if guessed.basis:
-            self._note(guessed, "id", _membership(guessed))
+            entry |= membership(guessed, self._cluster)
+            self._note(guessed, "id", f"Grouped by {guessed.basis}: {some([n.name for n in guessed.nodes])}.")
+            if "nodeNames" in entry:
+                text = (
+                    f"No label sets them apart. Later nodes join with the label {GROUP_LABEL}={guessed.id}."
+                )
+                self._note(guessed, "nodeNames", text)
         if self._has_no_machines and "maxSize" not in given:
             entry |= {"minSize": 0, "maxSize": len(guessed.nodes)}
             self._note(guessed, "maxSize", "Decide: this is today's size, so the group cannot grow yet.")
@@ -225,14 +231,6 @@ def _stand_in_backend(cluster: Cluster) -> str:
     """The simulated one would fill a real cluster with made-up Nodes."""
     nodes = cluster.snapshot.of(Node).values()
     return "simulated" if all(n.spec.provider_id.startswith(_SIMULATED_PROVIDER) for n in nodes) else "none"
-
-
-def _membership(guessed: GuessedGroup) -> str:
-    names = some([node.name for node in guessed.nodes])
-    return (
-        f"Grouped by {guessed.basis}: {names}. Unless a back end claims them, they join the group once they "
-        f"have the label {GROUP_LABEL}={guessed.id}."
-    )
 
 
 def _doubts(guessed: GuessedGroup, machine: NodeWithSlices) -> Iterator[str]:

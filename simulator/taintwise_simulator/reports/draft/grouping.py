@@ -7,7 +7,9 @@ from itertools import count
 from typing import NamedTuple
 
 from taintwise_simulator.cluster.cluster import Cluster
+from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.objects.node import GROUP_LABEL, Node
+from taintwise_simulator.objects.selectors import has_labels
 from taintwise_simulator.reports.groups import group_by_node
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.inventory import Inventory
@@ -31,6 +33,7 @@ _UNMANAGED_LABELS = {
     "node-role.kubernetes.io/control-plane": "they run the control plane",
     "karpenter.sh/nodepool": "Karpenter manages them",
 }
+_POOL_WORDS = re.compile(r"(pool|group)(-?(name|id))?$")
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 SHAPE_LABELS = (_INSTANCE_TYPE, "kubernetes.io/arch", "kubernetes.io/os")
 _MODEL_ATTRIBUTES = ("productName", "model")
@@ -66,6 +69,21 @@ def guessed_groups(
             id_, "their size, devices and taints", [machine.node for machine in machines]
         )
     return [found[id_] for id_ in sorted(found)], left_out
+
+
+def membership(group: GuessedGroup, cluster: Cluster) -> Manifest:
+    """The keys that give an entry just these nodes: labels that no other node has, or else their names."""
+    names, first = [node.name for node in group.nodes], group.nodes[0].labels
+    taken = {*names, *group_by_node(cluster)}
+    others = [node for name, node in cluster.snapshot.of(Node).items() if name not in taken]
+    pool = [key for key in _POOL_LABELS if first.get(key) == group.id][:1]
+    named_so = ([key] for key in sorted(first) if _POOL_WORDS.search(key))
+    for keys in filter(None, (pool, *named_so, [_INSTANCE_TYPE], SHAPE_LABELS)):
+        selector = {key: first[key] for key in keys if key in first}
+        is_shared = keys[0] in selector and all(has_labels(node.labels, selector) for node in group.nodes)
+        if is_shared and not any(has_labels(node.labels, selector) for node in others):
+            return {"nodeSelector": selector}
+    return {"nodeNames": names}
 
 
 def _shape(machine: NodeWithSlices, classifier: TaintClassifier) -> Hashable:

@@ -10,7 +10,8 @@ import yaml
 from tests.clients.cli.running import answer, run, saved
 from tests.simulator.reports.doctor.set_ups import assert_says, findings
 from tests.support.control_plane import ControlPlane
-from tests.support.programs import ROOT, eventually, program
+from tests.support.manifests import device_class
+from tests.support.programs import ROOT, eventually, free_port, program
 from tests.support.server import Server
 
 
@@ -42,6 +43,7 @@ class Release:
 
 @pytest.fixture(scope="module")
 def release(control_plane, tmp_path_factory):
+    control_plane.api.create(device_class())
     return Release(control_plane, tmp_path_factory.mktemp("release"))
 
 
@@ -51,6 +53,28 @@ def test_the_chart_passes_every_check_from_outside_from_its_pod_and_from_its_ser
     with Server(tmp_path, *release.as_itself, "--dry-run") as server:
         for flags in (release.as_admin, release.as_itself, ["--server", server.address]):
             assert answer("doctor", *flags)["findings"] == []
+
+
+def test_the_installed_configuration_is_used_and_checked_without_being_named(release, monkeypatch, tmp_path):
+    release.apply()
+    monkeypatch.setenv("KUBECONFIG", str(release.plane.kubeconfig))
+
+    def install(config):
+        patch = json.dumps({"data": {"config.json": json.dumps(config)}})
+        release.plane.kubectl("patch", "configmap", "scaler-taintwise", "--patch", patch)
+
+    assert answer("doctor")["findings"] == answer("doctor", *release.as_itself[2:])["findings"] == []
+    assert answer("groups") == answer("groups", *release.as_admin)
+
+    install({"nodeGroups": [{"id": "gpu", "maxSize": -1}]})
+    assert "ERROR a server refuses the installed configuration" in findings(["NODE_GROUPS"])[0]
+    assert "maxSize is -1" in answer("groups")["warnings"][0]
+    upgrade = saved(tmp_path / "upgrade.json", list(yaml.safe_load_all(release.text)))
+    assert findings(["NODE_GROUPS"], "--context=", "-f", upgrade) == []
+
+    install({"backend": {"kind": "grpc", "address": f"127.0.0.1:{free_port()}", "timeout": "200ms"}})
+    assert_says(findings(["NODE_GROUPS"]), "UNCHECKED the back end cannot be read")
+    assert "use --server" in answer("groups")["warnings"][0]
 
 
 def test_a_missing_right_is_named_with_its_rule_though_no_other_command_can_run(release):

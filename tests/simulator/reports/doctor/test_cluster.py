@@ -11,7 +11,7 @@ from taintwise_simulator.templates.states import Assessment, NodeState
 from tests.clients.cli.running import saved
 from tests.simulator.reports.doctor.set_ups import assert_says, findings
 from tests.support.engine import cluster_of, node_group
-from tests.support.manifests import DRIVER, ROOM, gpus, group, node, resource_slice, rule, taint
+from tests.support.manifests import DRIVER, ROOM, device_class, gpus, group, node, resource_slice, rule, taint
 from tests.support.programs import free_port
 
 CHECKS = ("PROVIDER_IDS", "NODE_GROUPS", "RULES", "STARTING_NODES")
@@ -72,7 +72,9 @@ def test_objects(tmp_path, case):
     added, expected = OBJECTS[case]
     config = saved(tmp_path / "c.json", {"nodeGroups": [group()]})
 
-    assert_says(findings(CHECKS, "--config", config, objects=[*member("a"), *added]), *expected)
+    assert_says(
+        findings(CHECKS, "--config", config, objects=[*member("a"), device_class(), *added]), *expected
+    )
 
 
 @pytest.mark.parametrize("case", GROUPS)
@@ -83,6 +85,33 @@ def test_groups(tmp_path, case):
         findings(CHECKS, "--config", saved(tmp_path / "c.json", {"nodeGroups": groups}), objects=[node("a")]),
         *expected,
     )
+
+
+def reading(attribute):
+    expression = f"device.attributes['{DRIVER}'].{attribute}"
+    return device_class() | {"spec": {"selectors": [{"cel": {"expression": expression}}]}}
+
+
+@pytest.mark.parametrize(
+    ("classes", "drivers", "expected"),
+    [
+        ([reading("model == 'a100'")], [DRIVER], []),
+        (
+            [reading("model == 'h100'")],
+            [DRIVER],
+            [f"ERROR selects a device of {DRIVER} in the template of gpu"],
+        ),
+        ([reading("type == 'gpu'")], [DRIVER], ["ERROR no claim for one can scale it up"]),
+        ([device_class("other", "other.example.com"), device_class()], [DRIVER], []),
+        ([device_class()], [DRIVER, "nic.example.com"], ["WARNING a device of nic.example.com"]),
+        ([], [DRIVER], ["UNCHECKED no DeviceClass was read"]),
+    ],
+)
+def test_a_template_whose_devices_no_class_selects(tmp_path, classes, drivers, expected):
+    slices = [{"spec": {"driver": driver, "devices": gpus(2)}} for driver in drivers]
+    config = saved(tmp_path / "c.json", {"nodeGroups": [group(resourceSlices=slices)]})
+
+    assert_says(findings(CHECKS, "--config", config, objects=[node("a"), *classes]), *expected)
 
 
 def test_no_cluster_is_no_pass():
