@@ -31,7 +31,9 @@ def test_a_node_only_provider_grows_from_zero_for_a_claim_and_loses_exactly_the_
     assert not upstream.requests["NodeGroupForNode"]
 
 
-def test_the_autoscaler_turns_from_a_group_whose_orders_we_refuse(rig):
+@pytest.mark.parametrize("expander", [True, False])
+def test_the_autoscaler_turns_from_a_group_whose_orders_we_refuse(rig, expander):
+    """The expander passes over the group, so that no order has to be refused."""
     upstream = rig.enter_context(Upstream(rig.api, groups=("cheap", "dear")))
     upstream.fail("NodeGroupNodes", "cheap")
     rig.enter_context(Loop(upstream.reconcile))
@@ -39,9 +41,9 @@ def test_the_autoscaler_turns_from_a_group_whose_orders_we_refuse(rig):
     snug = {"status": {"capacity": {"cpu": "1", "memory": "1Gi"}}}
     cheap = {"id": "cheap", "hourlyPrice": 1, "node": snug, "resourceSlices": slices}
     rig.serve(cheap, {"id": "dear", "resourceSlices": slices}, backend=upstream.config(pollInterval="1s"))
-    rig.autoscale()
+    rig.autoscale(expander=expander)
 
     rig.deploy(1)
     rig.wait_until_bound(1)
-    assert "group cheap cannot be changed" in rig.server.process.log
+    assert ("group cheap cannot be changed" in rig.server.process.log) != expander
     assert (upstream.machines("cheap"), len(upstream.machines("dear"))) == ([], 1)

@@ -27,19 +27,17 @@ def test_a_taint_a_purchase_and_a_removal_can_be_read_after_a_restart(rig):
     [new] = rig.bound("next")
     [running], [waiting] = ([pod["metadata"]["name"] for pod in rig.pods(app)] for app in ("running", "next"))
     assert "gpu.nvidia.com/xid=79" in described(rig, "node", sick, "DeviceTainted")
-    assert f"gpu-0 on node {sick}" in described(rig, "pod", running, "DeviceTainted")
+    assert f"on node {sick}, in use by default/{running}" in described(rig, "pod", running, "DeviceTainted")
     rig.api.patch("Deployment", "running", {"spec": {"replicas": 0}})
     rig.wait_for(lambda: rig.nodes() == [new], "the sick node to go")
     rig.wait_for(
         lambda: "MachineDeleted" in rig.plane.kubectl("events", "--for", f"node/{sick}"), "its Event"
     )
-    server.process.stop()
+    stored = ["--kubeconfig", rig.plane.kubeconfig, "--config", server.config_path]
+    rig.wait_for(lambda: history(*stored)[-1]["action"] == "DELETE", "the deletion to be stored")
     server.restart()
 
-    for source in (
-        ["--server", server.address],
-        ["--kubeconfig", rig.plane.kubeconfig, "--config", server.config_path],
-    ):
+    for source in (["--server", server.address], stored):
         story = history(*source)
         taint, order, deletion = (d for d in story if d["action"] in ("DEVICE_TAINTED", "SCALE_UP", "DELETE"))
         assert (taint["nodes"], taint["pods"]) == ([sick], [f"default/{running}"])

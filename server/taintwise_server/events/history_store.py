@@ -18,7 +18,6 @@ NAME = "taintwise-history"
 _BY_NAME = {"fieldSelector": f"metadata.name={NAME}"}
 _FORMAT, _KEY = "1", "decisions.json.gz"
 _LARGEST_PACKED, _LARGEST_UNPACKED = 512 << 10, 64 << 20
-_SECONDS_TO_SAVE_NEWS, _SECONDS_TO_SAVE_COUNTS = 1, 60
 
 
 def to_config_map(decisions: Sequence[Decision]) -> Manifest:
@@ -54,7 +53,7 @@ class HistoryStore:
         self._path = f"/api/v1/namespaces/{namespace}/configmaps"
         self._is_dirty = False
         self.controller = Controller("history", self._reconcile)
-        trail.on_change = self._changed
+        trail.save_within = self._changed
 
     async def load(self) -> Manifest | None:
         """Merges what is stored into the trail. Raises ClusterError."""
@@ -97,10 +96,10 @@ class HistoryStore:
             self._is_dirty = True
             raise
 
-    def _changed(self, is_news: bool) -> None:
+    def _changed(self, seconds: float) -> None:
         if self._may_write():
             self._is_dirty = True
-            self.controller.enqueue_after(NAME, _SECONDS_TO_SAVE_NEWS if is_news else _SECONDS_TO_SAVE_COUNTS)
+            self.controller.enqueue_after(NAME, seconds)
 
     async def _reconcile(self, _: str) -> None:
         await self.save()

@@ -30,12 +30,13 @@ MOST_DECISIONS = 500
 MOST_NODES, MOST_PODS, _MOST_REASONS, _LONGEST_TEXT = 1000, 100, 8, 600
 # A repeat joins its decision unless this much time has passed since the last.
 _FOLDED_WITHIN = timedelta(minutes=10)
+_NEWS_SECONDS, _REPEAT_SECONDS = 1, 60
 _log = logging.getLogger(__name__)
 
 
 class Trail:
     def __init__(self, events: Events, is_leader: Callable[[], bool], clock: Clock) -> None:
-        self.on_change: Callable[[bool], None] = lambda _: None  # True: more than a count has changed
+        self.save_within: Callable[[float], None] = lambda _: None  # seconds
         self._events, self._is_leader, self._clock = events, is_leader, clock
         self._decisions: dict[str, Decision] = {}
         self._foldable: dict[Hashable, str] = {}
@@ -74,7 +75,7 @@ class Trail:
         first = self._decisions.get(self._foldable.get(key, ""))
         if first and now - first.last_time < _FOLDED_WITHIN:
             self._decisions[first.id] = replace(first, last_time=now, count=first.count + 1)
-            self.on_change(False)
+            self.save_within(_REPEAT_SECONDS)
             self._extend(first.id, nodes, pods, decision.message)
             return first.id
         level = logging.WARNING if EVENTS[action][0] == "Warning" else logging.INFO
@@ -88,7 +89,7 @@ class Trail:
                 self._events.post_on_group(group_id, *EVENTS[action], decision.message)
             self._extend(decision.id, nodes, pods, decision.message)
             self._trim()
-            self.on_change(True)
+            self.save_within(0 if action in _RESIZES else _NEWS_SECONDS)
         return decision.id
 
     def amend(
@@ -100,7 +101,7 @@ class Trail:
                 decision, reasons=_shortened([*decision.reasons, *reasons])
             )
             self._extend(id_, nodes, pods, decision.message)
-            self.on_change(True)
+            self.save_within(_NEWS_SECONDS)
 
     def merge(self, stored: Iterable[Decision]) -> None:
         """Of two copies of a decision, the one that knows more stays."""
@@ -129,7 +130,7 @@ class Trail:
         if new_nodes or new_pods:
             nodes, pods = (*decision.nodes, *new_nodes)[:MOST_NODES], (*decision.pods, *new_pods)[:MOST_PODS]
             self._decisions[id_] = replace(decision, nodes=nodes, pods=pods)
-            self.on_change(True)
+            self.save_within(_NEWS_SECONDS)
 
     def _trim(self) -> None:
         for is_resize in (True, False):
