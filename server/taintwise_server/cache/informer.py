@@ -1,6 +1,7 @@
 """Decodes one kind's objects into the store, and lets similar objects share their equal parts."""
 
 import logging
+import sys
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from msgspec.structs import astuple, force_setattr
 from taintwise_server.cache.store import KEPT_WHOLE, Store
 from taintwise_simulator.objects.codec import from_json
 from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
 
 Object = TypeVar("Object", bound=KubeObject)
@@ -31,6 +33,8 @@ class FieldSharing:
 
     def share(self, fresh: Object, older_copy: Object | None) -> None:
         """Changes which objects `fresh` is made of, never its value. Nobody else may hold it yet."""
+        if isinstance(fresh, Pod):
+            force_setattr(fresh.spec, "node_name", sys.intern(fresh.spec.node_name))
         name = _family_of(fresh)
         family = self._families.get(name)
         if alike := older_copy or (family and family.model) or self._previous:
@@ -116,7 +120,7 @@ class Informer:
     def put_decoded(self, key: str, obj: KubeObject, body: msgspec.Raw) -> None:
         self.undecodable.pop(key, None)
         self._sharing.share(obj, self._objects.get(key))
-        self._store.put(obj, bytes(body) if self._model in KEPT_WHOLE else b"")
+        self._store.put(obj, bytes(body) if self._model in KEPT_WHOLE else b"", key)
 
     def remove(self, key: str) -> None:
         self.undecodable.pop(key, None)

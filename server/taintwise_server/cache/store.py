@@ -69,8 +69,9 @@ class Store:
         for key, obj in list(self.of(model).items()) if existing else ():
             self._deliver(model, key, index, None, obj)
 
-    def put(self, obj: KubeObject, body: bytes = b"") -> None:
-        model, key = type(obj), obj.key
+    def put(self, obj: KubeObject, body: bytes = b"", key: str = "") -> None:
+        """A caller that keeps the object's `key` passes it, so that the two of us share one string."""
+        model, key = type(obj), key or obj.key
         old = self._objects[model].get(key)
         self._objects[model][key] = obj
         if model in self._bodies:

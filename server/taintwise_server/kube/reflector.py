@@ -137,39 +137,39 @@ class Reflector:
             # The same resourceVersion reads differently in another API version.
             self._known = dict.fromkeys(self._known, "")
             self.resource = resource
-        listed, version = await self._list(resource) if resource else (set(), "")
-        vanished = self._known.keys() - listed
+        vanished, version = await self._list(resource) if resource else (self._known.copy(), "")
         for key in vanished:
             self._remove(key)
             await share_loop()
         self.resource_version = version
         return resource
 
-    async def _list(self, resource: Resource) -> tuple[set[str], str]:
-        """Feeds the sink, and returns the keys and the version."""
-        listed: set[str] = set()
+    async def _list(self, resource: Resource) -> tuple[dict[str, str], str]:
+        """Feeds the sink, and returns the known objects that were not listed, and the version."""
+        unlisted = self._known.copy()
         # A later list finds most objects unchanged, and their names and versions are enough to tell.
         is_first = not self._known
         try:
             async with aclosing(self._pages(resource)) as pages:
                 async for page in pages:
-                    listed |= await self._put_page(page, resource, likely_new=is_first)
+                    await self._put_page(page, resource, unlisted, likely_new=is_first)
         except ClusterError as error:
             if error.status != _GONE:
                 raise
             # Paging again could outlast the next compaction too.
             log.info("%s: listing without pagination: %s", self._target.kind, error)
             page = await self._page(resource, limit=0)
-            listed = await self._put_page(page, resource, likely_new=False)
-        return listed, page.metadata.resource_version
+            unlisted = self._known.copy()
+            await self._put_page(page, resource, unlisted, likely_new=False)
+        return unlisted, page.metadata.resource_version
 
-    async def _put_page(self, page: wire.Page, resource: Resource, *, likely_new: bool) -> set[str]:
-        keys = set()
+    async def _put_page(
+        self, page: wire.Page, resource: Resource, unlisted: dict[str, str], *, likely_new: bool
+    ) -> None:
         for body in page.items or ():
             key, _ = self._put(body, resource, likely_new=likely_new)
-            keys.add(key)
+            unlisted.pop(key, None)
             await share_loop()
-        return keys
 
     async def _discover(self) -> Resource | None:
         found = await self._api.find(self._target.group, self._target.kind, self._target.versions)

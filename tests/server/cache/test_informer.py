@@ -38,6 +38,15 @@ def test_pods_of_one_controller_share_their_equal_parts():
     assert second.metadata.labels is first.metadata.labels
 
 
+def test_the_pods_of_a_node_share_its_name():
+    first, _, second = stored(
+        replica("a", "web", nodeName="n1"),
+        replica("b", "db", nodeName="n2"),
+        replica("c", "db", nodeName="n1"),
+    )
+    assert second.spec.node_name is first.spec.node_name
+
+
 def test_a_pod_that_starts_later_shares_its_status_with_a_running_sibling():
     running = {"status": {"containerStatuses": [{"name": "main", "allocatedResources": {"cpu": "1"}}]}}
 

@@ -30,10 +30,21 @@ async def _publish(job: _Job) -> None:
     job.publish(job.key)
 
 
+class _NodeBody(NamedTuple):
+    """Rendered each time that it is read, so that the view keeps no second copy of a Node."""
+
+    stored: bytes
+    state: NodeState | None
+    message: str
+
+    def __bytes__(self) -> bytes:
+        return show_node(*self)
+
+
 @dataclass
 class _ShownNode:
     showing: Showing
-    made_from: tuple[bytes, NodeState | None, str] | None = None
+    body: _NodeBody | None = None
 
 
 class Publisher:
@@ -85,10 +96,11 @@ class Publisher:
             return
         shown = self._shown.setdefault(name, _ShownNode(Showing() if self._has_watchers else UNALTERED))
         state, message = self._state_to_show(name, shown)
-        made_from = (self._store.body(Node, name), state, message)
-        if made_from != shown.made_from:
-            self.nodes.put(self._store.of(Node)[name], show_node(*made_from))
-            shown.made_from = made_from
+        body = _NodeBody(self._store.body(Node, name), state, message)
+        if body != shown.body:
+            bytes(body)  # A Node that cannot be rendered must fail here, and not in the middle of a list.
+            self.nodes.put(self._store.of(Node)[name], body)
+            shown.body = body
 
     def _state_to_show(self, name: str, shown: _ShownNode) -> tuple[NodeState | None, str]:
         assessment = self._registry.assessment(name)
