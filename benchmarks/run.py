@@ -8,7 +8,19 @@ from functools import partial
 
 from benchmarks.figures import Figure, Sample, figures_of, growth, interleave
 from benchmarks.generator.cluster import Generated
-from benchmarks.rows import autoscaler, commands, events, expander, gang, latency, plan, provider, rules, sync
+from benchmarks.rows import (
+    autoscaler,
+    commands,
+    events,
+    expander,
+    gang,
+    latency,
+    plan,
+    provider,
+    rules,
+    sync,
+    variety,
+)
 from benchmarks.stage import Stage
 
 _REPEATED: dict[str, Callable[[Stage], Sample]] = {
@@ -21,7 +33,7 @@ _REPEATED: dict[str, Callable[[Stage], Sample]] = {
     "latency": latency.sample,
 }
 _STAGED = (*_REPEATED, "events", "autoscaler-loop")
-ROWS = (*_STAGED, "autoscaler-plan", "commands")
+ROWS = (*_STAGED, "autoscaler-plan", "commands", "variety")
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,10 @@ class Run:
         rows = [row for row in ROWS if row in self.rows and not self.why_not(row)]
         if "commands" in rows:
             yield from figures_of([commands.sample() for _ in range(self.repeats)], "the example")
+        if "variety" in rows:
+            few = max(self.sizes) * 2 // 25  # 400 at full size
+            samples = [variety.sample(few) for _ in range(self.repeats)]
+            yield from figures_of(samples, f"{10 * few} against {few} pods")
         if staged := [row for row in rows if row in _STAGED]:
             with ExitStack() as stack:
                 clusters = (

@@ -32,6 +32,7 @@ def test_every_row_gets_right_answers_and_reports_a_figure():
             "A driver's rule",
             "Plan",
             "Expander",
+            "Ten times the pods",
             "Placing a gang",
             "500 pod events",
         ),

@@ -26,10 +26,7 @@ class NodeInfo:
     ) -> None:
         self.node, self.name, self._find_node_pools = node, node.name, find_node_pools
         self.group_id = group_id  # only of a node that the simulation has added
-
-    @cached_property
-    def allocatable(self) -> Amounts:
-        return amounts_of(self.node.allocatable)
+        self.allocatable = amounts_of(node.allocatable)
 
     @cached_property
     def node_pools(self) -> NodeDevicePools:
@@ -41,11 +38,11 @@ class NodeUsage(NamedTuple):
     used: Amounts
     ports: tuple[Port, ...]
 
-    def plus(self, pod: Pod, requests: Amounts, ports: tuple[Port, ...]) -> "NodeUsage":
+    def plus(self, pods: tuple[Pod, ...], requests: Amounts, ports: tuple[Port, ...]) -> "NodeUsage":
         used = dict(self.used)
         for name, amount in requests.items():
             used[name] = used.get(name, 0) + amount
-        return NodeUsage((*self.pods, pod), used, self.ports + ports)
+        return NodeUsage(self.pods + pods, used, self.ports + ports)
 
     def minus(self, pod: Pod) -> "NodeUsage":
         used = total([self.used, {name: -amount for name, amount in effective_requests(pod).items()}])
@@ -55,11 +52,25 @@ class NodeUsage(NamedTuple):
         return NodeUsage(tuple(other for other in self.pods if other is not pod), used, tuple(ports))
 
     def copies(self, allocatable: Amounts, requests: Amounts, ports: tuple[Port, ...]) -> int:
-        """How many times these requests fit, given that they fit once."""
-        room = (
-            (allocatable.get(name, 0) - self.used.get(name, 0)) // amount for name, amount in requests.items()
-        )
-        return 1 if ports else min(room)
+        """How many times these requests fit, given that the ports are free."""
+        used = self.used
+        room = [(allocatable.get(name, 0) - used.get(name, 0)) // amount for name, amount in requests.items()]
+        return max(0, min(*room, 1) if ports else min(room))
+
+
+def requests_parts(pod: Pod) -> Hashable:
+    """The ids of all that decides the requests and ports of a pod that is not being resized."""
+    spec, status = pod.spec, pod.status
+    return (
+        id(spec.containers),
+        id(spec.init_containers),
+        id(spec.resources),
+        id(spec.overhead),
+        spec.host_network,
+        status.resources is None,
+        id(status.container_statuses),
+        id(status.init_container_statuses),
+    )
 
 
 class RequestCache:
@@ -75,17 +86,7 @@ class RequestCache:
         return NodeUsage(pods, total([requests for requests, _, _ in entries]), ports)
 
     def _requests_of(self, pod: Pod) -> tuple[Amounts, tuple[Port, ...], Pod]:
-        spec, status = pod.spec, pod.status
-        key = (
-            id(spec.containers),
-            id(spec.init_containers),
-            id(spec.resources),
-            id(spec.overhead),
-            spec.host_network,
-            status.resources is None,
-            id(status.container_statuses),
-            id(status.init_container_statuses),
-        )
+        key = requests_parts(pod)
         entry = self._known.get(key)
         if entry is None:
             entry = effective_requests(pod), host_ports(pod), pod

@@ -34,6 +34,7 @@ class Outcome(NamedTuple):
     picks: tuple[Pick, ...] = ()
     reasons: tuple[Reason, ...] = ()
     aborts: bool = False  # The scheduler ends the pod's whole attempt with an error, not just this node's.
+    uses: tuple[DeviceUses, ...] = ()  # of the node's pools, with the picks
 
 
 # By all that an outcome depends on, so no change to a cluster outdates one.
@@ -66,6 +67,17 @@ class Allocator:
             if not results.were_cut_short:
                 _kept_outcomes[key] = outcome
         return outcome
+
+    def repeat(
+        self, pending: PendingClaims, node_pools: NodeDevicePools, uses: tuple[DeviceUses, ...], most: int
+    ) -> list[tuple[DeviceUses, ...]]:
+        """Allocates claims like these as often as it can, up to `most`. Returns the uses after each time."""
+        if not pending.requests:
+            return [uses] * most
+        steps: list[tuple[DeviceUses, ...]] = []
+        while len(steps) < most and not (outcome := self.allocate(pending, node_pools, uses)).reasons:
+            steps.append(uses := outcome.uses)
+        return steps
 
     def _refusal(self, pending: PendingClaims) -> Outcome | None:
         """For what this release of Kubernetes does not have."""
@@ -124,11 +136,12 @@ def allocate(
         return Outcome(reasons=(stop.reason,), aborts=True)
     if chosen is None:
         return Outcome(reasons=_unsatisfiable(requests, state) or (_conflict(pending),))
-    return Outcome(tuple(map(_pick, chosen)))
+    picks = tuple(map(_pick, chosen))
+    return Outcome(picks, uses=_with_picks(uses, node_pools, picks))
 
 
-def with_picks(
-    uses: tuple[DeviceUses, ...], node_pools: NodeDevicePools, picks: Sequence[Pick]
+def _with_picks(
+    uses: Sequence[DeviceUses], node_pools: NodeDevicePools, picks: Sequence[Pick]
 ) -> tuple[DeviceUses, ...]:
     changed = list(uses)
     for _, position, use in picks:

@@ -28,7 +28,6 @@ class ClaimTracker:
         self._claims = claims
         self._allocations: dict[str, ClaimAllocation | None] = {}
         self._users: dict[str, frozenset[str]] = {}
-        self._uses: dict[PoolKey, DeviceUses] = {}
 
     def allocation(self, key: str) -> ClaimAllocation | None:
         if key in self._allocations:
@@ -42,15 +41,17 @@ class ClaimTracker:
     def users(self, key: str) -> frozenset[str]:
         if key in self._users:
             return self._users[key]
-        return _reserved_for(self._claims[key]) if key in self._claims else frozenset()
+        claim = self._claims.get(key)
+        return _reserved_for(claim) if claim and claim.status.reserved_for else frozenset()
 
     def uses(self, node_pools: NodeDevicePools) -> tuple[DeviceUses, ...]:
-        return tuple(map(self._uses_on, node_pools.pool_keys))
+        keys, uses = node_pools.pool_keys, self._uses
+        return (uses.get(keys[0], ()),) if len(keys) == 1 else tuple([uses.get(key, ()) for key in keys])
 
     def allocate(self, claim: str, allocation: ClaimAllocation) -> None:
         self.undo.set(self._allocations, claim, allocation)
         for pool, use in allocation.uses:
-            self.undo.set(self._uses, pool, tuple(sorted((*self._uses_on(pool), use))))
+            self.undo.set(self._uses, pool, tuple(sorted((*self._uses.get(pool, ()), use))))
 
     def reserve(self, claim: str, pod: str) -> None:
         self.undo.set(self._users, claim, self.users(claim) | {pod})
@@ -62,23 +63,18 @@ class ClaimTracker:
         if allocation and not self.users(claim):
             self.undo.set(self._allocations, claim, None)
             for pool, use in allocation.uses:
-                left = list(self._uses_on(pool))
+                left = list(self._uses[pool])
                 left.remove(use)
                 self.undo.set(self._uses, pool, tuple(left))
 
-    def _uses_on(self, pool: PoolKey) -> DeviceUses:
-        uses = self._uses.get(pool)
-        if uses is None:
-            return () if pool.is_simulated else self._first_uses.get(pool, ())
-        return uses
-
     @cached_property
-    def _first_uses(self) -> dict[PoolKey, DeviceUses]:
+    def _uses(self) -> dict[PoolKey, DeviceUses]:
         by_pool: dict[tuple[str, str], list[DeviceUse]] = defaultdict(list)
-        for claim in self._claims.values():
-            for result in claim.allocated_devices:
+        for allocation in [claim.status.allocation for claim in self._claims.values()]:
+            for result in allocation.devices.results if allocation else ():
                 if not result.admin_access:
-                    by_pool[result.driver, result.pool].append(_use_of(result))
+                    use = _whole(result.device) if result.share_id is None else _use_of(result)
+                    by_pool[result.driver, result.pool].append(use)
         # Most pools have the same uses. Sharing one tuple speeds up lookups in the allocator's cache.
         alike: dict[DeviceUses, DeviceUses] = {}
         ordered = ((PoolKey(*pool), tuple(sorted(uses))) for pool, uses in by_pool.items())
@@ -87,14 +83,15 @@ class ClaimTracker:
 
 def allocation_of(picks: Sequence[Pick], node_pools: NodeDevicePools, node_name: str) -> ClaimAllocation:
     """From the picks of one claim."""
-    uses, reach, is_local = [], [], False
-    for pick in picks:
-        pool, item = node_pools.devices[pick.position]
-        if pick.use:
-            uses.append((node_pools.pool_keys[pool], pick.use))
+    uses, reach, is_local, devices = [], [], False, node_pools.devices
+    for _, position, use in picks:
+        pool, item = devices[position]
+        if use:
+            uses.append((node_pools.pool_keys[pool], use))
         if item.node_selector:
             reach.append(item.node_selector)
-        is_local = is_local or bool(item.node_name) or item.device.binds_to_node
+        if item.node_name or item.device.binds_to_node:
+            is_local = True
     return ClaimAllocation(tuple(uses), (_only(node_name),) if is_local else tuple(dict.fromkeys(reach)))
 
 
@@ -109,10 +106,15 @@ def _uses_of(claim: ResourceClaim) -> Iterator[tuple[PoolKey, DeviceUse]]:
             yield PoolKey(result.driver, result.pool), _use_of(result)
 
 
+_whole = lru_cache(maxsize=4096)(DeviceUse)
+
+
 def _use_of(result: AllocatedDevice) -> DeviceUse:
+    if result.share_id is None:
+        return _whole(result.device)
     consumed = result.consumed_capacity
     share = tuple((name, amount.milli) for name, amount in consumed.items()) if consumed else ()
-    return DeviceUse(result.device, result.share_id is not None, share)
+    return DeviceUse(result.device, True, share)
 
 
 def _reserved_for(claim: ResourceClaim) -> frozenset[str]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from taintwise_simulator.cel.budget import CostBudget
 from taintwise_simulator.cel.selector import all_match, selectors_of
 from taintwise_simulator.dra.allocation_state import DeviceUses
-from taintwise_simulator.dra.allocator import allocate, with_picks
+from taintwise_simulator.dra.allocator import allocate
 from taintwise_simulator.dra.node_pools import NodeDevicePools
 from taintwise_simulator.dra.pending_claims import PendingClaims
 from taintwise_simulator.dra.pool_index import template_pools
@@ -94,5 +94,5 @@ def _usable_devices(resource: str, template: Template, classes: Mapping[str, Dev
         outcome = allocate(pending, node_pools, uses)
         if outcome.reasons:
             return None if outcome.reasons[0].is_undecided else count
-        uses = with_picks(uses, node_pools, outcome.picks)
+        uses = outcome.uses
     return most

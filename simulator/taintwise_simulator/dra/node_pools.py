@@ -1,6 +1,6 @@
 """The devices that one node can reach. Selectors run once for devices that no claim can tell apart."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from taintwise_simulator.cel.budget import CostBudget
@@ -73,6 +73,7 @@ class SelectorResults:
     def __init__(self) -> None:
         self._budget = CostBudget()
         self._by_slice: dict[tuple[tuple[Selector, ...], Likeness], list[bool | CelFailure]] = {}
+        self._failing: dict[Hashable, bool] = {}
 
     @property
     def were_cut_short(self) -> bool:
@@ -89,6 +90,16 @@ class SelectorResults:
                 every = self._on_pool(pool, selectors, reads)
                 results += every if len(reached) == len(every) else [every[index] for index in reached]
         return results
+
+    def fail(self, node_pools: NodeDevicePools, selectors: tuple[Selector, ...], reads: Reads) -> bool:
+        """Whether they are neither true nor false for a device of the node's pools."""
+        for pool in node_pools.pools:
+            key = (selectors, *pool.slice_likenesses(reads))
+            if pool.is_usable and key not in self._failing:
+                self._failing[key] = CelFailure in map(type, self._on_pool(pool, selectors, reads))
+            if pool.is_usable and self._failing[key]:
+                return True
+        return False
 
     def _on_pool(
         self, pool: DevicePool, selectors: tuple[Selector, ...], reads: Reads

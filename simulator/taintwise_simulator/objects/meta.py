@@ -88,7 +88,10 @@ class ObjectMeta(Model, frozen=True):
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
 class UntimedCondition(Model, frozen=True):
@@ -108,7 +111,10 @@ AnyCondition = TypeVar("AnyCondition", bound=UntimedCondition)
 
 
 def find_condition(conditions: tuple[AnyCondition, ...], type_: str) -> AnyCondition | None:
-    return next((condition for condition in conditions if condition.type == type_), None)
+    for condition in conditions:
+        if condition.type == type_:
+            return condition
+    return None
 
 
 def object_key(namespace: str, name: str) -> str:
@@ -128,4 +134,5 @@ class KubeObject(Model, frozen=True):
 
     @property
     def key(self) -> str:
-        return object_key(self.metadata.namespace, self.metadata.name)
+        metadata = self.metadata  # As `object_key`, but a plan asks so often that the call would show.
+        return f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name

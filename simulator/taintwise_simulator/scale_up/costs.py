@@ -76,6 +76,7 @@ class Cover:
         for id_, pods in copies.items():
             self._offers[pods] = min(costs[id_], self._offers.get(pods, costs[id_]))
         self.rate, self._bulk = min((cost / pods, pods) for pods, cost in self._offers.items())
+        self.sizes = tuple(self._offers)
         self._table = [0.0]
 
     def cost(self, pods: int) -> float:

@@ -1,45 +1,16 @@
 """Picks the new nodes that serve the most pods at the least cost. It is a heuristic, not an exact solver."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from taintwise_simulator.cluster.cluster import Rank
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.scale_up.costs import Costs, Cover
+from taintwise_simulator.scale_up.equivalence import PodEquivalenceGroup, equivalence_groups
+from taintwise_simulator.scale_up.filling import Filling, NodeFiller
 from taintwise_simulator.scheduling.packer import Packer
 from taintwise_simulator.scheduling.simulation import Simulation
-
-
-@dataclass(eq=False)
-class PodEquivalenceGroup:
-    has_cycle_state: bool  # whether other pods decide where these may go
-    pods: list[Pod] = field(default_factory=list)
-    copies: dict[str, int] = field(default_factory=dict)  # on a new node, by group; none is zero
-
-    @property
-    def priority(self) -> int:
-        return priority_of(self.pods[0])
-
-
-def priority_of(pod: Pod) -> int:
-    return pod.spec.priority or 0
-
-
-def equivalence_groups(simulation: Simulation, pods: Iterable[Pod]) -> list[PodEquivalenceGroup]:
-    pod_info = [simulation.prepare(pod) for pod in pods]
-    users = Counter(claim.key for each in pod_info for claim in each.wanted)
-    pod_groups: dict[Hashable, PodEquivalenceGroup] = {}
-    for pod, pod_class, _, wanted in pod_info:
-        cycle_state = simulation.inter_pod.cycle_state_of(pod)
-        shared = tuple([claim.key for claim in wanted if users[claim.key] > 1])
-        key = (pod_class, cycle_state, shared, priority_of(pod))
-        (
-            pod_groups.get(key) or pod_groups.setdefault(key, PodEquivalenceGroup(cycle_state is not None))
-        ).pods.append(pod)
-    return list(pod_groups.values())
 
 
 def measure(
@@ -54,8 +25,16 @@ def measure(
                     alike.copies[group_id] = copies
 
 
-Filling: TypeAlias = dict[PodEquivalenceGroup, int]  # how many pods of each one node gets
 _SHORTLIST = 4  # groups that are tried out, from each of two rankings
+
+
+class _Offers(NamedTuple):
+    """The node groups of one rank that can add a node for some pods."""
+
+    groups: list[str]
+    by_rate: list[str]
+    costs: Mapping[str, float]
+    cover: Cover
 
 
 class Estimator:
@@ -72,11 +51,15 @@ class Estimator:
         self._simulation, self._pod_groups, self._costs = simulation, pod_groups, costs
         self.headroom = headroom
         self._packer, self._existing = Packer(simulation, ()), Packer(simulation, existing)
-        self.homes: dict[PodEquivalenceGroup, list[str]] = {
-            alike: [] for alike in pod_groups
-        }  # the nodes of the first pods of each
+        # The nodes of the first pods of each.
+        self.homes: dict[PodEquivalenceGroup, list[str]] = {alike: [] for alike in pod_groups}
+        self._filler = NodeFiller(simulation, pod_groups, self.homes)
+        self._open = set(filter(headroom, {id_ for alike in pod_groups for id_ in alike.copies}))
+        # Cluster-wide limits let one group's purchase close another.
+        self._shares_limits = headroom != simulation.headroom
         self._fillings: dict[str, Filling] = {}  # by group, for the leading pods
-        self._covers: dict[Hashable, Cover | None] = {}
+        self._offers: list[_Offers] | None = None  # for the leading pods, from the highest rank down
+        self._rates: dict[Hashable, float] = {}
 
     @property
     def nodes(self) -> list[str]:
@@ -87,15 +70,13 @@ class Estimator:
         while pod_groups:
             before = sum(map(len, self.homes.values()))
             for alike in pod_groups:
-                self._fillings.clear()
+                self._fillings, self._offers = {}, None
                 while self._still_waits(alike) and (group_id := self._best_group(alike)) is not None:
                     self._buy(alike, group_id)
                     on_step()
             # Affinity and spread may allow now what they refused before.
             progress = sum(map(len, self.homes.values())) > before
-            pod_groups = [
-                alike for alike in pod_groups if progress and alike.has_cycle_state and self._waiting(alike)
-            ]
+            pod_groups = [a for a in pod_groups if progress and a.may_be_let_in and self._waiting(a)]
 
     def _waiting(self, alike: PodEquivalenceGroup) -> int:
         return len(alike.pods) - len(self.homes[alike])
@@ -103,102 +84,82 @@ class Estimator:
     def _still_waits(self, alike: PodEquivalenceGroup) -> bool:
         """Uses up the room on the nodes bought so far, and on those that spread or affinity now allows."""
         homes = self.homes[alike]
-        while self._waiting(alike):
+        while len(homes) < len(alike.pods):
             pod = alike.pods[len(homes)]
-            reopened = self._existing.place(pod) if alike.has_cycle_state and self.nodes else None
+            reopened = self._existing.place(pod) if alike.may_be_let_in and self.nodes else None
             if not (node := reopened or self._packer.place(pod)):
-                break
+                return True
             homes.append(node)
-        return self._waiting(alike) > 0
+        return False
 
     def _best_group(self, alike: PodEquivalenceGroup) -> str | None:
-        ranks = {self._simulation.cluster.groups[id_].rank for id_ in self._open_groups(alike)}
-        return next(filter(None, (self._best_of_rank(alike, r) for r in sorted(ranks, reverse=True))), None)
+        if self._offers is None:
+            self._offers = list(self._offers_for(alike))
+        return next(filter(None, (self._best_of(alike, offers) for offers in self._offers)), None)
 
-    def _best_of_rank(self, alike: PodEquivalenceGroup, rank: Rank) -> str | None:
-        groups = self._open_groups(alike, rank)
-        costs, waiting = self._costs.among(groups), self._waiting(alike)
-        cover = self._cover(alike, costs, rank)
-        if cover is None:
-            return None
+    def _offers_for(self, alike: PodEquivalenceGroup) -> Iterator[_Offers]:
+        by_rank, node_groups = defaultdict(list), self._simulation.cluster.groups
+        for group_id in filter(self._open.__contains__, alike.copies):
+            by_rank[node_groups[group_id].rank].append(group_id)
+        for _, groups in sorted(by_rank.items(), reverse=True):
+            costs, copies = self._costs.among(groups), {id_: alike.copies[id_] for id_ in groups}
+            rates = {id_: costs[id_] / copies[id_] for id_ in groups}
+            yield _Offers(groups, sorted(groups, key=rates.__getitem__), costs, Cover(copies, costs))
 
-        def outlay(group_id: str, pods: int) -> float:
-            """For all of these pods, if the next node is this group's and takes so many."""
-            return costs[group_id] + cover.cost(waiting - pods)
+    def _best_of(self, alike: PodEquivalenceGroup, offers: _Offers) -> str | None:
+        groups, by_rate, costs, cover = offers
+        copies, waiting = alike.copies, self._waiting(alike)
 
         def score(group_id: str) -> tuple[float, int]:
-            filling = self._filling(alike, group_id)
-            others_worth = sum(
+            """The cost of all these pods if the next node is this group's, by the worth of those served."""
+            filling = self._fillings[group_id]
+            others = [
                 pods * self._rate(other, costs) for other, pods in filling.items() if other is not alike
-            )
-            return round(
-                outlay(group_id, filling[alike]) / (waiting * cover.rate + others_worth), 12
-            ), -filling[alike]
+            ]
+            outlay = costs[group_id] + cover.cost(waiting - filling[alike])
+            return round(outlay / (waiting * cover.rate + sum(others)), 12), -filling[alike]
 
-        by_outlay = sorted(groups, key=lambda group_id: outlay(group_id, alike.copies[group_id]))
-        by_rate = sorted(groups, key=lambda group_id: costs[group_id] / alike.copies[group_id])
-        return min(
-            [*self._shortlist(alike, by_outlay), *self._shortlist(alike, by_rate)], key=score, default=None
-        )
+        rest = {pods: cover.cost(waiting - pods) for pods in cover.sizes}
+        outlays = {id_: costs[id_] + rest[copies[id_]] for id_ in groups}
+        by_outlay = sorted(groups, key=outlays.__getitem__)
+        shortlist = dict.fromkeys([*self._shortlist(alike, by_outlay), *self._shortlist(alike, by_rate)])
+        return min(shortlist, key=score, default=None)
 
     def _shortlist(self, alike: PodEquivalenceGroup, ranked: Iterable[str]) -> Iterable[str]:
         return islice((group_id for group_id in ranked if self._filling(alike, group_id)), _SHORTLIST)
 
-    def _open_groups(self, alike: PodEquivalenceGroup, rank: Rank | None = None) -> list[str]:
-        groups = self._simulation.cluster.groups
-        return [id_ for id_ in alike.copies if rank in (None, groups[id_].rank) and self.headroom(id_)]
-
-    def _cover(
-        self, alike: PodEquivalenceGroup, costs: Mapping[str, float], rank: Rank | None = None
-    ) -> Cover | None:
-        key = (alike, id(costs), rank)
-        if key not in self._covers:
-            copies = {id_: alike.copies[id_] for id_ in self._open_groups(alike, rank) if id_ in costs}
-            self._covers[key] = Cover(copies, costs) if copies else None
-        return self._covers[key]
-
     def _rate(self, alike: PodEquivalenceGroup, costs: Mapping[str, float]) -> float:
         """What a pod would cost at best on a node bought for its like alone."""
-        cover = self._cover(alike, costs)
-        return cover.rate if cover else 0.0
+        key = (alike, id(costs))
+        if key not in self._rates:
+            able = (id_ for id_ in alike.copies if id_ in self._open and id_ in costs)
+            self._rates[key] = min((costs[id_] / alike.copies[id_] for id_ in able), default=0.0)
+        return self._rates[key]
 
     def _filling(self, leader: PodEquivalenceGroup, group_id: str) -> Filling:
         """Empty if the node takes none of the leading pods."""
         known = self._fillings.get(group_id)
         if known is None or any(pods > self._waiting(alike) for alike, pods in known.items()):
-            others = [alike for alike in self._pod_groups if alike is not leader and group_id in alike.copies]
             with self._simulation.trial():
-                wanted = {alike: self._waiting(alike) for alike in (leader, *others)}
-                known = self._fillings[group_id] = self._fill(self._simulation.add_node(group_id), wanted)
+                node = self._simulation.add_node(group_id)
+                known = self._fillings[group_id] = self._filler.fill(node, leader, group_id)
         return known
 
-    def _fill(self, node: str, wanted: Filling) -> Filling:
-        filling: Filling = {}
-        for alike, most in wanted.items():
-            start = len(self.homes[alike])
-            for index in range(start, start + most):
-                if not self._simulation.place_if_fits(alike.pods[index], node):
-                    break
-                filling[alike] = index - start + 1
-            if not filling:
-                break
-        return filling
-
     def _buy(self, leader: PodEquivalenceGroup, group_id: str) -> None:
-        checkpoint, expected = self._simulation.checkpoint(), self._filling(leader, group_id)
+        checkpoint, filling = self._simulation.checkpoint(), self._fillings[group_id]
         node = self._simulation.add_node(group_id)
-        filling = self._fill(node, expected)
-        if filling != expected:  # Nodes bought since it was tried have changed what fits.
+        if not self._filler.refill(node, filling):  # Nodes bought since it was tried have changed what fits.
             self._simulation.roll_back(checkpoint)
             del self._fillings[group_id]
             return
         self._packer.nodes.append(node)
         for alike, pods in filling.items():
             self.homes[alike] += [node] * pods
-        if leader.has_cycle_state:
+        if leader.cycle_state and not leader.cycle_state.concerns_only_the_node:
             self._fillings.clear()
-        if not self.headroom(group_id):
-            self._covers.clear()
+        if closed := [g for g in (self._open if self._shares_limits else [group_id]) if not self.headroom(g)]:
+            self._open.difference_update(closed)
+            self._offers, self._rates = None, {}
 
 
 class Purchase(NamedTuple):

@@ -11,7 +11,9 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.scale_up.costs import Costs, rounded
-from taintwise_simulator.scale_up.estimator import Purchase, buy_nodes, equivalence_groups, priority_of
+from taintwise_simulator.scale_up.counting import can_count, count_placed
+from taintwise_simulator.scale_up.equivalence import equivalence_groups, priority_of
+from taintwise_simulator.scale_up.estimator import Purchase, buy_nodes
 from taintwise_simulator.scale_up.gang import plan_gang
 from taintwise_simulator.scale_up.pending import other_scheduler, unbound_pods, why_ignored
 from taintwise_simulator.scheduling.packer import Packer
@@ -104,10 +106,7 @@ class OptionJudge:
                 reasons.append(because(Code.UPCOMING_NODE))
             left = self._not_worth_waiting(left, option.group_id, reasons)
             like, count = self._new_node(option), max(option.node_count, 1)
-            nodes = [
-                self._simulation.add_node(option.group_id, like=like) for _ in range(min(count, len(left)))
-            ]
-            unhelped = self._pack(left, nodes)
+            unhelped = self._pack_new_nodes(left, option.group_id, like, min(count, len(left)))
             reasons += self._refusals(unhelped, option.group_id, like)
         undecided = not option.pods or any(map(_leaves_doubt, reasons))
         return Finding(
@@ -180,6 +179,21 @@ class OptionJudge:
             self._on_step()
             homes |= packer.place_all(ranked[start : start + _PODS_PER_STEP])
         return [pod for pod in pods if pod.key not in homes]
+
+    def _pack_new_nodes(self, pods: list[Pod], group_id: str, like: Node | None, nodes: int) -> list[Pod]:
+        """Alike pods go together, as in the autoscaler's own estimate. Returns those that find no place."""
+        if not pods:
+            return []
+        simulation = self._simulation
+        first = simulation.add_node(group_id, like=like)
+        pod_groups = sorted(equivalence_groups(simulation, pods), key=lambda alike: -alike.priority)
+        if can_count(simulation, pod_groups, first):
+            counts = count_placed(simulation, pod_groups, first, nodes)
+            return [
+                pod for alike, count in zip(pod_groups, counts, strict=True) for pod in alike.pods[count:]
+            ]
+        others = [simulation.add_node(group_id, like=like) for _ in range(nodes - 1)]
+        return self._pack([pod for alike in pod_groups for pod in alike.pods], [first, *others])
 
     def _not_worth_waiting(self, pods: list[Pod], group_id: str, reasons: list[Reason]) -> list[Pod]:
         """Leaves out the pods that a better group serves, once the autoscaler can see that it does."""

@@ -10,7 +10,7 @@ from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.scale_up.costs import Costs
-from taintwise_simulator.scale_up.estimator import equivalence_groups, priority_of
+from taintwise_simulator.scale_up.equivalence import equivalence_groups, priority_of
 from taintwise_simulator.scale_up.limits import ClusterQuota
 from taintwise_simulator.scale_up.pending import why_no_new_node
 from taintwise_simulator.scale_up.planner import Planner, Scope, scale_ups_of, whole_cluster

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.scale_up.estimator import equivalence_groups
+from taintwise_simulator.scale_up.equivalence import equivalence_groups
 from taintwise_simulator.scale_up.plan import plan, plan_pods
 from taintwise_simulator.scheduling.simulation import Simulation
 

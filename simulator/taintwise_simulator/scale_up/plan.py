@@ -14,9 +14,7 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.objects.selectors import NodeSelector
 from taintwise_simulator.objects.storage import PersistentVolume, PersistentVolumeClaim
-from taintwise_simulator.scale_up.estimator import (
-    priority_of,
-)
+from taintwise_simulator.scale_up.equivalence import priority_of
 from taintwise_simulator.scale_up.gang import plan_gang
 from taintwise_simulator.scale_up.pending import (
     unbound_pods,

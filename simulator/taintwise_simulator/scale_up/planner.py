@@ -9,7 +9,8 @@ from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Fit, Reason, because, judgement_of
 from taintwise_simulator.scale_up.allocation_errors import Aborts
-from taintwise_simulator.scale_up.estimator import PodEquivalenceGroup, buy_nodes, equivalence_groups
+from taintwise_simulator.scale_up.equivalence import PodEquivalenceGroup, equivalence_groups
+from taintwise_simulator.scale_up.estimator import buy_nodes
 from taintwise_simulator.scale_up.pending import is_marked_unschedulable, why_no_new_node
 from taintwise_simulator.scale_up.report import PodPlan, ScaleUp, Verdict
 from taintwise_simulator.scale_up.unserved import ask_groups
@@ -85,7 +86,7 @@ class Planner:
             self._settle(alike.pods, Verdict.UNKNOWN if is_undecided else Verdict.CANNOT_FIT, reasons)
 
     def _open(self, pods: Iterable[Pod]) -> list[Pod]:
-        return [pod for pod in pods if pod.key not in self.plans]
+        return [pod for pod in pods if pod.key not in self.plans] if self.plans else list(pods)
 
     def _settle(self, pods: Iterable[Pod], verdict: Verdict, reasons: tuple[Reason, ...]) -> None:
         self.plans |= {pod.key: PodPlan(pod.key, verdict, reasons) for pod in pods}

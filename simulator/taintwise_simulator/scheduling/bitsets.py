@@ -1,9 +1,11 @@
 """Sets of positions in a list, as the bits of an integer. One operation then covers thousands of nodes."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import compress, count
 from typing import TypeAlias
 
 Bitset: TypeAlias = int
+_DIGIT_VALUES = bytes.maketrans(b"01", b"\0\1")
 
 
 def lowest(bits: Bitset) -> int:
@@ -12,10 +14,8 @@ def lowest(bits: Bitset) -> int:
 
 def positions(bits: Bitset) -> Iterator[int]:
     """From the lowest up."""
-    digits = f"{bits:b}"
-    end = len(digits)
-    while (end := digits.rfind("1", 0, end)) >= 0:
-        yield len(digits) - 1 - end
+    first = lowest(bits) if bits else 0
+    return compress(count(first), f"{bits >> first:b}".encode().translate(_DIGIT_VALUES)[::-1])
 
 
 def split(classes: Iterable[Bitset], by: Bitset) -> list[Bitset]:
@@ -59,8 +59,9 @@ class AmountIndex:
         """A negative amount counts as zero."""
         amount, bit, digits = max(amount, 0), 1 << position, self._digits
         digits += [0] * (amount.bit_length() - len(digits))
-        for digit in positions(amount ^ self._amounts.get(position, 0)):
-            digits[digit] ^= bit
+        for digit, differs in enumerate(reversed(f"{amount ^ self._amounts.get(position, 0):b}")):
+            if differs == "1":
+                digits[digit] ^= bit
         self._amounts[position] = amount
         self.known |= bit
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.cluster.node_info import NodeInfo
-from taintwise_simulator.dra.allocator import Allocator, Outcome, with_picks
+from taintwise_simulator.dra.allocator import Allocator, Outcome
 from taintwise_simulator.dra.claim_tracker import ClaimTracker, allocation_of
 from taintwise_simulator.dra.pending_claims import (
     PendingClaims,
@@ -20,7 +20,7 @@ from taintwise_simulator.objects.pod_requirements import NodeRestriction
 from taintwise_simulator.objects.reasons import Reason
 from taintwise_simulator.scheduling.pod_class import PodClass, PodClasses, claim_conditions
 from taintwise_simulator.scheduling.volumes.binder import VolumeBinder
-from taintwise_simulator.scheduling.volumes.pod_volumes import NO_VOLUMES
+from taintwise_simulator.scheduling.volumes.pod_volumes import NO_VOLUMES, PodVolumes
 
 _NOTHING_TO_ALLOCATE = Outcome()
 
@@ -34,6 +34,12 @@ class PodInfo(NamedTuple):
     wanted: tuple[PodClaim, ...]  # those still to be allocated
 
 
+class _Prepared(NamedTuple):
+    info: PodInfo
+    conditions: list[NodeRestriction | Reason]
+    volumes: PodVolumes
+
+
 class ClaimBinder:
     def __init__(self, cluster: Cluster, volumes: VolumeBinder | None = None) -> None:
         """Without `volumes`, those of pods are left out."""
@@ -42,27 +48,24 @@ class ClaimBinder:
         self.tracker = ClaimTracker(cluster.snapshot.of(ResourceClaim))
         # Files have no version, and an autoscaler has its cluster's.
         self.allocator = Allocator(cluster.snapshot.server_version or cluster.settings.autoscaler_release)
-        # By pod, with the conditions that its claims set.
-        self._latest: dict[str, tuple[PodInfo, list[NodeRestriction | Reason]]] = {}
+        self._latest: dict[int, _Prepared] = {}  # by the id of the pod, which the entry keeps in use
 
     def prepare(self, pod: Pod, as_copy: bool = False) -> PodInfo:
         """A copy gets claims of its own, where the pod has those."""
-        latest, latest_conditions = self._latest.get(pod.key, (None, []))
-        if latest and latest.pod is not pod:
-            latest = None
-        claims = latest.claims if latest else claims_of(pod, self._snapshot)
+        latest = self._latest.get(id(pod))
+        claims = latest.info.claims if latest else claims_of(pod, self._snapshot)
         wanted, conditions = self._sort_claims(pod, claims, as_copy)
-        volumes = self._volumes.prepare(pod) if self._volumes else NO_VOLUMES
-        if latest is None or (wanted, conditions, volumes) != (
-            latest.wanted,
-            latest_conditions,
-            latest.pod_class.volumes,
+        has_volumes = latest is None or latest.volumes is not NO_VOLUMES
+        volumes = self._volumes.prepare(pod) if self._volumes and has_volumes else NO_VOLUMES
+        if latest and (wanted, conditions, volumes) == (
+            latest.info.wanted,
+            latest.conditions,
+            latest.volumes,
         ):
-            latest = PodInfo(
-                pod, self.pod_classes.pod_class_of(pod, wanted, conditions, volumes), claims, wanted
-            )
-            self._latest[pod.key] = latest, conditions
-        return latest
+            return latest.info
+        info = PodInfo(pod, self.pod_classes.pod_class_of(pod, wanted, conditions, volumes), claims, wanted)
+        self._latest[id(pod)] = _Prepared(info, conditions, volumes)
+        return info
 
     def try_allocating(self, pending: PendingClaims, node_info: NodeInfo) -> Outcome:
         if not pending.requests:
@@ -73,16 +76,18 @@ class ClaimBinder:
         """Allocates the pod's claims if that can be done, and reserves them for it."""
         pod, pod_class, claims, wanted = pod_info
         _, pending = pod_class.on(node_info.allocatable)
-        outcome = self.try_allocating(pending, node_info)
-        keys = [claim.key for claim in wanted] + [extended_claim_key(pod)] * (
-            len(pending.claims) - len(wanted)
-        )
-        for number, key in enumerate(keys):
-            if not outcome.reasons and not self.tracker.allocation(key):
+        outcome, tracker, user = self.try_allocating(pending, node_info), self.tracker, pod.key
+        keys = [claim.key for claim in wanted]
+        if has_extended_claim := len(pending.claims) > len(wanted):
+            keys.append(extended_claim_key(pod))
+        for number, key in enumerate(() if outcome.reasons else keys):
+            if not tracker.allocation(key):
                 picks = [pick for pick in outcome.picks if pick.claim == number]
-                self.tracker.allocate(key, allocation_of(picks, node_info.node_pools, node_info.name))
-        for key in {*keys, *(claim.key for claim in claims)}:
-            self.tracker.reserve(key, pod.key)
+                tracker.allocate(key, allocation_of(picks, node_info.node_pools, node_info.name))
+        for claim in claims:
+            tracker.reserve(claim.key, user)
+        if has_extended_claim:
+            tracker.reserve(keys[-1], user)
 
     def settle(self, pods: Iterable[Pod], node_info: NodeInfo) -> None:
         """Books the devices of pods that are on the node already, where their claims do not show them."""
@@ -117,13 +122,10 @@ class ClaimBinder:
         shared = {claim.name for claim in pod_info.wanted if not claim.is_own}
         own = [(name, claim) for name, claim in pending.claims if name not in shared]
         later = self.pod_classes.pending_of(own) if shared else pending
-        uses = self.tracker.uses(node_info.node_pools)
-        for count in range(most):
-            outcome = self.allocator.allocate(later if count else pending, node_info.node_pools, uses)
-            if outcome.reasons:
-                return count
-            uses = with_picks(uses, node_info.node_pools, outcome.picks)
-        return most
+        first = self.try_allocating(pending, node_info)
+        if first.reasons or not most:
+            return 0
+        return 1 + len(self.allocator.repeat(later, node_info.node_pools, first.uses, most - 1))
 
     def _lacks_extended_claim(self, pod: Pod) -> bool:
         backing, containers = self.pod_classes.backing, (*pod.spec.init_containers, *pod.spec.containers)

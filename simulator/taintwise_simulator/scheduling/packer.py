@@ -58,7 +58,7 @@ class Packer:
             return None
         moment = len(self._simulation.inter_pod.moves), len(self.nodes)
         if self._refusals is None or self._refusals[0] != moment:
-            self._refusals = moment, Refusals(self._simulation, self._classes)
+            self._refusals = moment, Refusals(self._simulation, self._classes, self._known.errors)
         return self._refusals[1].of(pod_info, cycle_state)
 
     def _find(self, pod_info: PodInfo, cycle_state: CycleState | None) -> str | None:
@@ -92,6 +92,8 @@ class _KnownRefusals:
         self._simulation, self._classes = simulation, classes
         self.free: dict[str, AmountIndex] = defaultdict(AmountIndex)  # at most so much, by resource
         self.devices: dict[PendingClaims, Bitset] = defaultdict(int)
+        # The exception: a search that ended in an error may succeed once the device at fault is taken.
+        self.errors: dict[PendingClaims, tuple[Reason, ...]] = {}
         self.ports: dict[Hashable, Bitset] = defaultdict(int)
         self._device_classes: dict[selector.Reads, Partition] = {}
 
@@ -136,7 +138,9 @@ class _Queue:
         """Whether the node takes such a pod. If not, it leaves the queue, with those that are no better."""
         info, known, pod_class = self._classes.infos[position], self._known, self._pod_info.pod_class
         requests, pending = pod_class.on(info.allocatable)
-        if pending.requests and self._simulation.try_devices(pending, info).reasons:
+        if pending.requests and (outcome := self._simulation.try_devices(pending, info)).reasons:
+            if outcome.aborts or outcome.reasons[0].is_undecided:
+                known.errors.setdefault(pending, outcome.reasons)
             among = self.nodes & self._variants[pending]
             self.nodes ^= among & known.note_devices(pending, position, among)
             return False

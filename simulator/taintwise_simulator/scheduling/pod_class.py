@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
+from taintwise_simulator.cluster.node_info import requests_parts
 from taintwise_simulator.dra.claim_tracker import ClaimTracker
 from taintwise_simulator.dra.extended_resources import backing_classes, extended_claim
 from taintwise_simulator.dra.pending_claims import PendingClaims, PodClaim
@@ -13,7 +14,7 @@ from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.pod_requirements import NodeRestriction, PodRequirements, requirements_key
 from taintwise_simulator.objects.reasons import Reason, because
-from taintwise_simulator.objects.requests import Amounts, amounts_of, total
+from taintwise_simulator.objects.requests import Amounts, amounts_of, is_resizing, total
 from taintwise_simulator.objects.snapshot import Snapshot
 from taintwise_simulator.scheduling.volumes.pod_volumes import PodVolumes
 
@@ -86,6 +87,9 @@ class PodClasses:
         self._requirements: dict[bytes, PodRequirements] = {}
         self._pending: dict[bytes, PendingClaims] = {}
         self._pod_classes: dict[Hashable, PodClass] = {}
+        # Siblings share the parts of their specs. Each entry keeps the ids in its key in use.
+        self._requirements_by_parts: dict[Hashable, tuple[PodRequirements, Pod]] = {}
+        self._pending_by_parts: dict[Hashable, tuple[PendingClaims, Sequence[PodClaim]]] = {}
 
     @cached_property
     def backing(self) -> dict[str, str]:
@@ -105,15 +109,34 @@ class PodClasses:
         volumes: PodVolumes,
     ) -> PodClass:
         """`wanted` are the claims to allocate, and `conditions` come from the others."""
-        shape = requirements_key(pod)
-        requirements = self._requirements.get(shape) or self._requirements.setdefault(
-            shape, PodRequirements(pod)
-        )
-        pending = self.pending_of([(claim.name, claim.devices) for claim in wanted])
+        requirements = self._requirements_of(pod)
+        parts = tuple([(claim.name, id(claim.devices)) for claim in wanted])
+        if parts not in self._pending_by_parts:
+            self._pending_by_parts[parts] = self.pending_of([(c.name, c.devices) for c in wanted]), wanted
+        pending = self._pending_by_parts[parts][0]
         key = (requirements, pending, tuple(conditions), volumes)
         return self._pod_classes.get(key) or self._pod_classes.setdefault(
             key, PodClass(requirements, conditions, volumes, pending, self)
         )
+
+    def _requirements_of(self, pod: Pod) -> PodRequirements:
+        spec = pod.spec
+        parts = (
+            requests_parts(pod),
+            id(spec.node_selector),
+            id(spec.tolerations),
+            id(spec.affinity),
+            spec.host_users,
+        )
+        if known := self._requirements_by_parts.get(parts):
+            return known[0]
+        shape = requirements_key(pod)
+        requirements = self._requirements.get(shape) or self._requirements.setdefault(
+            shape, PodRequirements(pod)
+        )
+        if not is_resizing(pod):
+            self._requirements_by_parts[parts] = requirements, pod
+        return requirements
 
     def has_plugin(self, allocatable: Amounts, resource: str) -> bool:
         """Whether the scheduler takes a device plugin to serve the resource on this node."""

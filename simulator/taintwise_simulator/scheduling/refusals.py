@@ -1,10 +1,13 @@
 """Sums up why nodes refuse a pod, asking one node of each class."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from taintwise_simulator.cel import selector
+from taintwise_simulator.cluster.node_info import NodeInfo
+from taintwise_simulator.dra.pending_claims import PendingClaims
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.reasons import Reason, any_certain, judgement_of
 from taintwise_simulator.scheduling.bitsets import (
@@ -73,18 +76,40 @@ def _kind_of(reason: Reason) -> Hashable:
     return reason.code, reason.request, reason.resource, reason.taint, reason.rule
 
 
+class _Shortages:
+    """Of one resource. Most nodes have more than any pod asks for, and are never indexed."""
+
+    def __init__(self, simulation: Simulation, infos: Sequence[NodeInfo], resource: str) -> None:
+        self._simulation, self._infos, self._resource = simulation, infos, resource
+        self._index, self._read = AmountIndex(), 0
+        self._ample: list[tuple[int, int]] = []  # a heap of amounts with their nodes
+
+    def below(self, amount: int, among: Bitset) -> Bitset:
+        for position in positions(among & ~self._read):
+            heappush(self._ample, (self._simulation.free_on(self._infos[position], self._resource), position))
+        self._read |= among
+        while self._ample and self._ample[0][0] < amount:
+            free, position = heappop(self._ample)
+            self._index.set(position, free)
+        return self._index.below(amount, among)
+
+
 class Refusals:
     """Valid while the simulation does not change. All nodes must be loaded, and each must refuse the pod.
 
     A node gives the first of these: what its Node refuses, what other pods' places rule out, and the rest.
     """
 
-    def __init__(self, simulation: Simulation, classes: NodeClasses) -> None:
+    def __init__(
+        self, simulation: Simulation, classes: NodeClasses, errors: Mapping[PendingClaims, Sequence[Reason]]
+    ) -> None:
+        """`errors` speak for the nodes that were passed over for one, and no longer give it."""
+        self._errors = errors
         self._simulation, self._classes, self._infos = simulation, classes, classes.infos
         self._summaries: dict[Hashable, tuple[Reason, ...]] = {}
         self._device_classes: dict[selector.Reads, Partition] = {}
         self._device_answers: dict[Hashable, tuple[RefusalSummary, list[list[Bitset]]]] = {}
-        self._free: dict[str, AmountIndex] = defaultdict(AmountIndex)
+        self._free: dict[str, _Shortages] = {}
         self._ports = Partition(lambda position: simulation.usage(classes.infos[position]).ports)
 
     def of(self, pod_info: PodInfo, cycle_state: CycleState | None) -> tuple[Reason, ...]:
@@ -116,7 +141,9 @@ class Refusals:
 
     def _ask(self, pod_info: PodInfo, classes: Iterable[Bitset], summary: RefusalSummary) -> None:
         for nodes in classes:
-            summary.add(self._simulation.own_refusals(pod_info, self._name(nodes)), nodes)
+            info = self._infos[lowest(nodes)]
+            error = self._errors.get(pod_info.pod_class.on(info.allocatable)[1], ())
+            summary.add(self._simulation.own_refusals(pod_info, info.name) or error, nodes)
 
     def _name(self, nodes: Bitset) -> str:
         return self._classes.names[lowest(nodes)]
@@ -168,10 +195,9 @@ class Refusals:
         """Nodes that lack the same resources differ only in the amounts that they name."""
         among = sum(classes)
         for name, amount in variant.requests.items():
-            free = self._free[name]
-            for position in positions(among & ~free.known):
-                free.set(position, self._simulation.free_on(self._infos[position], name))
-            classes = split(classes, free.below(amount, among))
+            if name not in self._free:
+                self._free[name] = _Shortages(self._simulation, self._infos, name)
+            classes = split(classes, self._free[name].below(amount, among))
         if pod_info.pod_class.requirements.ports:
             classes = refine(classes, self._ports.covering(among).values())
         return classes

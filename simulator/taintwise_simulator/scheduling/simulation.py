@@ -6,10 +6,10 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from taintwise_simulator.cel import selector
-from taintwise_simulator.cel.failure import CelFailure
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.cluster.node_info import NodeInfo, NodeUsage
-from taintwise_simulator.dra.allocator import Outcome
+from taintwise_simulator.dra.allocation_state import DeviceUses
+from taintwise_simulator.dra.allocator import Allocator, Outcome
 from taintwise_simulator.dra.pending_claims import PendingClaims
 from taintwise_simulator.dra.pool_index import PoolIndex
 from taintwise_simulator.dra.undo import UndoLog
@@ -18,6 +18,7 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Judgement, Reason, judgement_of
 from taintwise_simulator.objects.requests import Amounts
 from taintwise_simulator.scheduling.claim_binder import ClaimBinder, PodInfo
+from taintwise_simulator.scheduling.daemons import NewNodeDaemons
 from taintwise_simulator.scheduling.existing_pods import ExistingPods
 from taintwise_simulator.scheduling.filters.inter_pod_state import CycleState, InterPodState
 from taintwise_simulator.scheduling.filters.registry import INTER_POD, Reads, Stages, run_filters, stages_for
@@ -27,10 +28,9 @@ from taintwise_simulator.scheduling.filters.topology_counter import Move
 from taintwise_simulator.scheduling.node_usages import NodeUsages
 from taintwise_simulator.scheduling.pod_class import PodClass
 from taintwise_simulator.scheduling.volumes.binder import VolumeBinder
-from taintwise_simulator.templates.daemons import as_admitted
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
-from taintwise_simulator.templates.template import Cause, Template
-from taintwise_simulator.workloads.pods import daemon_pods, renamed
+from taintwise_simulator.templates.template import Template
+from taintwise_simulator.workloads.pods import renamed
 
 
 class Checkpoint(NamedTuple):
@@ -119,12 +119,11 @@ class Simulation:
         """
         node_info, pod_info = self.node_info(node), self._binder.prepare(pod, as_copy=True)
         pod_class = pod_info.pod_class
-        if self.own_refusals(pod_info, node):
+        if run_filters(self._stages_of(pod_class), self._state, pod_info, node_info):
             return 0
-        most = self._usages.of(node_info).copies(
-            node_info.allocatable, pod_class.on(node_info.allocatable)[0], pod_class.requirements.ports
-        )
-        most = self._volumes.copies(pod_class.volumes, node_info, self._usages.of(node_info), most)
+        usage, allocatable = self._usages.of(node_info), node_info.allocatable
+        most = usage.copies(allocatable, pod_class.on(allocatable)[0], pod_class.requirements.ports)
+        most = self._volumes.copies(pod_class.volumes, node_info, usage, most)
         most = self._binder.copies(pod_info, node_info, most if limit is None else min(most, limit))
         return self._copies_allowed_by_affinity(pod_info, node_info, most) if with_inter_pod else most
 
@@ -149,8 +148,8 @@ class Simulation:
         state = FilterState(*self._state[:-1], cycle_state)
         return run_filters(INTER_POD, state, pod_info, self.node_info(node))
 
-    def fits_but_for_devices(self, pod_class: PodClass, node: str) -> bool:
-        node_info, pod_info = self.node_info(node), PodInfo(Pod(), pod_class, (), ())
+    def fits_but_for_devices(self, pod_class: PodClass, node_info: NodeInfo) -> bool:
+        pod_info = PodInfo(Pod(), pod_class, (), ())
         return not (
             pod_class.requirements.refusals(node_info.node)
             or run_filters(((node_resources_fit, node_ports),), self._state, pod_info, node_info)
@@ -159,18 +158,17 @@ class Simulation:
     def try_devices(self, pending: PendingClaims, node_info: NodeInfo) -> Outcome:
         return self._binder.try_allocating(pending, node_info)
 
-    def selector_fails(self, pending: PendingClaims, node: str) -> bool:
-        """Whether one of the claims' selectors is neither true nor false for a device of the node."""
-        node_pools, results = self.node_info(node).node_pools, self._binder.allocator.selector_results
-        return any(
-            CelFailure in map(type, results.on(node_pools, resolved.selectors, pending.reads))
-            for resolved in pending.resolved_requests
-        )
-
     def device_likeness(self, node_info: NodeInfo, reads: selector.Reads) -> Hashable:
         """Equal for nodes on which `try_devices` answers alike, for claims that read these attributes."""
         node_pools = node_info.node_pools
         return node_pools.likeness(reads), self._binder.tracker.uses(node_pools)
+
+    def device_uses(self, node_info: NodeInfo) -> tuple[DeviceUses, ...]:
+        return self._binder.tracker.uses(node_info.node_pools)
+
+    @property
+    def allocator(self) -> Allocator:
+        return self._binder.allocator
 
     def csi_likeness(self, node_info: NodeInfo) -> Hashable:
         return self._volumes.index.csi_likeness(node_info)
@@ -187,10 +185,17 @@ class Simulation:
 
     def place_if_fits(self, pod: Pod, node: str) -> bool:
         """Like `place`, and faster where the reasons are of no interest."""
+        return not self.try_placing(pod, node)
+
+    def try_placing(self, pod: Pod, node: str) -> list[Reason]:
+        """Puts the pod on the node if it fits. If not, returns the first refusals."""
         pod_info = self.prepare(pod)
-        if fits := self._fits(pod_info, self.inter_pod.cycle_state_of(pod), node):
+        reasons = self.own_refusals(pod_info, node) or self.inter_pod_refusals(
+            pod_info, self.inter_pod.cycle_state_of(pod), node
+        )
+        if not reasons:
             self.put(pod_info, node)
-        return fits
+        return reasons
 
     def put(self, pod_info: PodInfo, node: str) -> None:
         """Places a pod without judging it. It gets its devices and volumes if they can be had."""
@@ -278,6 +283,8 @@ class Simulation:
         return judgement_of((*own, *self.inter_pod_refusals(pod_info, cycle_state, node)))
 
     def _copies_allowed_by_affinity(self, pod_info: PodInfo, node_info: NodeInfo, most: int) -> int:
+        if self.inter_pod.cycle_state_of(pod_info.pod) is None:
+            return most
         with self.trial():
             for count in range(most):
                 cycle_state = self.inter_pod.cycle_state_of(pod_info.pod)
@@ -291,7 +298,7 @@ class Simulation:
     def _occupy(self, pod_info: PodInfo, node_info: NodeInfo) -> None:
         pod, requirements = pod_info.pod, pod_info.pod_class.requirements
         self._usages.set(
-            node_info, self._usages.of(node_info).plus(pod, requirements.requests, requirements.ports)
+            node_info, self._usages.of(node_info).plus((pod,), requirements.requests, requirements.ports)
         )
         self._undo.set(self._placements, pod.key, node_info.name)
         self.inter_pod.moves.append(Move(pod, node_info.node, 1))
@@ -301,22 +308,17 @@ class Simulation:
         node = NodeWithSlices(like or template.machine.node).named(name).node
         node_info = NodeInfo(node, partial(self._pool_index.of_new_node, template), template.group_id)
         self._undo.set(self._node_infos, name, node_info)
-        self._usages.set(node_info, NodeUsage((), {}, ()))
-        self.inter_pod.moves.append(Move(None, node_info.node, 1))
-        # The devices that these were seen to hold are tainted in the template.
-        holders = {decision.source for decision in template.decisions if decision.cause is Cause.DAEMON_SET}
-        for daemon in self._daemons_of(template):
-            if not (daemon.pod.spec.node_name or daemon.pod_class.requirements.refusals(node_info.node)):
-                pod = renamed(daemon.pod, f"{daemon.pod.name}-{name}")
-                if daemon.pod_class.may_need_devices and daemon.pod.key not in holders:
-                    self._binder.book(self.prepare(pod), node_info)
-                self._occupy(daemon._replace(pod=pod), node_info)
+        moves, pods = self.inter_pod.moves, []
+        moves.append(Move(None, node, 1))
+        daemons, usage = self._daemons.on(template, node, like)
+        for daemon, needs_devices in daemons:
+            pods.append(pod := renamed(daemon, f"{daemon.name}-{name}"))
+            if needs_devices:
+                self._binder.book(self.prepare(pod), node_info)
+            self._undo.set(self._placements, pod.key, name)
+            moves.append(Move(pod, node, 1))
+        self._usages.set(node_info, NodeUsage(tuple(pods), usage.used, usage.ports))
         return name
-
-    def _daemons_of(self, template: Template) -> Iterator[PodInfo]:
-        for daemon in self._daemons:
-            cost = template.daemons.costs.get(daemon.pod.key)
-            yield self.prepare(as_admitted(daemon.pod, cost)) if cost else daemon
 
     def _has_node(self, name: str) -> bool:
         return (
@@ -356,8 +358,8 @@ class Simulation:
         return PoolIndex(self.cluster.snapshot, self.cluster.rules)
 
     @cached_property
-    def _daemons(self) -> list[PodInfo]:
-        return [self.prepare(pod) for pod in daemon_pods(self.cluster.snapshot)]
+    def _daemons(self) -> NewNodeDaemons:
+        return NewNodeDaemons(self.cluster.snapshot, self._binder)
 
     @cached_property
     def _binder(self) -> ClaimBinder:

@@ -68,14 +68,12 @@ class RuleSet:
 
     def fingerprint(self, pools: Iterable[str]) -> tuple[bytes, ...] | None:
         """Equal for rule sets that taint these pools alike. None if a rule with CEL may reach one."""
-        parts = [self._fingerprint_of(pool) for pool in (None, *pools)]
+        parts = [self._fingerprint_of(pool) for pool in (None, *pools) if pool in self._by_pool]
         return tuple(parts) if all(parts) else None
 
     def _fingerprint_of(self, pool: str | None) -> bytes:
-        rules = self._by_pool.get(pool, ())
-        if not rules:
-            return b"[]"
         if pool not in self._fingerprints:
+            rules = self._by_pool[pool]
             written = self.absent_selector_selects_all, [(rule.name, rule.spec) for rule in rules]
             has_cel = any(rule.name in self._expressions for rule in rules)
             self._fingerprints[pool] = b"" if has_cel else to_json(written)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
-from taintwise_simulator.objects.requests import Amounts, amounts_of, effective_requests, total
+from taintwise_simulator.objects.requests import Amounts, effective_requests, total
 from taintwise_simulator.objects.selectors import has_labels
 from taintwise_simulator.objects.taint import untolerated
 from taintwise_simulator.scheduling.simulation import Simulation
@@ -48,7 +48,7 @@ def kueue_assignments(
 
 
 def _free(simulation: Simulation, node: Node) -> Amounts:
-    return _minus(amounts_of(node.allocatable), simulation.requested_on(node.name))
+    return _minus(simulation.node_info(node.name).allocatable, simulation.requested_on(node.name))
 
 
 def _takes(node: Node, pod: Pod) -> bool:
@@ -75,4 +75,4 @@ def _copies(free: Amounts, requests: Amounts) -> int:
 
 
 def _minus(free: Amounts, requests: Amounts, times: int = 1) -> Amounts:
-    return total([free, {name: -amount * times for name, amount in requests.items()}])
+    return free | {name: free.get(name, 0) - amount * times for name, amount in requests.items()}

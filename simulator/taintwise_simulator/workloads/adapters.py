@@ -136,4 +136,5 @@ def own_pods(workload: KubeObject, pods: WorkloadPods, snapshot: Snapshot) -> li
         has_label = any(pod.metadata.labels.get(key) == value for key, value in pods.pod_labels if value)
         return has_label or any(owner is workload for owner in controllers_of(pod, snapshot))
 
-    return [pod for pod in snapshot.of(Pod).values() if pod.namespace == workload.namespace and is_own(pod)]
+    prefix = f"{workload.namespace}/"
+    return [pod for key, pod in snapshot.of(Pod).items() if key.startswith(prefix) and is_own(pod)]

@@ -3,7 +3,7 @@
 from taintwise_simulator.cluster.cluster import NodeGroup
 from tests.simulator.scale_up.plans import bought, codes, gpu_pods, offer, planned
 from tests.simulator.scheduling.cases import claim, pod_claiming, request
-from tests.support.manifests import DRIVER, gpus, node, resource_slice, rule
+from tests.support.manifests import DRIVER, claim_template, gpus, node, resource_slice, rule
 
 ODD_RULE = rule(
     "odd", pool="n", selectors=[{"cel": {"expression": "google.protobuf.BoolValue{value: true}"}}]
@@ -24,6 +24,16 @@ def test_nothing_is_bought_for_a_pod_that_may_fit_now():
         {},
     )
     assert "DeviceTaintRule odd" in result.warnings[0]
+
+
+def test_nor_when_a_later_pod_takes_the_device_that_was_in_doubt():
+    odd = rule("odd", **ODD_RULE["spec"]["deviceSelector"], device="gpu-0")
+    tolerant = claim_template("tolerant", tolerations=[{"operator": "Exists"}])
+    pods = (*gpu_pods(1, "a"), *gpu_pods(1, "b", claim="tolerant"))
+
+    result = planned(node("n"), resource_slice("n", gpus(2)), odd, tolerant, *pods, groups=[offer()])
+
+    assert ([each.verdict for each in result.pods], bought(result)) == (["UNKNOWN", "FITS_NOW"], {})
 
 
 def test_the_schedulers_own_refusal_settles_that():

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.node import HOSTNAME_LABEL, Node
 from taintwise_simulator.objects.pod import Namespace, Pod
 from taintwise_simulator.objects.pod_requirements import PodRequirements
 from taintwise_simulator.objects.snapshot import Snapshot
@@ -39,6 +39,12 @@ class CycleState(NamedTuple):
     def may_be_lifted(self) -> bool:
         """Whether more pods or nodes can open a domain that is closed now."""
         return bool(self.affinity or self.spreads)
+
+    @property
+    def concerns_only_the_node(self) -> bool:
+        """Whether pods on other nodes make no difference."""
+        terms = (*self.anti_affinity, *self.repelled_by)
+        return not self.may_be_lifted and all(term.topology_key == HOSTNAME_LABEL for term in terms)
 
 
 _NO_TERMS = CycleState((), False, (), (), ())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from taintwise_simulator.cluster.cluster import Cluster
@@ -11,7 +12,7 @@ from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Reason, because
 from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
-from taintwise_simulator.objects.storage import CSIStorageCapacity, PersistentVolume
+from taintwise_simulator.objects.storage import CSIStorageCapacity, InTreeDisks, PersistentVolume
 from taintwise_simulator.scheduling.existing_pods import ExistingPods
 from taintwise_simulator.scheduling.volumes import in_tree
 from taintwise_simulator.scheduling.volumes.claims import (
@@ -32,6 +33,9 @@ from taintwise_simulator.scheduling.volumes.pod_volumes import (
     out_of_reach,
 )
 from taintwise_simulator.scheduling.volumes.storage_index import StorageIndex, reaches, size_of
+
+# Those of a volume that limit where its pod may go.
+_SOURCES = attrgetter("persistent_volume_claim", "ephemeral", "iscsi", "rbd", *InTreeDisks.__struct_fields__)
 
 
 class Match(NamedTuple):
@@ -60,11 +64,9 @@ class VolumeBinder:
 
     def prepare(self, pod: Pod) -> PodVolumes:
         """It holds until one of the pod's claims is bound, or another pod starts or stops using one."""
-        if not pod.spec.volumes:
+        if not any(map(any, map(_SOURCES, pod.spec.volumes))):
             return NO_VOLUMES
         uses, attachables = self._look_up(pod)
-        if not (uses or attachables or any(volume.iscsi or volume.rbd for volume in pod.spec.volumes)):
-            return NO_VOLUMES
         found: list[Reason | VolumeAffinity | VolumeZone | UnboundClaim] = []
         private, single = set(), []
         for use in uses:
