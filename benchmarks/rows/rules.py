@@ -17,7 +17,7 @@ from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.view.nodes import FAR_FUTURE, HIDE_LEAD_SECONDS
 
 POOL = Measure("A pool's rule reaches the view", "ms", at_most=100)
-DRIVER = Measure("A driver's rule reaches the view", "s", at_most=2, grows=True)
+DRIVER = Measure("A driver's rule reaches the view", "s", at_most=1, grows=True)
 _NAME = "benchmark"
 _KEY = f"example.com/{_NAME}"
 

@@ -1,13 +1,14 @@
 import json
 import sys
 import weakref
-from contextlib import asynccontextmanager
-from unittest.mock import AsyncMock
+from contextlib import asynccontextmanager, nullcontext
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from taintwise_server.cache.informer import Informer
 from taintwise_server.cache.store import Store
+from taintwise_server.common.errors import ClusterError
 from taintwise_server.kube.reflector import Reflector, Target
 from taintwise_server.kube.resources import Resource
 from taintwise_simulator.objects.codec import from_manifest
@@ -157,3 +158,18 @@ def test_running_replicas_share_a_status_that_differs_only_in_its_times():
     first, second = stored(ready("a", "2026-01-01T00:00:00Z"), ready("b", "2026-02-02T00:00:00Z"))
 
     assert second.status is first.status
+
+
+async def test_a_pod_that_only_an_expired_page_listed_is_removed():
+    store, api = Store(), OnePageApi(versioned("stays"), versioned("known"))
+    reflector = Reflector(api, Target("", "Pod", ("v1",)), Informer(store, Pod))
+    await reflector.list_once()
+    first = {"metadata": {"resourceVersion": "9", "continue": "on"}}
+    first["items"] = [versioned("known"), versioned("new")]
+    answers = [json.dumps(first).encode(), ClusterError("expired", 410), page_of(versioned("stays"))]
+    api.open = lambda *_, **__: nullcontext(Mock(read=read))
+    read = AsyncMock(side_effect=answers)
+
+    await reflector.list_once()
+
+    assert (list(store.of(Pod)), read.await_count) == (["default/stays"], 3)
