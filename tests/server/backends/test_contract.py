@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from taintwise_server.cache.source import SourceFault
-from taintwise_server.common.errors import InputError
+from taintwise_server.common.errors import Grounds, InputError, Refused
 from taintwise_server.groups.resize.guards import NodeRef
+from taintwise_server.groups.resize.operations import Purpose
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from tests.support import manifests
@@ -106,6 +107,27 @@ async def test_a_node_in_use_goes_only_once_it_is_drained(cloud, api):
         await runtime.scaler.delete(cloud.id, [busy])
         await settles(runtime, cloud, "RUNNING")
     assert cloud.nodes() == ["foreign", "gpu-0"]
+
+
+async def test_a_replacement_takes_only_an_idle_machine_and_keeps_the_size(cloud, api):
+    occupy(api, "gpu-0")
+    async with cloud.run(nodeGroups=[cloud.entry | {"minSize": 2, "maxSize": 2}]) as runtime:
+        busy, idle = (partial(runtime.scaler.replace, cloud.id, ref(runtime, n)) for n in ("gpu-0", "gpu-1"))
+        if cloud.backend["kind"] == "grpc":
+            assert "cannot replace" in await refusal(idle())
+            return
+        assert "such as default/on-gpu-0" in await refusal(busy())
+        assert "changed its mind" in await refusal(idle(purpose=Purpose("", change_of_mind)))
+        await settles(runtime, cloud, "RUNNING", "RUNNING")
+        assert (await asyncio.gather(idle(), idle(), return_exceptions=True))[0] is None
+        assert runtime.scaler.group(cloud.id).target_size == 2
+        await settles(runtime, cloud, "RUNNING", "CREATING")
+        assert "gpu-1" not in [i.node_name for i in runtime.scaler.group(cloud.id).instances]
+    assert "gpu-0" in cloud.nodes()
+
+
+def change_of_mind():
+    raise Refused(Grounds.UNAVAILABLE, "it has changed its mind")
 
 
 async def test_nothing_is_deleted_on_the_word_of_a_faulty_copy(cloud, api):

@@ -39,6 +39,7 @@ _TEMPLATE_SECONDS, _EMPTY_TEMPLATE_SECONDS = 60, 5
 class ClusterApiBackend(Backend):
     writes_are_conditional = True
     picks_victims = False
+    can_replace = True
     _api: ApiClient
 
     def _set_up(self, config: Config) -> None:
@@ -141,6 +142,10 @@ class ClusterApiBackend(Backend):
                 self._check_has_no_node(self._machine(instance))
         size = self._current(group_id).target_size
         await self._resizer(group_id, call).shrink(size, list(map(self._machine, instances)))
+
+    async def replace(self, group_id: str, instance: Instance, call: Call) -> None:
+        size = self._current(group_id).target_size
+        await self._resizer(group_id, call).replace(size, self._machine(instance))
 
     def _check_has_no_node(self, machine: Machine) -> None:
         name = machine.status.node_ref.name

@@ -52,12 +52,14 @@ class _Order:
 class SimulatedBackend(Backend):
     writes_are_conditional = True  # an order does not outlive this process
     picks_victims = False
+    can_replace = True
 
     def _set_up(self, config: Config) -> None:
         self._store, self._csi_nodes = self._source.store, CsiNodes(self._source)
         self._nodes: dict[str, dict[str, Node]] = defaultdict(dict)
         self._orders: dict[str, dict[str, _Order]] = defaultdict(dict)
         self._deleting: set[str] = set()
+        self._replacing: set[str] = set()  # Nodes whose successor is ordered once they have gone
         self._boots: dict[str, asyncio.Task[None]] = {}
         self._groups: dict[str, BackendGroup] = {}
         self._configure(config)
@@ -135,11 +137,17 @@ class SimulatedBackend(Backend):
         return ""
 
     async def increase(self, group_id: str, count: int, call: Call) -> None:
+        self._check_declared(group_id)
+        self._order(group_id, count)
+
+    def _check_declared(self, group_id: str) -> None:
         if self._declared.get(group_id) is None:
             message = (
                 f"simulated group {group_id} cannot make machines; declare its `node` in the configuration"
             )
             raise Refused(Grounds.FAILED_PRECONDITION, message)
+
+    def _order(self, group_id: str, count: int) -> None:
         for _ in range(count):
             # Never reused, so that a rule naming an old node's pool misses the new one.
             name = machines.node_name(group_id, secrets.token_hex(4))
@@ -164,7 +172,14 @@ class SimulatedBackend(Backend):
         for name in names & orders.keys():
             self._withdraw(group_id, name)
         for name in sorted(names - orders.keys()):
+            self._replacing.discard(name)
             await self._delete_node(group_id, name)
+
+    async def replace(self, group_id: str, instance: Instance, call: Call) -> None:
+        self._check_declared(group_id)
+        self._check_made_here(instance.node_name)
+        self._replacing.add(instance.node_name)  # A deletion that seems to fail may still take effect.
+        await self._delete_node(group_id, instance.node_name)
 
     def _check_made_here(self, name: str) -> None:
         """Only the embedded cluster, which has no version, is sure to have no machine behind a Node."""
@@ -190,7 +205,7 @@ class SimulatedBackend(Backend):
             Instance(machines.provider_id(group_id, name), InstanceState.CREATING, name, order.error)
             for name, order in self._orders[group_id].items()
         ]
-        size = sum(instance.state is not InstanceState.DELETING for instance in instances)
+        size = sum(i.state is not InstanceState.DELETING or i.node_name in self._replacing for i in instances)
         # A group that only labels name has no bounds that anyone chose, so it keeps its size.
         entry = self._entries.get(group_id) or GroupConfig(group_id, size, size)
         return BackendGroup(
@@ -227,6 +242,9 @@ class SimulatedBackend(Backend):
             self._changed(now)
         if old and was and new is None:
             self._node_gone(old)
+            if old.name in self._replacing and self._declared.get(was):
+                self._order(was, 1)
+            self._replacing.discard(old.name)
 
     def _node_gone(self, node: Node) -> None:
         ours = machines.is_simulated(node) or node.name in self._deleting
