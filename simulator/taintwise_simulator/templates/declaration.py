@@ -18,7 +18,7 @@ from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 from taintwise_simulator.templates.template import TEMPLATE_LABEL
 
 _MOST_DEVICES = 128
-_SEMVER = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?", re.ASCII)
+SEMVER = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?", re.ASCII)
 _ONE_NODE_ONLY = "a template's devices belong to one node; remove this field"
 
 
@@ -95,7 +95,7 @@ def _check_device(device: Device) -> None:
         if len(written["attributes"][name]) != 1:
             problem = "it needs exactly one of string, int, bool and version, such as {string: a100}"
             raise FieldError(f"attributes.{name}", to_plain(attribute), problem)
-        if attribute.version is not None and not _SEMVER.fullmatch(attribute.version):
+        if attribute.version is not None and not SEMVER.fullmatch(attribute.version):
             problem = "not a semantic version; write three numbers, such as 12.4.0"
             raise FieldError(f"attributes.{name}.version", attribute.version, problem)
 

@@ -17,6 +17,8 @@ from taintwise_simulator.objects.quantity import Quantity, parse_quantity
 from taintwise_simulator.objects.slices import ResourceSlice
 from taintwise_simulator.objects.taint import Taint
 from taintwise_simulator.templates.declaration import declared_node, declared_slices
+from taintwise_simulator.templates.gpu_catalogue import catalogue_key
+from taintwise_simulator.templates.gpus import GPU_DRIVER, MOST_GPUS, Gpus, with_gpus
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 _PERMANENT_STATUSES = (400, 403, 404)
@@ -24,7 +26,7 @@ _log = logging.getLogger(__name__)
 _PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-storage"}
 _DEFAULT_PODS = 110
-_MOST_GPUS = 128
+_MODEL_LABELS = ("nvidia.com/gpu.product", "cluster-api/accelerator")
 # Cluster API passes only these labels of a Machine on to its Node.
 _SYNCED_LABEL = re.compile(
     r"(node-role\.kubernetes\.io|([^/]+\.)?(node-restriction\.kubernetes\.io|node\.cluster\.x-k8s\.io))(/.*)?"
@@ -101,20 +103,22 @@ def declared_by(scalable: Scalable, status: TemplateStatus, default_architecture
         **_labels(annotations.get(f"{_PREFIX}labels", "")),
     }
     taints = merged_taints(template.spec.taints, _taints(annotations.get(f"{_PREFIX}taints", "")))
-    room = status.capacity | _room(annotations, gpus)
+    driver, gpu_type = (annotations.get(_PREFIX + key, "") for key in ("dra-driver", "gpu-type"))
+    names = (gpu_type, *(labels.get(key, "") for key in _MODEL_LABELS)) if driver == GPU_DRIVER else ()
+    model = next(filter(catalogue_key, names), "")
+    room = status.capacity | _room(annotations, "" if gpu_type == model else gpu_type, gpus)
     node = {"metadata": {"labels": labels}, "spec": {"taints": taints}, "status": {"capacity": room}}
     try:
-        return NodeWithSlices(
-            declared_node(to_plain(node)), _slices(annotations.get(f"{_PREFIX}dra-driver"), gpus)
-        )
+        machine = NodeWithSlices(declared_node(to_plain(node)), _slices(driver, gpus))
+        return with_gpus(NodeWithSlices(machine.node), Gpus(model, gpus)) if model else machine
     except FieldError as error:
         raise ValueError(f"its {_PREFIX}* annotations make no valid machine: {error}") from None
 
 
-def _room(annotations: Mapping[str, str], gpus: int) -> dict[str, Quantity]:
+def _room(annotations: Mapping[str, str], gpu_type: str, gpus: int) -> dict[str, Quantity]:
     amounts = {name: read(annotations, _PREFIX + key, parse_quantity) for key, name in _RESOURCES.items()}
     amounts["pods"] = Quantity(read(annotations, f"{_PREFIX}maxPods", count) or _DEFAULT_PODS)
-    if gpu_type := annotations.get(f"{_PREFIX}gpu-type"):
+    if gpu_type:
         amounts[gpu_type] = Quantity(gpus)
     return {name: amount for name, amount in amounts.items() if amount is not None and amount.value}
 
@@ -129,10 +133,10 @@ def _taints(text: str) -> tuple[Taint, ...]:
     return tuple(Taint(form[1], form[2] or "", form[3]) for form in forms if form)
 
 
-def _slices(driver: str | None, gpus: int) -> tuple[ResourceSlice, ...]:
+def _slices(driver: str, gpus: int) -> tuple[ResourceSlice, ...]:
     if not (driver and gpus):
         return ()
-    if gpus > _MOST_GPUS:
-        raise ValueError(f"annotation {_PREFIX}gpu-count is {gpus}, and a slice holds {_MOST_GPUS} devices")
+    if gpus > MOST_GPUS:
+        raise ValueError(f"annotation {_PREFIX}gpu-count is {gpus}, and a slice holds {MOST_GPUS} devices")
     devices = [{"name": f"gpu-{index}", "attributes": {"type": {"string": "gpu"}}} for index in range(gpus)]
     return declared_slices([{"spec": {"driver": driver, "devices": devices}}])
