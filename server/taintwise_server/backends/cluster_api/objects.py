@@ -5,15 +5,14 @@ The annotations are those of its own clusterapi provider. A bad one raises Value
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import field
-from msgspec.structs import fields
 
+from taintwise_server.backends.options import NUMBERS, options_in
 from taintwise_server.config.backends import ClusterApiConfig
 from taintwise_server.config.schema import GroupOptions
-from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.meta import KubeObject, Model, ObjectMeta
 from taintwise_simulator.objects.selectors import has_labels
 from taintwise_simulator.objects.taint import Taint
@@ -168,27 +167,6 @@ def bounds(scalable: Scalable, api_group: str) -> tuple[int, int]:
 
 
 def options(scalable: Scalable, api_group: str) -> tuple[GroupOptions, list[str]]:
-    """An option that cannot be read keeps its default. Also returns what is wrong with each of those."""
-    chosen: dict[str, Any] = {}
-    problems = []
-    for option in fields(GroupOptions):
-        if parse := _OPTION_PARSERS.get(option.name.rpartition("_")[2]):
-            key = f"{api_group}/autoscaling-options-{option.encode_name.lower()}"
-            try:
-                chosen[option.name] = read(scalable.metadata.annotations, key, parse)
-            except ValueError as error:
-                problems.append(str(error))
-    return GroupOptions(**chosen), problems
-
-
-def _share(text: str) -> float:
-    if not 0 <= (share := float(text)) <= 1:
-        raise ValueError("write a number from 0 to 1")
-    return share
-
-
-# By the last word of the option's name.
-_OPTION_PARSERS: dict[str, Callable[[str], object]] = {
-    "threshold": _share,
-    "time": lambda text: Duration(text.lower()),
-}
+    return options_in(
+        scalable.metadata.annotations, f"{api_group}/autoscaling-options-", "annotation", NUMBERS
+    )
