@@ -6,7 +6,7 @@ COPY simulator simulator
 COPY server server
 COPY clients clients
 RUN python -m venv /opt/taintwise
-RUN /opt/taintwise/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN /opt/taintwise/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws]"
 
 FROM python:3.11-slim AS base
 COPY --from=build /opt/taintwise /opt/taintwise

@@ -16,6 +16,18 @@ sys.dont_write_bytecode = False
 # No test may find the cluster of whoever runs it: by $KUBECONFIG, by ~/.kube/config, or from inside a pod.
 os.environ["KUBECONFIG"] = os.devnull
 os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+# Nor their AWS account, or a metadata service. Nothing listens at this endpoint.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    BOTO_CONFIG=os.devnull,
+    AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    AWS_EC2_METADATA_DISABLED="true",
+)
 forked.enable(ROOT)
 
 
