@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.manifests import DRIVER, LONG_AGO, gpus, taint
+from tests.support.manifests import DRIVER, gpus, taint
 from tests.support.rig import simulated_group
 
 pytestmark = pytest.mark.autoscaler
@@ -98,20 +98,11 @@ def test_a_node_that_a_readiness_taint_holds_back(rig):
     assert rig.outcome() == (1, 4)
 
 
-def test_a_declared_driver_that_never_runs_costs_two_nodes(rig):
-    def let_five_minutes_pass(count):
-        rig.wait_for(lambda: len(rig.nodes()) == count, f"node number {count}")
-        ready = {"type": "Ready", "status": "True", "lastTransitionTime": LONG_AGO}
-        rig.api.patch("Node", rig.nodes()[-1], {"status": {"conditions": [ready]}}, "status")
-
-    rig.serve(simulated_group(timing={"absentDrivers": [DRIVER]}))
+def test_a_declared_driver_that_never_runs_costs_three_nodes_and_stays_in_the_template(rig):
+    rig.serve(simulated_group(timing={"absentDrivers": [DRIVER]}), maxNodeStartupTime="5s")
     rig.autoscale(expander=False)
     rig.deploy(4)
-    rig.wait_for(rig.nodes, "the first node")
-    assert rig.outcome() == (1, 0)
+    rig.wait_for(lambda: "refused to order" in rig.server.process.log, "the brake to refuse an order")
 
-    let_five_minutes_pass(1)
-    let_five_minutes_pass(2)
-
-    assert rig.outcome() == (2, 0)
-    assert rig.server.template().slices == ()
+    assert rig.outcome() == (3, 0)
+    assert rig.server.template().slices
