@@ -63,7 +63,11 @@ def test_the_architecture_page_names_every_folder_and_only_files_that_exist(pack
     named = architecture_of(package)
 
     assert set(named) == {init.parent for init in (ROOT / package).glob("*/__init__.py")}
-    assert [folder / path for folder in named for path in named[folder] if not (folder / path).exists()] == []
+    assert [folder / path for folder in named for path in named[folder] if not exists(folder, path)] == []
+
+
+def exists(folder, path):
+    return ((ROOT if path.startswith("tests/") else folder) / path).exists()
 
 
 def test_the_manual_lists_exactly_the_events():

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
@@ -87,16 +88,13 @@ class Braked(OneGroup):
 
     def __init__(self, entry):
         super().__init__(entry)
-        self.brake = Brake(BrakeConfig(), self, lambda: self.now)
-        self._arrivals = Arrivals(self.registry, self.brake, self, lambda: self.now)
+        self.brake = Brake(BrakeConfig(), Mock(), lambda: self.now)
+        self._arrivals = Arrivals(self.registry, self.brake, Mock(), Mock(), lambda: self.now)
         self.review()
 
     def group(self, group_id):
         machines = (Instance(f"test://{name}", InstanceState.RUNNING) for name in self.store.of(Node))
         return replace(super().group(group_id), instances=tuple(machines))
-
-    def warn_of_group(self, *_):
-        pass
 
     def review(self):
         self.resize(len(self.store.of(Node)))
