@@ -11,6 +11,7 @@ _CLUSTER_SCOPED = {
     *("Node", "Namespace", "PersistentVolume", "PriorityClass", "ClusterRole", "ClusterRoleBinding"),
     *("ResourceSlice", "DeviceClass", "DeviceTaintRule", "NodeReadinessRule", "CustomResourceDefinition"),
     *("Topology", "ResourceFlavor", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
+    *("ClusterQueue", "AdmissionCheck", "ProvisioningRequestConfig"),
 }
 # Without the variable, tests that need no control plane must not look for one.
 _RELEASE = kubernetes_release() if os.environ.get("KUBERNETES_BIN_DIR") else (1, 34)
@@ -27,6 +28,7 @@ API_VERSIONS = {
     ),
     "NodeReadinessRule": "readiness.node.x-k8s.io/v1alpha1",
     "Job": "batch/v1",
+    "ProvisioningRequest": "autoscaling.x-k8s.io/v1",
     "Lease": "coordination.k8s.io/v1",
     "PodDisruptionBudget": "policy/v1",
     "PriorityClass": "scheduling.k8s.io/v1",

@@ -52,6 +52,13 @@
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- end }}
 
+{{- define "taintwise.provisioningRules" }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch]}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
+- {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+{{- end }}
+
 {{- define "taintwise.simulatedRules" }}
 - {apiGroups: [""], resources: [nodes], verbs: [create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}

@@ -9,6 +9,9 @@
 {{- if ($config.drain).protectNodes }}
 {{- include "taintwise.grant" (list . "protection" "" (include "taintwise.protectionRules" .)) }}
 {{- end }}
+{{- if ($config.provisioning).enabled }}
+{{- include "taintwise.grant" (list . "provisioning" "" (include "taintwise.provisioningRules" .)) }}
+{{- end }}
 {{- if eq $backend.kind "simulated" }}
 {{- include "taintwise.grant" (list . "simulated" "" (include "taintwise.simulatedRules" .)) }}
 {{- end }}

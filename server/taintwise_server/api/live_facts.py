@@ -88,7 +88,20 @@ def needed_rights(config: Config, served: Mapping[str, str], state_namespace: st
         yield from rights_to("create", "", "events", "warnings reach only the log", namespace)
     if config.drain.protect_nodes:
         yield from rights_to("patch", "", "nodes", "drain rules protect no node", essential=True)
+    if config.provisioning.enabled:
+        yield from _provisioning_rights(state_namespace)
     yield from backend_class(config.backend).needed_rights(config)
+
+
+def _provisioning_rights(state_namespace: str) -> Iterator[Right]:
+    for verbs, group, resource, namespace in (
+        ("list watch", "autoscaling.x-k8s.io", "provisioningrequests", ""),
+        ("patch", "autoscaling.x-k8s.io", "provisioningrequests/status", ""),
+        ("list watch", "", "podtemplates", ""),
+        ("patch", "", "nodes", ""),
+        ("list create update", "", "configmaps", state_namespace),
+    ):
+        yield from rights_to(verbs, group, resource, "no ProvisioningRequest is answered", namespace, True)
 
 
 async def review_own(api: ApiClient, rights: Sequence[Right], who: str) -> Access:

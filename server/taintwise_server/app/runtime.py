@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from taintwise_server.api.questions.input_warnings import input_warnings
 from taintwise_server.backends.backend import WHOLE_BACKEND, Backend, BackendGroup
@@ -36,6 +37,9 @@ from taintwise_server.groups.resize.scaler import Scaler
 from taintwise_server.groups.resize.stock_outs import StockOuts
 from taintwise_simulator.cluster.cluster import GroupStatus, Outage
 from taintwise_simulator.reports.history import DecisionHistory
+
+if TYPE_CHECKING:
+    from taintwise_server.controllers.provisioning.controller import Provisioner
 
 _REVIEW_SECONDS, _LAST_SAVE_SECONDS = 1, 2
 _FALLBACK_NAMESPACE = "kube-system"
@@ -87,9 +91,29 @@ class Runtime:
         self.scaler.headroom = self.orders.headroom
         self._arrivals = Arrivals(self.registry, self.brake, self._stock_outs, self.events, clock)
         self.protector = Protector(self.registry, source, lambda: self.may_write)
+        self.provisioner = self._make_provisioner() if config.provisioning.enabled else None
         self._is_serving = False
         self._logged_faults: dict[str, str] = {}
         self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
+
+    def _make_provisioner(self) -> "Provisioner":
+        # Imported here, so that a server with provisioning off does not pay for it.
+        from taintwise_server.controllers.provisioning.controller import Collaborators, Provisioner
+
+        parts = Collaborators(
+            *(
+                self.source,
+                self.registry,
+                self.worker,
+                self.scaler,
+                self.protector,
+                self.trail,
+                self.leadership,
+            ),
+            may_write=lambda: self.may_write,
+            excuse=self._arrivals.excuse,
+        )
+        return Provisioner(parts, self.state_namespace)
 
     @property
     def config(self) -> Config:
@@ -110,6 +134,9 @@ class Runtime:
             self.tasks.start(self._reviews)
             self.tasks.supervise("events", self.events.run)
             self.tasks.start(self._history.controller)
+            if self.provisioner:
+                self.provisioner.start()
+                self.tasks.start(self.provisioner.controller)
             self.tasks.start(
                 HistoryController(self.registry, self.trail, self._history, self.leadership).controller
             )
@@ -142,6 +169,7 @@ class Runtime:
         fixed = {
             "backend": config.backend != self.config.backend,
             "autoscalerVersion": config.autoscaler_release != self.config.autoscaler_release,
+            "provisioning.enabled": config.provisioning.enabled != self.config.provisioning.enabled,
             "stateNamespace": config.state_namespace != self.config.state_namespace,
         }
         if changed := [key for key, differs in fixed.items() if differs]:

@@ -42,6 +42,9 @@ class EmbeddedCluster:
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
         return self.store.undelivered(model)
 
+    def follow(self, model: type[KubeObject]) -> None:
+        """The store has every kind."""
+
     async def list_unwatched(self, model: type[KubeObject]) -> tuple[list[KubeObject], list[str]]:
         """The store has every kind."""
         return [], []

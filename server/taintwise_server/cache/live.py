@@ -111,6 +111,13 @@ class LiveCluster:
         synced = (item for item in self._reflectors.items() if item[1].freshness.synced.is_set())
         return {name: reflector.resource is not None for name, reflector in synced}
 
+    def follow(self, model: type[KubeObject]) -> None:
+        kind = KIND_OF[model]
+        informer = self._informers[kind.name] = Informer(self.store, model)
+        target = Target(kind.group, kind.name, kind.versions)
+        self._reflectors[kind.name] = Reflector(self.api, target, informer, self._tuning)
+        self._run([kind.name])
+
     async def list_unwatched(self, model: type[KubeObject]) -> tuple[list[KubeObject], list[str]]:
         kind, store = KIND_OF[model], Store()
         informer = Informer(store, model)

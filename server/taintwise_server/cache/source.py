@@ -42,6 +42,9 @@ class ClusterSource(Protocol):
     def undecodable(self, model: type[KubeObject]) -> Mapping[str, str]:
         """By key, why an object could not be decoded or indexed. The store has its last good copy, if any."""
 
+    def follow(self, model: type[KubeObject]) -> None:
+        """From now on, the store also has this kind, which is not watched otherwise."""
+
     async def list_unwatched(self, model: type[KubeObject]) -> tuple[list[KubeObject], list[str]]:
         """The objects of a kind that the store does not follow, and why any could not be decoded."""
 

@@ -68,6 +68,12 @@ def validate(config: Config) -> None:
         config.drain.validate()
     with within("limits"):
         config.limits.validate()
+    for key, duration in (
+        ("timeout", config.provisioning.timeout),
+        ("bookingTime", config.provisioning.booking_time),
+    ):
+        if not duration.span:
+            raise FieldError(f"provisioning.{key}", duration.text, "it must be above zero, such as 10m")
     _check_scheduler_names(config)
     ids = set()
     for index, group in enumerate(config.node_groups):

@@ -1,6 +1,7 @@
 """Follows each new machine until it is usable, and tells the brake how it went."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -58,6 +59,11 @@ class Arrivals:
         for name, arrival in list(watch.arrivals.items()):
             if self._follow(group, name, watch.instances.get(name), arrival):
                 del watch.arrivals[name]
+
+    def excuse(self, group_id: str, names: Collection[str]) -> None:
+        """These machines, by their lasting names, are no longer wanted. If they go, that is no failure."""
+        for name, arrival in self._watches[group_id].arrivals.items() if group_id in self._watches else ():
+            arrival.judged |= name in names
 
     def _take_in(self, watch: _Watch, group: BackendGroup) -> None:
         template, now = self._registry.template(group.id), self._clock()

@@ -50,16 +50,16 @@ class Events:
     def post_on_group(self, group_id: str, type_: str, reason: str, message: str) -> None:
         """Not every back end has an object for a group, so its stored state stands for it."""
         subject = {"kind": "ConfigMap", "namespace": self._namespace, "name": config_map_name(group_id)}
-        self._post(subject, type_, reason, message)
+        self.post(subject, type_, reason, message)
 
     def post_on_node(self, name: str, type_: str, reason: str, message: str) -> None:
         node = self._source.store.of(Node).get(name)
-        self._post(node_subject(node) if node else {"kind": "Node", "name": name}, type_, reason, message)
+        self.post(node_subject(node) if node else {"kind": "Node", "name": name}, type_, reason, message)
 
     def post_on_pod(self, key: str, type_: str, reason: str, message: str) -> None:
         if pod := self._source.store.of(Pod).get(key):
             subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.metadata.uid}
-            self._post(subject, type_, reason, message)
+            self.post(subject, type_, reason, message)
 
     async def run(self) -> None:
         while True:
@@ -73,7 +73,7 @@ class Events:
                     self._fail(str(error))
             await asyncio.sleep(_SECONDS_BETWEEN)
 
-    def _post(self, subject: Manifest, type_: str, reason: str, message: str) -> None:
+    def post(self, subject: Manifest, type_: str, reason: str, message: str) -> None:
         if self._queue.full():
             self._fail(f"{_MOST_QUEUED} are waiting already")
         elif self._may_write():

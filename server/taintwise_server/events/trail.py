@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from taintwise_server.common.clock import Clock
 from taintwise_server.events.recorder import Events
+from taintwise_simulator.objects.meta import Manifest
 from taintwise_simulator.reports.history import Action, Decision
 
 # The type and the reason of each action's Event.
@@ -20,6 +21,8 @@ EVENTS = {
     Action.REFUSE: ("Warning", "ChangeRefused"),
     Action.PAUSE: ("Warning", "SpendingBrakeEngaged"),
     Action.OUT_OF_STOCK: ("Warning", "OutOfStock"),
+    Action.PROVISION: ("Normal", "RequestAdvanced"),
+    Action.PROVISION_REFUSED: ("Warning", "RequestRefused"),
     Action.LEARN: ("Normal", "TemplateLearned"),
     Action.DEVICE_TAINTED: ("Warning", "DeviceTainted"),
     Action.DEVICE_UNTAINTED: ("Normal", "DeviceUntainted"),
@@ -57,8 +60,12 @@ class Trail:
         size_change: int = 0,
         hourly_price: float | None = None,
         fold_by: Hashable = None,
+        subject: Manifest | None = None,
     ) -> str:
-        """Returns its id. Decisions of one action and group with equal `fold_by` become one."""
+        """Returns its id. Decisions of one action and group with equal `fold_by` become one.
+
+        `subject` is the object that gets the Event in place of the group.
+        """
         now = self._clock()
         decision = Decision(
             secrets.token_hex(6),
@@ -85,7 +92,9 @@ class Trail:
             self._decisions[decision.id] = decision
             if fold_by is not None:
                 self._foldable[key] = decision.id
-            if action in _RESIZES or not (nodes or pods):
+            if subject:
+                self._events.post(subject, *EVENTS[action], decision.message)
+            elif action in _RESIZES or not (nodes or pods):
                 self._events.post_on_group(group_id, *EVENTS[action], decision.message)
             self._extend(decision.id, nodes, pods, decision.message)
             self._trim()

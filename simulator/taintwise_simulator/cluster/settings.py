@@ -14,6 +14,12 @@ OLDEST_AUTOSCALER = (1, 32)
 RELEASE_FORM = re.compile(r"v?(\d{1,3})\.(\d{1,3})(?:\.\d{1,3})?", re.ASCII)
 
 
+class Provisioning(Setting, frozen=True):
+    enabled: bool = False
+    timeout: Duration = Duration("30m")
+    booking_time: Duration = Duration("10m")
+
+
 class Settings(Setting, frozen=True):
     taints: TaintClassifier = TaintClassifier()
     allowed_scheduler_names: tuple[str, ...] = ()
@@ -27,6 +33,7 @@ class Settings(Setting, frozen=True):
     drain: DrainSettings = DrainSettings()
     order_ahead: bool = False
     limits: Limits = Limits()
+    provisioning: Provisioning = Provisioning()
 
     @property
     def autoscaler_release(self) -> tuple[int, int]:

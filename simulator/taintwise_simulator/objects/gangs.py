@@ -56,10 +56,16 @@ class RequestedPodSet(Model, frozen=True):
 class ProvisioningRequestSpec(Model, frozen=True):
     provisioning_class_name: str
     pod_sets: tuple[RequestedPodSet, ...]
+    parameters: dict[str, str] = {}
+
+
+class RequestCondition(Condition, frozen=True):
+    message: str = ""
+    observed_generation: int = 0
 
 
 class ProvisioningRequestStatus(Model, frozen=True):
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[RequestCondition, ...] = ()
 
 
 class ProvisioningRequest(KubeObject, frozen=True, kw_only=True):

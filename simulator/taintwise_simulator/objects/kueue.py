@@ -111,6 +111,7 @@ class TopologyAssignment(Model, frozen=True):
 
 class PodSetAssignment(Model, frozen=True):
     name: str = "main"
+    flavors: dict[str, str] = {}  # by resource
     topology_assignment: TopologyAssignment | None = None
 
 

@@ -10,8 +10,8 @@ from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.meta import Report
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import Fit, Reason, judgement_of
+from taintwise_simulator.provisioning.report import plan_with_requests
 from taintwise_simulator.reports.groups import group_by_node
-from taintwise_simulator.scale_up.plan import plan
 from taintwise_simulator.scale_up.report import Plan, PodPlan, Verdict
 from taintwise_simulator.scale_up.unapplied_daemons import place_unapplied_daemons
 from taintwise_simulator.scale_up.unserved import ask_groups
@@ -147,7 +147,7 @@ def explain(cluster: Cluster, pod: Pod, whole: Plan | None = None) -> Explanatio
         return Explanation(pod.key, False, Verdict.IGNORED, node, "", "it has finished")
     if node:
         return Explanation(pod.key, False, Verdict.FITS_NOW, node, "", f"it is bound to node {node}")
-    whole = whole or plan(cluster)
+    whole = whole or plan_with_requests(cluster)
     own = next(entry for entry in whole.pods if entry.pod == pod.key)
     general = [r for r in own.reasons if not (r.node or r.node_group) or r.code in _OF_THE_PLAN]
     is_its_own_fault = own.verdict is Verdict.CANNOT_FIT and len(general) == len(own.reasons)

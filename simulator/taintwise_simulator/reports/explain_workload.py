@@ -6,19 +6,36 @@ from msgspec.structs import replace
 
 from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
+from taintwise_simulator.objects.gangs import ProvisioningRequest
 from taintwise_simulator.objects.meta import KubeObject
+from taintwise_simulator.provisioning.report import plan_with_requests
 from taintwise_simulator.reports.explain import Explanation, explain, with_remedy
-from taintwise_simulator.scale_up.plan import plan
 from taintwise_simulator.scale_up.report import Verdict
 from taintwise_simulator.workloads.adapters import own_pods, pods_of, why_suspended
 from taintwise_simulator.workloads.pod_sets import WorkloadError, describe
 from taintwise_simulator.workloads.unapplied import unapplied_pods
 
+_LATEST_FIRST = ("Failed", "CapacityRevoked", "BookingExpired", "Provisioned", "Accepted")
 _WORST_FIRST = (Verdict.CANNOT_FIT, Verdict.UNKNOWN, Verdict.IGNORED, Verdict.NEEDS_NODES, Verdict.FITS_NOW)
 
 
 def explain_workload(cluster: Cluster, workload: KubeObject) -> Explanation:
     """Raises FieldError as `plan` does, and for a workload whose pods cannot be told."""
+    answer = _explain_pods(cluster, workload)
+    if not isinstance(workload, ProvisioningRequest) or not workload.status.conditions:
+        return answer
+    said = {
+        each.type: each
+        for each in workload.status.conditions
+        if each.status == "True" or each.type == "Provisioned"
+    }
+    if not (last := next(filter(None, map(said.get, _LATEST_FIRST)), None)):
+        return answer
+    status = f"its condition {last.type} is {last.status} ({last.reason}): {last.message}"
+    return replace(answer, summary=f"{answer.summary}; {status}")
+
+
+def _explain_pods(cluster: Cluster, workload: KubeObject) -> Explanation:
     snapshot, name = cluster.snapshot, describe(workload)
     try:
         wanted = pods_of(workload, snapshot)
@@ -35,7 +52,7 @@ def explain_workload(cluster: Cluster, workload: KubeObject) -> Explanation:
         return Explanation(workload.key, False, Verdict.IGNORED, "", "", f"{name} has no unfinished pod")
     if not waiting:
         return Explanation(workload.key, False, Verdict.FITS_NOW, "", "", f"every pod of {name} is bound")
-    whole = plan(cluster)
+    whole = plan_with_requests(cluster)
     verdicts = {each.pod: each.verdict for each in whole.pods}
     worst = min(waiting, key=lambda pod: (_WORST_FIRST.index(verdicts[pod.key]), pod.key))
     counts, own = Counter(verdicts[pod.key] for pod in waiting), explain(cluster, worst, whole)

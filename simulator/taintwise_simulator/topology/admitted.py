@@ -1,7 +1,7 @@
 """Brings a simulation to the state from which Kueue would place a gang."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -29,11 +29,15 @@ def release_own_pods(simulation: Simulation, gang: WorkloadToPlace) -> None:
 
 
 def reserve_for_others(simulation: Simulation, gang: WorkloadToPlace) -> None:
+    reserve_admitted(simulation, lambda each: each is gang.owner or _is_owned_by(each, gang.owner))
+
+
+def reserve_admitted(simulation: Simulation, is_left_out: Callable[[Workload], bool]) -> None:
     """An admitted Workload holds its domains even while it has no pods there."""
     nodes = simulation.cluster.snapshot.of(Node)
     nodes_by_values = cache(lambda levels: _by_values(nodes, levels))
     for _, workload in sorted(simulation.cluster.snapshot.of(Workload).items()):
-        if workload is not gang.owner and not _is_owned_by(workload, gang.owner):
+        if not is_left_out(workload):
             for pod_set, assignment in _assignments(workload):
                 for index, domain in enumerate(assignment.all_domains):
                     if names := nodes_by_values(assignment.levels).get(domain.values):

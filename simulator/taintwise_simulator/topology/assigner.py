@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -28,8 +28,14 @@ class TopologyAssigner:
     """`eligible_groups` are the groups whose new nodes count, and from which more may be bought."""
 
     def __init__(
-        self, simulation: Simulation, topology: FlavorTopology, eligible_groups: Sequence[str] = ()
+        self,
+        simulation: Simulation,
+        topology: FlavorTopology,
+        eligible_groups: Sequence[str] = (),
+        headroom: Callable[[str], int] | None = None,
     ) -> None:
+        """`headroom` says how many more nodes a group may get, if that is less than its maximum allows."""
+        self._headroom = headroom or simulation.headroom
         self._simulation, self._topology, self._eligible_groups = (
             simulation,
             topology,
@@ -109,7 +115,10 @@ class TopologyAssigner:
         orders = Counter[str]()
         for group_id, nodes in purchase.orders if purchase else ():
             orders[group_id] += nodes
-        added = {self._simulation.add_node(group_id): group_id for group_id in sorted(orders.elements())}
+        # One group's nodes may use up a limit that another's need.
+        added = {
+            self._simulation.add_node(id_): id_ for id_ in sorted(orders.elements()) if self._headroom(id_)
+        }
         self.bought |= added
         self._nodes += added
         if not added:
@@ -120,7 +129,7 @@ class TopologyAssigner:
 
     def _offer(self, pod_set_group: PodSetGroup, group_id: str) -> Offer | None:
         simulation = self._simulation
-        most, price = simulation.headroom(group_id), simulation.cluster.groups[group_id].hourly_price
+        most, price = self._headroom(group_id), simulation.cluster.groups[group_id].hourly_price
         with simulation.trial():
             node = simulation.add_node(group_id)
             leaf = self._leaf(pod_set_group, node)

@@ -121,7 +121,7 @@ def topologies_for(
     topologies, faults = [], []
     for name in names:
         try:
-            topology = _flavor_topology(snapshot, name)
+            topology = flavor_topology(snapshot, name)
             for grouped in gang.grouped_pod_sets:
                 topology.request_of(grouped)
             topologies.append(topology)
@@ -132,7 +132,7 @@ def topologies_for(
     return topologies
 
 
-def _flavor_topology(snapshot: Snapshot, flavor_name: str) -> FlavorTopology:
+def flavor_topology(snapshot: Snapshot, flavor_name: str) -> FlavorTopology:
     flavor = snapshot.of(ResourceFlavor).get(flavor_name)
     if flavor is None:
         raise PlacementError("it does not exist")

@@ -63,11 +63,15 @@ def find_gang(snapshot: Snapshot, kind: str, name: str, namespace: str | None) -
     except AmbiguousNameError as error:
         raise PlacementError(str(error)) from None
     try:
-        pods = pods_of(owner, snapshot)
-        pod_sets = tuple(each.pod_set for each in pods.pod_sets)
-        return WorkloadToPlace(owner, pods, pod_sets, _replicated(list(_grouped_pod_sets(pod_sets)), pods))
+        return gang_of(owner, pods_of(owner, snapshot))
     except (PlacementError, WorkloadError) as error:
         raise PlacementError(f"{describe(owner)}: {error}") from None
+
+
+def gang_of(owner: KubeObject, pods: WorkloadPods) -> WorkloadToPlace:
+    """Raises PlacementError."""
+    pod_sets = tuple(each.pod_set for each in pods.pod_sets)
+    return WorkloadToPlace(owner, pods, pod_sets, _replicated(list(_grouped_pod_sets(pod_sets)), pods))
 
 
 def _replicated(groups: Sequence[GroupedPodSets], pods: WorkloadPods) -> tuple[GroupedPodSets, ...]:

@@ -22,6 +22,7 @@ from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint
 from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
+from taintwise_simulator.provisioning.report import plan_with_requests
 from taintwise_simulator.reports.devices import DeviceMap, map_devices, only_tainted
 from taintwise_simulator.reports.doctor.deployment import find_autoscalers
 from taintwise_simulator.reports.doctor.diagnose import diagnose
@@ -41,7 +42,6 @@ from taintwise_simulator.reports.wording import some
 from taintwise_simulator.scale_down.removal import UnknownNodeError, drain
 from taintwise_simulator.scale_down.report import DrainReport
 from taintwise_simulator.scale_up import report as planning
-from taintwise_simulator.scale_up.plan import plan
 from taintwise_simulator.topology.gang import NoSuchGangError
 from taintwise_simulator.topology.place import place
 from taintwise_simulator.topology.report import Placement
@@ -165,7 +165,7 @@ class Plan(Question[planning.Plan], frozen=True):
     selector: str = ""
 
     def answer(self, cluster: Cluster) -> planning.Plan:
-        return plan_for(plan(cluster), cluster, self.namespace, self.selector)
+        return plan_for(plan_with_requests(cluster), cluster, self.namespace, self.selector)
 
     def needed_kinds(self) -> Sequence[type[KubeObject]]:
         return [ProvisioningRequest]

@@ -18,6 +18,7 @@ from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.codes import Code
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import because
+from taintwise_simulator.provisioning.veto import judge_option
 from taintwise_simulator.reports.history import Action
 from taintwise_simulator.scale_up.expander import (
     Finding,
@@ -139,7 +140,7 @@ class _Review:
             judge = OptionJudge(self._cluster, offered, self._awaited, self._check_time, self._arrived)
             for index, option in options.items():
                 self._check_time()
-                self.findings[index] = judge.judge(option)
+                self.findings[index] = judge_option(judge, option, self._cluster)
         except _OutOfTime:
             pass
 

@@ -21,6 +21,7 @@ from taintwise_server.cache.live import LiveCluster
 from taintwise_server.common.clock import share_loop
 from taintwise_simulator.cluster.cluster import GroupStatus
 from taintwise_simulator.objects.kinds import KINDS
+from taintwise_simulator.workloads.provisioning_request import Stage
 
 MOST_DEVICE_SERIES = 2000
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
@@ -61,7 +62,8 @@ class MetricsPage:
             return families
         self._collector = self._collector or DeviceCollector(health.runtime.registry)
         counts = await self._collector.take()
-        return chain(families, contents(counts), costs(self._collector), scaling(health.runtime, self.vetoes))
+        of_groups = chain(contents(counts), costs(self._collector), scaling(health.runtime, self.vetoes))
+        return chain(families, of_groups, provisioning(health.runtime))
 
 
 def status(health: Health) -> Iterator[Metric]:
@@ -154,6 +156,17 @@ def costs(collector: DeviceCollector) -> Iterator[Metric]:
     yield counter(
         "device_spend", "The share of idle and of tainted devices.", collector.waste, "group", "state"
     )
+
+
+def provisioning(runtime: Runtime) -> Iterator[Metric]:
+    own = runtime.provisioner
+    found = own.stages() if own else None
+    stages = {stage.value: found[stage] for stage in Stage} if found is not None else {}
+    yield gauge("provisioning_requests", "ProvisioningRequests of our class.", stages, "stage")
+    outcomes = own.status.outcomes if own else {}
+    yield counter("provisioning_outcomes", "What became of requests.", outcomes, "outcome")
+    kept = len(own.kept or ()) if own else 0
+    yield gauge("provisioning_booked_nodes", "Nodes that are kept for requests.", kept)
 
 
 def scaling(runtime: Runtime, vetoes: Mapping[str, int]) -> Iterator[Metric]:

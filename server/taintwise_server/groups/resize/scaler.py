@@ -116,13 +116,15 @@ class Scaler:
             order = Order(self._parts, seen, delta, up_to, self.headroom)
             await self._run(_Request(group_id, order, request, purpose))
 
-    async def decrease_target(self, group_id: str, delta: int, request: bytes = b"") -> None:
+    async def decrease_target(
+        self, group_id: str, delta: int, request: bytes = b"", *, purpose: Purpose | None = None
+    ) -> None:
         seen = self.group(group_id)
         if delta >= 0:
             raise Refused(Grounds.INVALID_ARGUMENT, f"a decrease must be negative, not {delta}")
         with self._recorder.refusals(group_id, f"withdraw {-delta}"):
             decrease = Decrease(self._parts, seen, -delta, self._unmatched())
-            await self._run(_Request(group_id, decrease, request))
+            await self._run(_Request(group_id, decrease, request, purpose))
 
     async def delete(
         self, group_id: str, refs: Sequence[NodeRef], request: bytes = b"", *, purpose: Purpose | None = None

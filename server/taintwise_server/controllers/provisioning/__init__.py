@@ -1,0 +1,1 @@
+"""Buys and books the nodes for ProvisioningRequests of our class."""
