@@ -50,6 +50,7 @@ class User:
         shutil.copy(kubeconfig, home / ".kube/config")
         folders = [Path(sys.executable).parent, *(Path(program(name)).parent for name in ("helm", "kubectl"))]
         self.env = {"HOME": str(home), "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]])}
+        self.env |= {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
 
     def run(self, script, **env):
         done = subprocess.run(

@@ -64,7 +64,7 @@ async def examine_cluster(
         facts,
         has_config=has_config,
         machines=facts.machines if has_config and was_read else None,
-        set_up_findings=findings,
+        set_up_findings=[*findings, *facts.set_up_findings],
     )
     return Diagnose(deployment).answer_from(facts, lay_over(cluster, what_if.objects))
 
@@ -117,6 +117,7 @@ async def gather_facts(
             *(Fault("stored state", why, grave=False) for why in runtime.state.faults),
         ],
         brakes=list(_brakes(runtime)),
+        set_up_findings=await runtime.backend.examine(),
     )
     if is_embedded:
         return facts

@@ -13,7 +13,7 @@ from taintwise_server.common.errors import Grounds, Refused
 from taintwise_server.common.tasks import Tasks
 from taintwise_server.config.schema import Config, GroupOptions
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.reports.doctor.report import Right
+from taintwise_simulator.reports.doctor.report import Finding, Right
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # In `Backend.faults`, the subject that stands for all of it.
 WHOLE_BACKEND = ""
+# Starts the id of an order that has no machine: SCHEME GROUP/SLOT. Deleting one lowers the target.
+PLACEHOLDER_SCHEME = "taintwise-placeholder://"
 
 
 class InstanceState(Enum):
@@ -75,6 +77,7 @@ class Call:
     # anything before the point of no return calls it again.
     confirm: Callable[[], None]
     request: bytes = b""  # as the autoscaler sent it
+    size: int = 0  # the target afterwards, counting earlier writes that the reads do not show yet
 
 
 class OutcomeUnknown(Refused):
@@ -179,6 +182,10 @@ class Backend(ABC):
     def faults(self) -> Mapping[str, str]:
         """What is wrong right now, by the id of a group or of something that is not one."""
         return {}
+
+    async def examine(self) -> Sequence[Finding]:
+        """What `doctor` should say beside `faults`. It may call the cloud, and changes nothing."""
+        return ()
 
     def gpu_label(self, uses_dra: Callable[[], bool]) -> str:
         """For a configuration that names none."""
