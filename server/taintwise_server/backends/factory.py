@@ -9,6 +9,7 @@ from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import Clock, system_clock
 from taintwise_server.common.errors import Grounds, InputError, Refused
 from taintwise_server.config.backends import (
+    AwsConfig,
     BackendConfig,
     ClusterApiConfig,
     GrpcConfig,
@@ -33,6 +34,10 @@ def backend_class(config: BackendConfig) -> type[Backend]:
             from taintwise_server.backends.grpc.backend import GrpcBackend
 
             return GrpcBackend
+        case AwsConfig():
+            from taintwise_server.backends.aws.backend import AwsBackend
+
+            return AwsBackend
 
 
 def make_backend(
@@ -70,5 +75,5 @@ class NoBackend(SimulatedBackend):
 
 
 def _refusal(group_id: str) -> Refused:
-    message = f"backend.kind is none, so group {group_id} cannot change; set it to cluster-api or grpc"
+    message = f"backend.kind is none, so group {group_id} cannot change; set it to aws, cluster-api or grpc"
     return Refused(Grounds.FAILED_PRECONDITION, message)

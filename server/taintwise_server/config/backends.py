@@ -10,8 +10,11 @@ from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
 from taintwise_simulator.objects.meta import Manifest, Setting
 from taintwise_simulator.objects.names import DNS_LABEL, DNS_SUBDOMAIN, LABEL_VALUE
+from taintwise_simulator.templates.gpus import Via
 
 _ADDRESS = re.compile(r"unix:\S+|(dns:///)?[^\s/]+:\d{1,5}", re.ASCII)
+_DISCOVERY_PREFIX = "asg:tag="
+_BOUNDED_GROUP = re.compile(r"(\d{1,9}):(\d{1,9}):([^:]+)", re.ASCII)
 # A configuration may spell out a default that has changed since.
 _EARLIER_DEFAULTS = {"pollInterval": Duration("5s")}
 
@@ -86,13 +89,51 @@ class GrpcConfig(_Kind, frozen=True, tag="grpc"):
         if bool(self.cert) != bool(self.key):
             missing = "key" if self.cert else "cert"
             raise FieldError(missing, NO_VALUE, "it is missing; mutual TLS needs both cert and key")
-        durations = {"timeout": self.timeout, "pollInterval": self.poll_interval, "maxLag": self.max_lag}
-        for name, duration in durations.items():
-            if not duration.span:
-                raise FieldError(name, duration.text, "it is zero; write a duration such as 5s")
+        _check_not_zero(timeout=self.timeout, pollInterval=self.poll_interval, maxLag=self.max_lag)
 
 
-BackendConfig: TypeAlias = SimulatedConfig | ClusterApiConfig | GrpcConfig | NoBackendConfig
+class AwsConfig(_Kind, frozen=True, tag="aws"):
+    region: str = ""  # empty: the SDK's
+    # As the autoscaler's --node-group-auto-discovery and --nodes. With neither, `nodeGroups` names them.
+    auto_discovery: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    gpus_via: Via | None = None  # None: DRA if the cluster has NVIDIA's DeviceClass
+    poll_interval: Duration = Duration("10s")
+    max_lag: Duration = Duration("2m")
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """A group needs all of them, also of several terms. An empty value matches any."""
+        terms = (term.removeprefix(_DISCOVERY_PREFIX) for term in self.auto_discovery)
+        return dict(pair.partition("=")[::2] for term in terms for pair in term.split(","))
+
+    @property
+    def bounds(self) -> dict[str, tuple[int, int]]:
+        forms = filter(None, map(_BOUNDED_GROUP.fullmatch, self.nodes))
+        return {form[3]: (int(form[1]), int(form[2])) for form in forms}
+
+    def validate(self) -> None:
+        if self.region:
+            DNS_LABEL.check("region", self.region)
+        for index, term in enumerate(self.auto_discovery):
+            keys = [pair.partition("=")[0] for pair in term.removeprefix(_DISCOVERY_PREFIX).split(",")]
+            if not term.startswith(_DISCOVERY_PREFIX) or not all(key and key == key.strip() for key in keys):
+                problem = 'write "asg:tag=KEY,KEY=VALUE", in quotes and with no space after a comma'
+                raise FieldError(f"autoDiscovery[{index}]", term, problem)
+        for index, text in enumerate(self.nodes):
+            form = _BOUNDED_GROUP.fullmatch(text)
+            if form is None or int(form[1]) > int(form[2]):
+                raise FieldError(f"nodes[{index}]", text, "write MIN:MAX:NAME, with MIN no more than MAX")
+        _check_not_zero(pollInterval=self.poll_interval, maxLag=self.max_lag)
+
+
+def _check_not_zero(**durations: Duration) -> None:
+    for name, duration in durations.items():
+        if not duration.span:
+            raise FieldError(name, duration.text, "it is zero; write a duration such as 5s")
+
+
+BackendConfig: TypeAlias = SimulatedConfig | ClusterApiConfig | GrpcConfig | AwsConfig | NoBackendConfig
 _KINDS: dict[str, type[_Kind]] = {each.__struct_config__.tag: each for each in get_args(BackendConfig)}
 
 
@@ -105,12 +146,13 @@ def tagged(written: Manifest) -> Manifest:
     if not isinstance(kind, str) or kind not in _KINDS:
         raise FieldError("kind", kind, f"unknown value; write one of {', '.join(sorted(_KINDS))}")
     own, kept = {field.encode_name for field in fields(_KINDS[kind])}, {**written, "kind": kind}
-    for owner, struct in _KINDS.items():
+    for struct in _KINDS.values():
         for field in fields(struct):
             if (key := field.encode_name) in kept and key not in own:
                 value = getattr(convert({key: kept.pop(key)}, struct), field.name)
                 if value not in (field.default, _EARLIER_DEFAULTS.get(key, field.default)):
-                    problem = f"only kind {owner} has it, and the kind is {kind}; remove it, or change that"
+                    owners = " or ".join(k for k, s in _KINDS.items() if field.name in s.__struct_fields__)
+                    problem = f"only kind {owners} has it, and the kind is {kind}; remove it, or change that"
                     raise FieldError(key, to_plain(value), problem)
     convert(kept, _KINDS[kind])  # so that a misspelt key is compared with this kind's
     return kept

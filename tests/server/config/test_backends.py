@@ -36,8 +36,17 @@ def test_a_bad_key_is_named(keys, field):
 @pytest.mark.parametrize(
     ("backend", "message"),
     [
-        ({"kind": "aws"}, 'kind is "aws": unknown value; write one of cluster-api, grpc, none, simulated'),
-        ({"kind": ["grpc"]}, "write one of cluster-api"),
+        (
+            {"kind": "gce"},
+            'kind is "gce": unknown value; write one of aws, cluster-api, grpc, none, simulated',
+        ),
+        ({"kind": "aws", "autoDiscovery": ["tag=a"]}, 'autoDiscovery[0] is "tag=a": write "asg:tag=KEY,'),
+        ({"kind": "aws", "autoDiscovery": ["asg:tag="]}, "autoDiscovery[0]"),
+        ({"kind": "aws", "autoDiscovery": ["asg:tag=a, b"]}, "no space after a comma"),
+        ({"kind": "aws", "nodes": ["3:2:gpu"]}, 'nodes[0] is "3:2:gpu": write MIN:MAX:NAME'),
+        ({"kind": "aws", "timeout": "1s"}, "only kind grpc has it"),
+        ({"maxLag": "1s"}, "only kind grpc or aws has it"),
+        ({"kind": ["grpc"]}, "write one of aws, cluster-api"),
         (GRPC | {"timout": "1s"}, "did you mean timeout?"),
         ({"timeout": "1s"}, 'backend.timeout is "1s": only kind grpc has it, and the kind is simulated'),
         ("grpc", "write a mapping"),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from taintwise_server.backends.backend import (
+    PLACEHOLDER_SCHEME,
     BackendGroup,
     Call,
     Instance,
@@ -37,7 +38,6 @@ from taintwise_simulator.reports.wording import some
 
 _ATTEMPTS = 3
 _log = logging.getLogger(__name__)
-_SCHEME = "taintwise-placeholder://"
 _MOST = 5000  # Kubernetes' limit on nodes, against a back end that gives an absurd size
 
 
@@ -136,7 +136,7 @@ class Scaler:
         refusal = None
         if orders:
             try:
-                await self._withdraw(group, orders)
+                await self._withdraw(group, orders, purpose)
             except Refused as error:
                 refusal = error
         if real or not orders:
@@ -154,10 +154,12 @@ class Scaler:
         with self._recorder.refusals(group_id, f"replace {ref.name}", [ref.name]):
             await self._run(_Request(group_id, Replacement(self._parts, ref), b"", purpose))
 
-    async def _withdraw(self, group: BackendGroup, placeholder_ids: set[str]) -> None:
-        if filled := placeholder_ids - {instance.id for instance in placeholders(group)}:
+    async def _withdraw(
+        self, group: BackendGroup, placeholder_ids: set[str], purpose: Purpose | None
+    ) -> None:
+        if filled := placeholder_ids - {instance.id for instance in (*group.staying, *placeholders(group))}:
             raise Refused(Grounds.INVALID_ARGUMENT, f"{min(filled)!r} is no longer in group {group.id}")
-        await self.decrease_target(group.id, -len(placeholder_ids))
+        await self.decrease_target(group.id, -len(placeholder_ids), purpose=purpose)
 
     def _unmatched(self) -> UnmatchedNodes:
         return UnmatchedNodes(self._parts.registry, self._parts.backend, self._source.store)
@@ -230,7 +232,7 @@ class Scaler:
                 raise _OvertakenError(group_id)
             confirm()
             outcome = Outcome.UNKNOWN
-            await request.operation.send(group_id, Call(confirm, request.original))
+            await request.operation.send(group_id, Call(confirm, request.original, resize.to_size))
             outcome = Outcome.ACCEPTED
         except OutcomeUnknown:
             raise
@@ -278,8 +280,9 @@ def placeholders(group: BackendGroup) -> list[Instance]:
     its loop for every group. It deletes placeholders instead, and only logs a refusal.
     """
     slots = range(len(group.staying), group.target_size)[:_MOST]
-    return [Instance(f"{_SCHEME}{group.id}/{slot}", InstanceState.CREATING) for slot in slots]
+    return [Instance(f"{PLACEHOLDER_SCHEME}{group.id}/{slot}", InstanceState.CREATING) for slot in slots]
 
 
 def group_of_placeholder(provider_id: str) -> str | None:
-    return provider_id[len(_SCHEME) :].rpartition("/")[0] if provider_id.startswith(_SCHEME) else None
+    rest = provider_id.removeprefix(PLACEHOLDER_SCHEME)
+    return None if rest == provider_id else rest.rpartition("/")[0]

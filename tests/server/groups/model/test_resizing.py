@@ -21,6 +21,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from tests.server.groups.model import aws_cloud
 from tests.server.groups.model.clouds import LONGEST_LAG, MAX_SIZE, now
 from tests.server.groups.model.grpc_cloud import QUIRKS
 from tests.server.groups.model.world import ANSWERS, World
@@ -193,6 +194,7 @@ class RealCloud(Resizing):
         if self.cloud.may_lower():
             self.lower_the_target(1, 1)
 
+    @precondition(lambda self: self.kind != "aws")
     @rule()
     def the_cloud_takes_orders_back(self):
         self.cloud.take_back()
@@ -251,7 +253,48 @@ class Grpc(RealCloud):
         self.cloud.next_quirks.append(quirk)
 
 
-@pytest.mark.parametrize("machine", [Grpc, ClusterApi, Simulated])
+class Aws(RealCloud):
+    kind, steps = "aws", 0
+
+    @initialize(termination=st.sampled_from([5, 60, 300]))
+    def choose_how_long_terminations_take(self, termination):
+        self.cloud.termination_seconds = termination
+
+    @rule(faults=st.lists(st.sampled_from([None, *WRITE_FAULTS, "throttled"]), min_size=1, max_size=2))
+    def writes_go_wrong(self, faults):
+        self.cloud.write_faults[:] = faults
+
+    @rule(groups=lag, activities=lag)
+    def reads_lag(self, groups, activities):
+        self.cloud.lag.update(DescribeAutoScalingGroups=groups, DescribeScalingActivities=activities)
+
+    @rule(
+        what=st.sampled_from(["throttles", "omits everything"]), seconds=st.sampled_from([1, 12, LONGEST_LAG])
+    )
+    def aws_has_trouble(self, what, seconds):
+        self.cloud.trouble(what, seconds)
+
+    @rule(quirk=st.sampled_from(aws_cloud.QUIRKS))
+    def a_machine_will_be_odd(self, quirk):
+        self.cloud.next_quirks.append(quirk)
+
+    @has_nodes
+    @rule(index=pick, idle=st.booleans(), pause=pause)
+    def replace_a_node(self, index, idle, pause):
+        if idle:
+            self.cloud.end_pods(self.node(index))
+        self.call(self.world.replace(self.node(index)), pause)
+
+
+class AwsWithoutProtection(Aws):
+    steps = 0
+
+    def __init__(self):
+        super().__init__()
+        self.cloud.denied.add("SetInstanceProtection")
+
+
+@pytest.mark.parametrize("machine", [Aws, AwsWithoutProtection, Grpc, ClusterApi, Simulated])
 def test_no_wrong_deletion_and_no_double_order(machine, caplog):
     caplog.set_level(logging.ERROR)
     ANSWERS.clear()

@@ -3,14 +3,17 @@
 import asyncio
 import itertools
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest import mock
 
 from taintwise_server.backends.grpc.upstream import Upstream
+from taintwise_server.common.errors import Refused
+from taintwise_server.groups.resize.guards import NodeRef
 from taintwise_server.kube.transport import Transport
 from tests.server.groups.model.api_server import ApiServer
+from tests.server.groups.model.aws_cloud import AwsCloud
 from tests.server.groups.model.clouds import MAX_SIZE, TAINT, SimulatedCloud, now
 from tests.server.groups.model.cluster_api_cloud import ClusterApiCloud
 from tests.server.groups.model.grpc_cloud import GrpcCloud
@@ -32,6 +35,7 @@ class World:
         self.loop.set_exception_handler(lambda _, what: self.cloud.violations.append(f"crashed: {what}"))
         self.api = ApiServer(self._clock)
         self.cloud = {
+            "aws": lambda: AwsCloud(self.api, self._clock),
             "grpc": lambda: GrpcCloud(self.api),
             "cluster-api": lambda: ClusterApiCloud(self.api),
             "simulated": lambda: SimulatedCloud(self.api, self._backends),
@@ -109,6 +113,18 @@ class World:
         if not deleted and name in self.cloud.nodes:
             self.api.patch("Node", name, {"spec": {"taints": []}})
         return deleted
+
+    async def replace(self, name):
+        """As repair does for an idle node."""
+        replica = self.replicas[self.leader]
+        ref = NodeRef(self.ref(name)["providerID"], name)
+        call = replica._spawn(replica.runtime.scaler.replace(self.cloud.group_id, ref))
+        await asyncio.wait([call])
+        with suppress(Refused, asyncio.CancelledError):
+            call.result()
+            self.trace.append(f"{now():.2f} replaced {name}")
+            return True
+        return False
 
     async def instance_ids(self):
         listed = await self._read(self.leader, "NodeGroupNodes")
@@ -190,6 +206,7 @@ class World:
         for patch in (
             mock.patch.object(Transport, "open", open_request),
             mock.patch.object(Upstream, "_connect", connect),
+            mock.patch("taintwise_server.backends.aws.api.Sdk", lambda region: self.cloud.sdk(region)),
             # So that a run repeats exactly.
             mock.patch("time.monotonic", self.loop.time),
             mock.patch("secrets.token_hex", lambda size: f"{next(serials):0{2 * size}x}"),

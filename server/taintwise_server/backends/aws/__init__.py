@@ -1,0 +1,1 @@
+"""The `aws` back end: EC2 Auto Scaling groups. Only `api.py` imports the SDK."""
