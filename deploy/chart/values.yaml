@@ -54,7 +54,7 @@ dashboard:
 serviceAccount:
   create: true
   name: ""  # empty: the release's
-  annotations: {}
+  annotations: {}  # with the aws back end, such as eks.amazonaws.com/role-arn
 
 rbac:
   create: true

@@ -81,3 +81,19 @@ def test_the_autoscalers_startup_taints_stay_out_of_the_declaration():
 
     assert (draft["taints"], draft["autoscalerVersion"]) == ({"startup": ["example.com/boot"]}, "1.35")
     assert "spec" not in draft["nodeGroups"][0]["node"]
+
+
+def test_it_takes_over_from_an_aws_autoscaler(tmp_path):
+    terms = ["asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod", "asg:tag=team=ml"]
+    flags = ["--cloud-provider=aws", "--nodes=0:4:gpu", *(f"--node-group-auto-discovery={t}" for t in terms)]
+    in_region = node("ip-1", labels={"topology.kubernetes.io/region": "eu-west-1"})
+
+    installed = Installed(tmp_path, [in_region, autoscaler(*flags)])
+
+    backend = {"kind": "aws", "region": "eu-west-1", "autoDiscovery": terms, "nodes": ["0:4:gpu"]}
+    assert installed.config["backend"] == backend
+    assert "IAM role" in installed.values
+    assert not {*flags, "--scale-down-enabled=false"} & {*installed.args}
+    unreadable = autoscaler(*flags, "--node-group-auto-discovery=asg:tag=$(CLUSTER)")
+    values = yaml.safe_load(printed("init", "-o", "helm", objects=[in_region, unreadable]))
+    assert values["config"]["backend"] == {"kind": "none"}

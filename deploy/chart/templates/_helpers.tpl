@@ -37,8 +37,8 @@ labels:
 {{- if semverCompare "<1.34.0" .Values.autoscaler.version }}
   {{- fail "autoscaler.version is too old for the cluster view; choose 1.34.0 or later" }}
 {{- end }}
-{{- if not (has ($config.backend).kind (list "cluster-api" "grpc" "simulated" "none")) }}
-  {{- fail "set config.backend.kind to cluster-api, grpc or simulated, or to none" }}
+{{- if not (has ($config.backend).kind (list "aws" "cluster-api" "grpc" "simulated" "none")) }}
+  {{- fail "set config.backend.kind to aws, cluster-api, grpc or simulated, or to none" }}
 {{- end }}
 {{- /* The server refuses these too, but only once the pod runs. The kubelet would expand $(NAME) in a flag. */}}
 {{- range $key, $texts := merge (pick $config "allowedSchedulerNames" "bypassedSchedulerNames") ($config.taints | default dict) }}

@@ -48,7 +48,8 @@ _WITHOUT_MACHINES = {
     "none": "`none` serves the commands that only read, and refuses to add or delete a node.",
 }
 _BACKEND_NOTE = (
-    "For real machines write {kind: cluster-api} or "
+    "For real machines write {kind: cluster-api}, "
+    '{kind: aws, autoDiscovery: ["asg:tag=KEY"]} or '
     "{kind: grpc, address: HOST:PORT}. Each id below must then be that back end's: put only the back end in "
     "a file, and run `taintwise init --context= --config FILE` to get them."
 )
@@ -58,7 +59,11 @@ _ORDER_AHEAD_NOTE = (
 )
 
 
-_MANAGEMENT_NOTE = "Decide: if the Machines are in another cluster, name its kubeconfig here, and mount it."
+_DECISIONS = {
+    "cluster-api": "Decide: if the Machines are in another cluster, name its kubeconfig here, and mount it.",
+    "aws": "Decide: give the chart's service account your autoscaler's IAM role, "
+    "by `serviceAccount.annotations` or by EKS Pod Identity.",
+}
 _DISCOVERY_NOTE = (
     "The back end finds the groups, and each learns its devices from its nodes. To list them here, "
     "put only the back end in a file, and run `taintwise init --context= --config FILE -o helm`."
@@ -119,9 +124,10 @@ class _Drafter:
             return {}
         found = settings_of(self._autoscaler)
         # A draft that is not for the chart may be used on files, where Cluster API has no groups to find.
-        if self._for_chart and "backend" not in self._given and (backend := backend_of(self._autoscaler)):
+        backend = backend_of(self._autoscaler, self._cluster)
+        if self._for_chart and "backend" not in self._given and backend:
             found["backend"] = backend
-            self._notes.append(Note("", "backend", _MANAGEMENT_NOTE))
+            self._notes.append(Note("", "backend", _DECISIONS[backend["kind"]]))
         for key, value in found.items():
             given: Any = self._given.get(key, value)
             found[key] = value | given if isinstance(value, dict) else given
@@ -187,6 +193,7 @@ class _Drafter:
             )
         if declared := self._declare(guessed):
             entry.pop("resourceSlices", None)
+            entry.pop("gpus", None)
         return entry | declared
 
     def _declare(self, guessed: GuessedGroup) -> Manifest:

@@ -8,6 +8,7 @@ from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.cluster.limits import GPUS, KEY_OF_FLAG
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.meta import Manifest
+from taintwise_simulator.objects.node import Node
 from taintwise_simulator.reports.doctor.deployment import Autoscaler
 from taintwise_simulator.reports.doctor.limits import limits_of
 
@@ -53,6 +54,7 @@ _REPLACED = re.compile(
     r"|node-info-cache-expire-time|enable-dynamic-resource-allocation|nodes|node-group-auto-discovery"
     r"|(clusterapi|aws|gce)-.*|allowed-scheduler-names|log[-_](file|dir)"
 )
+_REGION_LABEL = "topology.kubernetes.io/region"
 _OLDEST_IN_CHART = (1, 34)
 _NEWEST_TESTED = "1.36.1"
 _TESTED_PATCHES = {(1, 34): 1, (1, 35): 0, (1, 36): 1}
@@ -87,8 +89,10 @@ def _has_variable(values: list[str]) -> bool:
     return any("$" in value for value in values)
 
 
-def backend_of(autoscaler: Autoscaler) -> Manifest | None:
+def backend_of(autoscaler: Autoscaler, cluster: Cluster) -> Manifest | None:
     """The back end that finds the same groups, where the flags tell it."""
+    if autoscaler.last("cloud-provider") == "aws":
+        return _aws_backend(autoscaler, cluster)
     if autoscaler.last("cloud-provider") != "clusterapi":
         return None
     discovery = []
@@ -99,6 +103,16 @@ def backend_of(autoscaler: Autoscaler) -> Manifest | None:
     if _has_variable(autoscaler.flags.get("node-group-auto-discovery", [])):
         return None
     return {"kind": "cluster-api"} | ({"discovery": discovery} if discovery else {})
+
+
+def _aws_backend(autoscaler: Autoscaler, cluster: Cluster) -> Manifest | None:
+    flags = {"autoDiscovery": "node-group-auto-discovery", "nodes": "nodes"}
+    found = {key: autoscaler.flags[flag] for key, flag in flags.items() if flag in autoscaler.flags}
+    # Fewer terms would match other clusters' groups.
+    if not found or autoscaler.has_hidden_flags or any(map(_has_variable, found.values())):
+        return None
+    regions = {node.labels.get(_REGION_LABEL) for node in cluster.snapshot.of(Node).values()} - {None}
+    return {"kind": "aws", **({"region": regions.pop()} if len(regions) == 1 else {}), **found}
 
 
 class ExtraArgs(NamedTuple):
