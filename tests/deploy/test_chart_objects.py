@@ -41,6 +41,15 @@ def test_protection_adds_one_right():
     }
 
 
+def test_repair_adds_its_rights_only_when_it_is_on():
+    on, capi = {"enabled": True}, {"backend": {"kind": "cluster-api"}}
+    cordon, replace = ("", "nodes", "patch"), ("cluster.x-k8s.io", "machines", "delete")
+
+    assert Release(GRPC | {"repair": on}).rights() - Release(GRPC).rights() == {cordon}
+    for_one_group = capi | {"nodeGroups": [{"id": "a", "repair": on}]}
+    assert Release(for_one_group).rights() - Release(capi).rights() == {cordon, replace}
+
+
 def test_state_may_live_in_another_namespace():
     assert writes(Release({"stateNamespace": "other"}).rights("other")) == {
         ("", "configmaps", "create"),

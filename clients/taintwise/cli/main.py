@@ -19,6 +19,7 @@ SUMMARIES = {
     "place": "Place a gang in a Kueue topology.",
     "plan": "Show where pending pods go, and what to buy.",
     "preview": "Show what a DeviceTaintRule would do.",
+    "repairs": "Show the nodes with dead devices, and their repairs.",
     "rule": "Print DeviceTaintRules for the devices of some nodes.",
     "schema": "Print the configuration file's JSON Schema, for editors.",
     "serve": "Serve a Cluster Autoscaler as its provider, expander and cluster view.",

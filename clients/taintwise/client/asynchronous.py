@@ -138,6 +138,11 @@ class AsyncClient:
             self._stub.ExplainNode, pb.ExplainNodeRequest(name=name, what_if=what_if(objects))
         )
 
+    async def list_repairs(self, node_group: str = "", *, objects: Objects = ()) -> pb.ListRepairsResponse:
+        """The nodes with faulty devices, and what is or would be done about each."""
+        request = pb.ListRepairsRequest(node_group=node_group, what_if=what_if(objects))
+        return await self._call(self._stub.ListRepairs, request)
+
     async def list_decisions(
         self,
         *,

@@ -130,6 +130,11 @@ class Client:
         """Why a node is there, what state it is in and what keeps it."""
         return self._call(self._stub.ExplainNode, pb.ExplainNodeRequest(name=name, what_if=what_if(objects)))
 
+    def list_repairs(self, node_group: str = "", *, objects: Objects = ()) -> pb.ListRepairsResponse:
+        """The nodes with faulty devices, and what is or would be done about each."""
+        request = pb.ListRepairsRequest(node_group=node_group, what_if=what_if(objects))
+        return self._call(self._stub.ListRepairs, request)
+
     def list_decisions(
         self,
         *,

@@ -105,6 +105,7 @@ _REFUSALS: tuple[tuple[str, str, StatusCode, dict[str, Any]], ...] = (
     ("GetTemplate", "an unknown group", StatusCode.NOT_FOUND, {"node_group": NAME}),
     ("CheckDrain", "an unknown node", StatusCode.NOT_FOUND, {"nodes": [NAME]}),
     ("ExplainNode", "an unknown node", StatusCode.NOT_FOUND, {"name": NAME}),
+    ("ListRepairs", "an unknown group", StatusCode.NOT_FOUND, {"node_group": NAME}),
     ("ListDecisions", "an unknown group", StatusCode.NOT_FOUND, {"node_group": NAME}),
     ("ExplainPod", "an unknown pod", StatusCode.NOT_FOUND, {"name": NAME}),
     ("DraftRules", "a request that names no node", StatusCode.INVALID_ARGUMENT, {"key": _LABEL}),
@@ -132,6 +133,7 @@ def checks(grpcurl: Grpcurl, scheduler_name: str) -> Iterator[Check]:
     yield Check("ExplainPod names the rule behind a refusal, with a remedy", engine.explain)
     yield Check("ExplainNode counts the pod of a node that is in no group", engine.explain_node)
     yield Check("ListDecisions gives the oldest first", engine.decisions)
+    yield Check("ListRepairs names only groups that exist, and no node outside them", engine.repairs)
     yield Check("DraftConfig accounts for a new node", engine.draft)
     yield Check("Diagnose runs every check, and finds a rule with an empty selector", engine.diagnose)
     yield Check("DraftRules taints the pool of a node, and nothing else", engine.rules)
@@ -231,6 +233,12 @@ class _Engine:
     def explain_node(self) -> None:
         reply = self._what_if("ExplainNode", name=NAME)
         expect_equal("the group and the number of pods", (reply.node_group, reply.workload_pods), ("", 1))
+
+    def repairs(self) -> None:
+        groups = {group.id for group in self._service.call("ListNodeGroups").groups}
+        listed = self._what_if("ListRepairs").repairs
+        strays = [each.node for each in listed if each.node == NAME or each.node_group not in groups]
+        expect_equal("the list of nodes outside the groups", strays, [])
 
     def decisions(self) -> None:
         times = [each.time.ToNanoseconds() for each in self._service.call("ListDecisions").decisions]

@@ -84,6 +84,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A pod on node {{ $labels.node }} holds a tainted device. `taintwise devices --tainted` names it."
+      - alert: TaintwiseRepairBreakerOpen
+        expr: taintwise_repair_breaker_open == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Too many nodes of group {{ $labels.group }} are sick, so none is repaired."
+      - alert: TaintwiseRepairBlocked
+        expr: taintwise_repair_nodes{state="blocked"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A sick node of group {{ $labels.group }} cannot be repaired. `taintwise repairs` says why."
       - alert: TaintwiseOutOfStock
         # The mark expires so that a new order can be tried, which must not reset the alert.
         expr: avg_over_time(taintwise_group_status{status="out_of_stock"}[30m]) > 0.5

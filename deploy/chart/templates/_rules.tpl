@@ -59,6 +59,17 @@
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- end }}
 
+{{- define "taintwise.repairRules" }}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+{{- end }}
+
+{{/* Not empty if repair is on for any group. */}}
+{{- define "taintwise.repairs" }}
+{{- if (.Values.config.repair).enabled }}on{{ end }}
+{{- range .Values.config.nodeGroups }}{{ if (.repair).enabled }}on{{ end }}{{ end }}
+{{- end }}
+
 {{- define "taintwise.simulatedRules" }}
 - {apiGroups: [""], resources: [nodes], verbs: [create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
@@ -72,6 +83,9 @@
 - {apiGroups: [{{ $group }}], resources: [machinedeployments, machinesets], verbs: [get, list, watch]}
 - {apiGroups: [{{ $group }}], resources: [machinedeployments/scale, machinesets/scale], verbs: [patch]}
 - {apiGroups: [{{ $group }}], resources: [machines], verbs: [get, list, watch, patch]}
+{{- if include "taintwise.repairs" . }}
+- {apiGroups: [{{ $group }}], resources: [machines], verbs: [delete]}
+{{- end }}
 - {apiGroups: [{{ $group }}], resources: [machinepools], verbs: [list, watch]}
 {{- with .Values.rbac.infrastructureGroups }}
 - {apiGroups: {{ toJson . }}, resources: ["*"], verbs: [get]}

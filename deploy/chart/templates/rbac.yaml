@@ -12,6 +12,9 @@
 {{- if ($config.provisioning).enabled }}
 {{- include "taintwise.grant" (list . "provisioning" "" (include "taintwise.provisioningRules" .)) }}
 {{- end }}
+{{- if include "taintwise.repairs" . }}
+{{- include "taintwise.grant" (list . "repair" "" (include "taintwise.repairRules" .)) }}
+{{- end }}
 {{- if eq $backend.kind "simulated" }}
 {{- include "taintwise.grant" (list . "simulated" "" (include "taintwise.simulatedRules" .)) }}
 {{- end }}

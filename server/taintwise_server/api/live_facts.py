@@ -90,6 +90,9 @@ def needed_rights(config: Config, served: Mapping[str, str], state_namespace: st
         yield from rights_to("patch", "", "nodes", "drain rules protect no node", essential=True)
     if config.provisioning.enabled:
         yield from _provisioning_rights(state_namespace)
+    if config.repairs_any:
+        yield from rights_to("patch", "", "nodes", "repair can cordon no node", essential=True)
+        yield from rights_to("create", "", "pods/eviction", "repair can move no pod", essential=True)
     yield from backend_class(config.backend).needed_rights(config)
 
 

@@ -98,7 +98,7 @@ def _unread_backend(error: Exception, from_afar: bool) -> Finding:
 
 
 def gatherer(runtime: Runtime) -> Gather:
-    return Gather(partial(gather_facts, runtime), runtime.decisions)
+    return Gather(partial(gather_facts, runtime), runtime.decisions, runtime.repair.facts)
 
 
 async def gather_facts(

@@ -21,6 +21,9 @@ from taintwise_server.config.schema import Config
 from taintwise_server.controllers.arrivals import Arrivals
 from taintwise_server.controllers.history import HistoryController
 from taintwise_server.controllers.protection import Protector
+from taintwise_server.controllers.repair.controller import RepairController
+from taintwise_server.controllers.repair.recorder import RepairRecorder
+from taintwise_server.controllers.repair.steps import Steps
 from taintwise_server.controllers.state import StateController
 from taintwise_server.events.history_store import HistoryStore
 from taintwise_server.events.recorder import Events
@@ -92,6 +95,19 @@ class Runtime:
         self._arrivals = Arrivals(self.registry, self.brake, self._stock_outs, self.events, clock)
         self.protector = Protector(self.registry, source, lambda: self.may_write)
         self.provisioner = self._make_provisioner() if config.provisioning.enabled else None
+        told = RepairRecorder(self.trail)
+        self.repair = RepairController(
+            self.registry,
+            source,
+            backend,
+            self.state,
+            self.worker,
+            self.protector,
+            Steps(source, self.scaler, told),
+            told,
+            is_leader=lambda: self.leadership.is_leader,
+            dry_run=dry_run,
+        )
         self._is_serving = False
         self._logged_faults: dict[str, str] = {}
         self._reviews = Controller("reviews", self._review, resync=Resync(_REVIEW_SECONDS, self._subjects))
@@ -132,6 +148,8 @@ class Runtime:
             self.log_input_warnings()
             await self.review()
             self.tasks.start(self._reviews)
+            self.state.on_repairs_adopted = self._start_repair
+            self._start_repair()
             self.tasks.supervise("events", self.events.run)
             self.tasks.start(self._history.controller)
             if self.provisioner:
@@ -143,6 +161,10 @@ class Runtime:
         else:
             for group in self.registry.groups.values():
                 self._stock_outs.review(group)
+
+    def _start_repair(self) -> None:
+        if self._is_serving:
+            self.repair.start_if_needed(self.tasks)
 
     def start_protector(self) -> None:
         """Even with protection off: a reload may turn it on, and earlier holds must be released."""
@@ -177,6 +199,7 @@ class Runtime:
         self.brake.config = config.brake
         self.registry.configure(config)
         self.backend.reconfigure(config)
+        self._start_repair()
         self.log_input_warnings()
 
     def log_input_warnings(self) -> None:

@@ -8,6 +8,7 @@ from taintwise_server.config.backends import BackendConfig, SimulatedConfig
 from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.meta import Manifest, Setting
+from taintwise_simulator.repair.settings import RepairOverrides, RepairSettings
 
 # Sizes travel as int32.
 Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -69,6 +70,7 @@ class GroupConfig(Setting, frozen=True):
     hourly_price: Annotated[float, Meta(ge=0, le=1e12)] | None = None
     priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)] = 0  # higher is tried first, before price
     options: GroupOptions = GroupOptions()
+    repair: RepairOverrides = RepairOverrides()
     # These two give a group its Nodes where no real back end does.
     node_selector: dict[str, str] = {}
     node_names: tuple[str, ...] = ()
@@ -80,6 +82,15 @@ class GroupConfig(Setting, frozen=True):
 class Config(Settings, frozen=True):
     backend: BackendConfig = SimulatedConfig()
     brake: BrakeConfig = BrakeConfig()
+    repair: RepairSettings = RepairSettings()
     state_namespace: str = ""  # empty: the pod's own, or else kube-system
     gpu_label: str | None = None  # None: the back end's
     node_groups: tuple[GroupConfig, ...] = ()
+
+    @property
+    def repairs_any(self) -> bool:
+        return self.repair.enabled or any(entry.repair.enabled for entry in self.node_groups)
+
+    def repair_of(self, group_id: str) -> RepairSettings:
+        own = (self.repair.overridden(entry.repair) for entry in self.node_groups if entry.id == group_id)
+        return next(own, self.repair)

@@ -1,6 +1,7 @@
-"""Carries each group's history, brake and resizes between memory and the cluster."""
+"""Carries each group's history, brake, resizes and repairs between memory and the cluster."""
 
 import asyncio
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from taintwise_server.cache.source import ClusterSource
@@ -12,12 +13,14 @@ from taintwise_server.groups.resize.brake import Brake
 from taintwise_server.groups.resize.pending import PendingResizes
 from taintwise_server.groups.resize.stock_outs import StockOuts
 from taintwise_server.groups.state.record import BrakeState, GroupRecord
+from taintwise_simulator.repair.memory import RepairMemory
 
 if TYPE_CHECKING:
     from taintwise_server.groups.state.config_map_store import ConfigMapStore
 
 SECONDS_BETWEEN_WRITES = 5.0
 _WRITE_WAIT_SECONDS = 1  # the autoscaler is waiting
+_REPAIR_WAIT_SECONDS = 10
 
 
 class StateController:
@@ -30,6 +33,9 @@ class StateController:
         leadership: Leadership,
         tasks: Tasks,
     ) -> None:
+        self.repairs: dict[str, RepairMemory] = {}  # by group
+        self.adoptions = 0  # how often another writer's repairs have taken the place of ours
+        self.on_repairs_adopted: Callable[[], None] = lambda: None
         self._registry, self._brake, self._pending = registry, brake, pending
         self._stock_outs, self._leadership, self._tasks = stock_outs, leadership, tasks
         self._config_maps: ConfigMapStore | None = None  # None: the cluster is embedded, and stores nothing
@@ -99,6 +105,25 @@ class StateController:
                 [self._write(self._config_maps, group_id, asyncio.Event())], timeout=_WRITE_WAIT_SECONDS
             )
 
+    def knows(self, group_id: str) -> bool:
+        """Whether we have read what is stored of the group, if anything is."""
+        return self._config_maps is None or self._config_maps.knows(group_id)
+
+    async def save_repairs(self, group_id: str) -> bool:
+        """Whether they are stored. Nobody waits for a repair, so any trouble stops it."""
+        if self._config_maps is None:
+            return True
+        wanted = self.repairs.get(group_id)
+        # A new write would cancel this one, which may hold the intent of a resize.
+        while (last := self._writes.get(group_id)) and not last[1].done():
+            if (await asyncio.wait([last[1]], timeout=_REPAIR_WAIT_SECONDS))[1]:
+                return False
+        await asyncio.wait(
+            [self._write(self._config_maps, group_id, asyncio.Event())], timeout=_REPAIR_WAIT_SECONDS
+        )
+        stored = self._config_maps.stored(group_id)
+        return self.knows(group_id) and stored is not None and stored.repair == wanted
+
     def _write(
         self, config_maps: "ConfigMapStore", group_id: str, conflict: asyncio.Event
     ) -> asyncio.Task[None]:
@@ -124,6 +149,7 @@ class StateController:
             brake if brake and brake.failures else None,
             self._pending.of(group_id),
             self._stock_outs.of(group_id),
+            repair=self.repairs.get(group_id),
         )
 
     def _adopt(self, group_id: str, record: GroupRecord, before: GroupRecord | None) -> None:
@@ -134,6 +160,10 @@ class StateController:
             self._brake.states[group_id] = record.brake or BrakeState()
         self._stock_outs.adopt(group_id, record.stock_out)
         self._pending.adopt(group_id, record.resizes, before.resizes if before else ())
+        if record.repair != (before and before.repair):
+            self.repairs[group_id] = record.repair or RepairMemory()
+            self.adoptions += 1
+            self.on_repairs_adopted()
         if tracked := self._registry.tracked(group_id):
             tracked.adopt(record.memory)
             self._registry.backend_changed(group_id)

@@ -24,6 +24,7 @@ EVENTS = {
     Action.PROVISION: ("Normal", "RequestAdvanced"),
     Action.PROVISION_REFUSED: ("Warning", "RequestRefused"),
     Action.LEARN: ("Normal", "TemplateLearned"),
+    Action.REPAIR: ("Normal", "NodeRepair"),
     Action.DEVICE_TAINTED: ("Warning", "DeviceTainted"),
     Action.DEVICE_UNTAINTED: ("Normal", "DeviceUntainted"),
 }

@@ -161,15 +161,15 @@ class _Removal:
     def _move(self, pods: Sequence[Pod], away_from: str = "") -> tuple[Packer, dict[str, str]]:
         closed = {away_from, *self._leaving, *self._gone, *self._arriving}
         names = self._simulation.node_names() if pods else ()
-        packer = Packer(self._simulation, (n for n in names if n not in closed and _is_up(self._nodes[n])))
-        return packer, packer.place_all(sorted(pods, key=_hardest_first))
+        packer = Packer(self._simulation, (n for n in names if n not in closed and is_up(self._nodes[n])))
+        return packer, packer.place_all(sorted(pods, key=hardest_first))
 
 
-def _is_up(node: Node) -> bool:
+def is_up(node: Node) -> bool:
     """A node that was written by hand may have no conditions."""
     return node.is_ready or node.ready_condition is None
 
 
-def _hardest_first(pod: Pod) -> tuple[int, int, int]:
+def hardest_first(pod: Pod) -> tuple[int, int, int]:
     requests = effective_requests(pod)
     return -len(pod.spec.resource_claims), -len(requests), -requests.get("cpu", 0)

@@ -28,6 +28,7 @@ CALLS = {
     "diagnose": ((), lambda reply: reply.findings[0].subject, "bare"),
     "draft_rules": (("k", "b"), lambda reply: reply.rules[0]["spec"]["deviceSelector"]["pool"], "b"),
     "explain_node": (("a",), lambda reply: (reply.node_group, reply.removable), ("gpu", False)),
+    "list_repairs": (("gpu",), lambda reply: list(reply.repairs), []),
     "list_decisions": ((), lambda reply: list(reply.decisions), []),
 }
 

@@ -541,6 +541,96 @@ GROUP_STATUS_BACKEND_FAILING: GroupStatus.ValueType  # 5
 """It cannot be read, or its last change has no known outcome."""
 Global___GroupStatus: _TypeAlias = GroupStatus  # noqa: Y015
 
+class _RepairState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RepairStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RepairState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPAIR_STATE_UNSPECIFIED: _RepairState.ValueType  # 0
+    REPAIR_STATE_WAITING: _RepairState.ValueType  # 1
+    """The fault has not lasted for `after` yet."""
+    REPAIR_STATE_DUE: _RepairState.ValueType  # 2
+    REPAIR_STATE_UNDER_WAY: _RepairState.ValueType  # 3
+    REPAIR_STATE_BLOCKED: _RepairState.ValueType  # 4
+
+class RepairState(_RepairState, metaclass=_RepairStateEnumTypeWrapper):
+    """How far a repair is."""
+
+REPAIR_STATE_UNSPECIFIED: RepairState.ValueType  # 0
+REPAIR_STATE_WAITING: RepairState.ValueType  # 1
+"""The fault has not lasted for `after` yet."""
+REPAIR_STATE_DUE: RepairState.ValueType  # 2
+REPAIR_STATE_UNDER_WAY: RepairState.ValueType  # 3
+REPAIR_STATE_BLOCKED: RepairState.ValueType  # 4
+Global___RepairState: _TypeAlias = RepairState  # noqa: Y015
+
+class _RepairStep:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RepairStepEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RepairStep.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPAIR_STEP_UNSPECIFIED: _RepairStep.ValueType  # 0
+    REPAIR_STEP_ORDER: _RepairStep.ValueType  # 1
+    REPAIR_STEP_CORDON: _RepairStep.ValueType  # 2
+    REPAIR_STEP_EVICT: _RepairStep.ValueType  # 3
+    REPAIR_STEP_DELETE: _RepairStep.ValueType  # 4
+    REPAIR_STEP_REPLACE: _RepairStep.ValueType  # 5
+    """Deletes the machine and keeps the group's size."""
+
+class RepairStep(_RepairStep, metaclass=_RepairStepEnumTypeWrapper):
+    """One thing that a repair does."""
+
+REPAIR_STEP_UNSPECIFIED: RepairStep.ValueType  # 0
+REPAIR_STEP_ORDER: RepairStep.ValueType  # 1
+REPAIR_STEP_CORDON: RepairStep.ValueType  # 2
+REPAIR_STEP_EVICT: RepairStep.ValueType  # 3
+REPAIR_STEP_DELETE: RepairStep.ValueType  # 4
+REPAIR_STEP_REPLACE: RepairStep.ValueType  # 5
+"""Deletes the machine and keeps the group's size."""
+Global___RepairStep: _TypeAlias = RepairStep  # noqa: Y015
+
+class _Blocker:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _BlockerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Blocker.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    BLOCKER_UNSPECIFIED: _Blocker.ValueType  # 0
+    BLOCKER_EXEMPT: _Blocker.ValueType  # 1
+    BLOCKER_TOO_MANY_UNHEALTHY: _Blocker.ValueType  # 2
+    BLOCKER_TAKEN_OVER: _Blocker.ValueType  # 3
+    """Someone else has cordoned the node, or is removing it."""
+    BLOCKER_SCALE_DOWN_DISABLED: _Blocker.ValueType  # 4
+    BLOCKER_HEALTH_UNKNOWN: _Blocker.ValueType  # 5
+    BLOCKER_BLOCKED_BY_POD: _Blocker.ValueType  # 6
+    BLOCKER_RUNNING_GANG: _Blocker.ValueType  # 7
+    BLOCKER_NO_PLACE_TO_MOVE_PODS: _Blocker.ValueType  # 8
+    BLOCKER_CANNOT_REPLACE: _Blocker.ValueType  # 9
+    BLOCKER_GROUP_UNAVAILABLE: _Blocker.ValueType  # 10
+    BLOCKER_BACKING_OFF: _Blocker.ValueType  # 11
+    BLOCKER_MAX_CONCURRENT: _Blocker.ValueType  # 12
+
+class Blocker(_Blocker, metaclass=_BlockerEnumTypeWrapper):
+    """What can be in the way of a repair."""
+
+BLOCKER_UNSPECIFIED: Blocker.ValueType  # 0
+BLOCKER_EXEMPT: Blocker.ValueType  # 1
+BLOCKER_TOO_MANY_UNHEALTHY: Blocker.ValueType  # 2
+BLOCKER_TAKEN_OVER: Blocker.ValueType  # 3
+"""Someone else has cordoned the node, or is removing it."""
+BLOCKER_SCALE_DOWN_DISABLED: Blocker.ValueType  # 4
+BLOCKER_HEALTH_UNKNOWN: Blocker.ValueType  # 5
+BLOCKER_BLOCKED_BY_POD: Blocker.ValueType  # 6
+BLOCKER_RUNNING_GANG: Blocker.ValueType  # 7
+BLOCKER_NO_PLACE_TO_MOVE_PODS: Blocker.ValueType  # 8
+BLOCKER_CANNOT_REPLACE: Blocker.ValueType  # 9
+BLOCKER_GROUP_UNAVAILABLE: Blocker.ValueType  # 10
+BLOCKER_BACKING_OFF: Blocker.ValueType  # 11
+BLOCKER_MAX_CONCURRENT: Blocker.ValueType  # 12
+Global___Blocker: _TypeAlias = Blocker  # noqa: Y015
+
 @_typing.final
 class WhatIf(_message.Message):
     """Objects to lay over the cluster for one request. Each joins it, or replaces the object of its kind and
@@ -2881,7 +2971,7 @@ class Decision(_message.Message):
     id: _builtins.str
     """Stays the same while the decision is repeated or added to."""
     action: _builtins.str
-    """SCALE_UP, WITHDRAW, DELETE, VETO, REFUSE, PAUSE, OUT_OF_STOCK, LEARN, DEVICE_TAINTED or
+    """SCALE_UP, WITHDRAW, DELETE, VETO, REFUSE, PAUSE, OUT_OF_STOCK, LEARN, REPAIR, DEVICE_TAINTED or
     DEVICE_UNTAINTED. More may be added.
     """
     node_group: _builtins.str
@@ -2939,3 +3029,163 @@ class Decision(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__hourly_cost) -> _WhichOneofReturnType__hourly_cost | None: ...
 
 Global___Decision: _TypeAlias = Decision  # noqa: Y015
+
+@_typing.final
+class ListRepairsRequest(_message.Message):
+    """Asks ListRepairs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WHAT_IF_FIELD_NUMBER: _builtins.int
+    NODE_GROUP_FIELD_NUMBER: _builtins.int
+    node_group: _builtins.str
+    """Only the nodes of this group."""
+    @_builtins.property
+    def what_if(self) -> Global___WhatIf:
+        """Objects to assume."""
+
+    def __init__(
+        self,
+        *,
+        what_if: Global___WhatIf | None = ...,
+        node_group: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["what_if", b"what_if"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_group", b"node_group", "what_if", b"what_if"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRepairsRequest: _TypeAlias = ListRepairsRequest  # noqa: Y015
+
+@_typing.final
+class ListRepairsResponse(_message.Message):
+    """The repairs that wait, are due, are under way or are blocked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPAIRS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def repairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeRepair]:
+        """By group; those under way first, then the oldest fault first."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What casts doubt on the answer, for people."""
+
+    def __init__(
+        self,
+        *,
+        repairs: _abc.Iterable[Global___NodeRepair] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["repairs", b"repairs", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRepairsResponse: _TypeAlias = ListRepairsResponse  # noqa: Y015
+
+@_typing.final
+class NodeRepair(_message.Message):
+    """A node with faulty devices."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    NODE_GROUP_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    ACTS_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    DUE_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    SPARES_FIELD_NUMBER: _builtins.int
+    REASONS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    """Its name."""
+    node_group: _builtins.str
+    """The id of its group."""
+    state: Global___RepairState.ValueType
+    """How far its repair is."""
+    acts: _builtins.bool
+    """False with repair off or in a dry run: this is only what would be done."""
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One for each faulty device, for people."""
+
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """When the fault was first seen."""
+
+    @_builtins.property
+    def due(self) -> _timestamp_pb2.Timestamp:
+        """When it has lasted for `after`."""
+
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedScalarFieldContainer[Global___RepairStep.ValueType]:
+        """Those that remain, in order."""
+
+    @_builtins.property
+    def pods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The pods to evict, as namespace/name."""
+
+    @_builtins.property
+    def spares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The nodes that are kept from scale-down for it."""
+
+    @_builtins.property
+    def reasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___RepairReason]:
+        """What is in the way."""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        node_group: _builtins.str = ...,
+        state: Global___RepairState.ValueType = ...,
+        acts: _builtins.bool = ...,
+        faults: _abc.Iterable[_builtins.str] | None = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        due: _timestamp_pb2.Timestamp | None = ...,
+        steps: _abc.Iterable[Global___RepairStep.ValueType] | None = ...,
+        pods: _abc.Iterable[_builtins.str] | None = ...,
+        spares: _abc.Iterable[_builtins.str] | None = ...,
+        reasons: _abc.Iterable[Global___RepairReason] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["due", b"due", "since", b"since"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acts", b"acts", "due", b"due", "faults", b"faults", "node", b"node", "node_group", b"node_group", "pods", b"pods", "reasons", b"reasons", "since", b"since", "spares", b"spares", "state", b"state", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeRepair: _TypeAlias = NodeRepair  # noqa: Y015
+
+@_typing.final
+class RepairReason(_message.Message):
+    """Why a repair does not go on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    code: Global___Blocker.ValueType
+    """For programs."""
+    message: _builtins.str
+    """For people."""
+    def __init__(
+        self,
+        *,
+        code: Global___Blocker.ValueType = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RepairReason: _TypeAlias = RepairReason  # noqa: Y015

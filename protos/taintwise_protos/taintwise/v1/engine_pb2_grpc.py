@@ -106,6 +106,11 @@ class EngineStub:
                 request_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsRequest.SerializeToString,
                 response_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsResponse.FromString,
                 _registered_method=True)
+        self.ListRepairs = channel.unary_unary(
+                '/taintwise.v1.Engine/ListRepairs',
+                request_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListRepairsRequest.SerializeToString,
+                response_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListRepairsResponse.FromString,
+                _registered_method=True)
 
 
 class EngineServicer:
@@ -209,6 +214,13 @@ class EngineServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListRepairs(self, request, context):
+        """Lists the nodes with faulty devices, as `taintwise repairs` does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EngineServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -276,6 +288,11 @@ def add_EngineServicer_to_server(servicer, server):
                     servicer.ListDecisions,
                     request_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsRequest.FromString,
                     response_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsResponse.SerializeToString,
+            ),
+            'ListRepairs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRepairs,
+                    request_deserializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListRepairsRequest.FromString,
+                    response_serializer=taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListRepairsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -636,6 +653,33 @@ class Engine:
             '/taintwise.v1.Engine/ListDecisions',
             taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsRequest.SerializeToString,
             taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListDecisionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRepairs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/taintwise.v1.Engine/ListRepairs',
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListRepairsRequest.SerializeToString,
+            taintwise__protos_dot_taintwise_dot_v1_dot_engine__pb2.ListRepairsResponse.FromString,
             options,
             channel_credentials,
             insecure,

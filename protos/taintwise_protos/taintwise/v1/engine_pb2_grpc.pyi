@@ -70,6 +70,8 @@ class EngineStub:
     """Tells why a node is there and what keeps it, as `taintwise explain node/NAME` does."""
     ListDecisions: _grpc.UnaryUnaryMultiCallable[_engine_pb2.ListDecisionsRequest, _engine_pb2.ListDecisionsResponse]
     """Lists past decisions, as `taintwise history` does."""
+    ListRepairs: _grpc.UnaryUnaryMultiCallable[_engine_pb2.ListRepairsRequest, _engine_pb2.ListRepairsResponse]
+    """Lists the nodes with faulty devices, as `taintwise repairs` does."""
 
 @_typing.type_check_only
 class EngineAsyncStub(EngineStub):
@@ -109,6 +111,8 @@ class EngineAsyncStub(EngineStub):
     """Tells why a node is there and what keeps it, as `taintwise explain node/NAME` does."""
     ListDecisions: _aio.UnaryUnaryMultiCallable[_engine_pb2.ListDecisionsRequest, _engine_pb2.ListDecisionsResponse]  # type: ignore[assignment]
     """Lists past decisions, as `taintwise history` does."""
+    ListRepairs: _aio.UnaryUnaryMultiCallable[_engine_pb2.ListRepairsRequest, _engine_pb2.ListRepairsResponse]  # type: ignore[assignment]
+    """Lists the nodes with faulty devices, as `taintwise repairs` does."""
 
 class EngineServicer(metaclass=_abc_1.ABCMeta):
     """Answers from the server's present copy of the cluster. No call changes anything, so each may be retried.
@@ -223,5 +227,13 @@ class EngineServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_engine_pb2.ListDecisionsResponse, _abc.Awaitable[_engine_pb2.ListDecisionsResponse]]:
         """Lists past decisions, as `taintwise history` does."""
+
+    @_abc_1.abstractmethod
+    def ListRepairs(
+        self,
+        request: _engine_pb2.ListRepairsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.ListRepairsResponse, _abc.Awaitable[_engine_pb2.ListRepairsResponse]]:
+        """Lists the nodes with faulty devices, as `taintwise repairs` does."""
 
 def add_EngineServicer_to_server(servicer: EngineServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

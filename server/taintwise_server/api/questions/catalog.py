@@ -1,6 +1,6 @@
 """Every question, and the part of the engine that answers it."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -23,6 +23,9 @@ from taintwise_simulator.objects.rules import DeviceTaintRule
 from taintwise_simulator.objects.taint import NO_SCHEDULE, Taint
 from taintwise_simulator.objects.unknown_keys import in_objects, key_warnings
 from taintwise_simulator.provisioning.report import plan_with_requests
+from taintwise_simulator.repair.plan import list_repairs
+from taintwise_simulator.repair.report import RepairReport
+from taintwise_simulator.repair.situation import GroupFacts
 from taintwise_simulator.reports.devices import DeviceMap, map_devices, only_tainted
 from taintwise_simulator.reports.doctor.deployment import find_autoscalers
 from taintwise_simulator.reports.doctor.diagnose import diagnose
@@ -61,6 +64,7 @@ class Gather(NamedTuple):
 
     facts: Callable[[], Awaitable[Facts]]
     decisions: Callable[[], Awaitable[DecisionHistory]]
+    repairs: Callable[[], Mapping[str, GroupFacts]] = dict
 
 
 class Question(Report, Generic[Answer], frozen=True):
@@ -311,6 +315,29 @@ class ListDecisions(Question[DecisionHistory], frozen=True):
         return replace(history, decisions=select(history.decisions, self.since, **subjects))
 
 
+class ListRepairs(Question[RepairReport], frozen=True):
+    answer_type = RepairReport
+    node_group: str = ""
+
+    async def prepare(
+        self, source: ClusterSource, gather: Gather, assumed: Sequence[KubeObject] = ()
+    ) -> Callable[[Cluster], RepairReport]:
+        facts = gather.repairs()
+        doubts = [f"no step is taken while not every {f.kind} is known: {f.message}" for f in source.faults()]
+        return lambda cluster: with_warnings(
+            self.answer_from(facts, cluster), (*input_warnings(source, cluster.settings), *doubts)
+        )
+
+    def answer_from(self, facts: Mapping[str, GroupFacts], cluster: Cluster) -> RepairReport:
+        if self.node_group and self.node_group not in cluster.groups:
+            raise Refused(Grounds.NOT_FOUND, f"there is no node group {self.node_group!r}")
+        with refusing():
+            report = list_repairs(cluster, facts)
+        return replace(
+            report, repairs=tuple(r for r in report.repairs if self.node_group in ("", r.node_group))
+        )
+
+
 class DraftConfig(Question[Draft], frozen=True):
     answer_type = Draft
     for_chart: bool = False
@@ -366,5 +393,5 @@ class Diagnose(Question[Diagnosis], frozen=True):
 QUESTIONS: tuple[type[Question[Any]], ...] = (
     *(ListNodeGroups, GetTemplate, ListDevices, Plan, CheckDrain),
     *(PlaceGang, PreviewRules, ExplainPod, DraftConfig, Diagnose, DraftRules),
-    *(ExplainNode, ListDecisions),
+    *(ExplainNode, ListDecisions, ListRepairs),
 )

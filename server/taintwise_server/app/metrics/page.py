@@ -15,6 +15,7 @@ from taintwise_server.app.health import AREAS, Health, State
 from taintwise_server.app.metrics.calls import CallMetrics
 from taintwise_server.app.metrics.device_collector import Counts, DeviceCollector, TaintedDevice
 from taintwise_server.app.metrics.families import counter, gauge
+from taintwise_server.app.metrics.repairs import repairs
 from taintwise_server.app.runtime import Runtime
 from taintwise_server.app.watched import WatchedCertificate
 from taintwise_server.cache.live import LiveCluster
@@ -185,6 +186,7 @@ def scaling(runtime: Runtime, vetoes: Mapping[str, int]) -> Iterator[Metric]:
         for each in GroupStatus
     }
     yield gauge("group_status", "1 for the group's status.", statuses, "group", "status")
+    yield from repairs(runtime.repair.recorder, groups)
     zeros = dict.fromkeys(groups, 0)
     yield counter("expander_vetoes", "Scale-ups that the expander ruled out.", {**zeros, **vetoes}, "group")
     engaged = {id_: brake.engaged_until(id_) is not None for id_ in groups}

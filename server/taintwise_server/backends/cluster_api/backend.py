@@ -63,6 +63,10 @@ class ClusterApiBackend(Backend):
                 yield from rights_to("get list watch", group, resource, loss, namespace, True)
                 yield from rights_to("patch", group, f"{resource}/scale", loss, namespace, True)
             yield from rights_to("get list watch patch", group, "machines", loss, namespace, True)
+            if config.repairs_any:
+                yield from rights_to(
+                    "delete", group, "machines", "repair can replace no Machine", namespace, True
+                )
 
     async def start(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change

@@ -120,10 +120,11 @@ class ConfigMapStore:
     def stored(self, group_id: str) -> GroupRecord | None:
         return self._records.get(self._key(group_id))
 
+    def knows(self, group_id: str) -> bool:
+        return self._reflector.freshness.synced.is_set() and self._key(group_id) not in self.unreadable
+
     def would_write(self, group_id: str, record: GroupRecord) -> bool:
-        key = self._key(group_id)
-        known = self._reflector.freshness.synced.is_set() and key not in self.unreadable
-        return known and self._records.get(key) != record
+        return self.knows(group_id) and self.stored(group_id) != record
 
     async def write(self, group_id: str, record: GroupRecord) -> bool:
         """False: someone else has written first. Any other failure shows in `unsaved`."""

@@ -9,6 +9,7 @@ from collections import defaultdict
 import msgspec
 
 from taintwise_server.groups.state.record import BrakeState, GroupRecord, Outcome, Resize, StockOut
+from taintwise_server.groups.state.repairs import StoredRepairs, load_repairs, store_repairs
 from taintwise_simulator.objects.codec import convert, from_manifest, to_manifest, to_plain
 from taintwise_simulator.objects.meta import Manifest, Time
 from taintwise_simulator.objects.node import Node
@@ -102,6 +103,7 @@ class _State(_Stored):
     losses_seen: dict[str, Time] = {}
     orders_without_node: list[_Orders] = []
     stock_out: _StockOut | None = None
+    repair: StoredRepairs | None = None
 
 
 def encode(record: GroupRecord) -> bytes:
@@ -119,6 +121,8 @@ def encode(record: GroupRecord) -> bytes:
         state.brake = _Brake(brake.failures, brake.pauses, brake.until, brake.counts_from, brake.last_failure)
     if out := record.stock_out:
         state.stock_out = _StockOut(out.since, out.until, out.times, out.message)
+    if record.repair:
+        state.repair = store_repairs(record.repair)
     for resize in record.resizes:
         sizes = (resize.from_size, resize.to_size, resize.until)
         state.resizes.append(_Resize(*sizes, resize.id, resize.outcome.value, list(resize.instances)))
@@ -156,6 +160,7 @@ def decode(body: bytes) -> GroupRecord:
         else None,
         tuple(map(_load_resize, state.resizes or filter(None, [state.open_change]))),
         StockOut(out.since, out.until, out.times, out.message) if out else None,
+        repair=load_repairs(state.repair) if state.repair else None,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from taintwise_simulator.repair.memory import RepairMemory
 from taintwise_simulator.templates.learning import GroupMemory
 
 
@@ -53,3 +54,4 @@ class GroupRecord:
     brake: BrakeState | None = None
     resizes: tuple[Resize, ...] = ()  # oldest first
     stock_out: StockOut | None = None
+    repair: RepairMemory | None = None

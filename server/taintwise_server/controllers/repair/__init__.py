@@ -1,0 +1,1 @@
+"""Replaces nodes whose devices have died."""
