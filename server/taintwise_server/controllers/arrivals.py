@@ -43,6 +43,12 @@ class Arrivals:
         self._registry, self._brake, self._events, self._clock = registry, brake, events, clock
         self._stock_outs = stock_outs
         self._watches: dict[str, _Watch] = {}
+        brake.catch_up = self._review_by_id
+
+    def _review_by_id(self, group_id: str) -> None:
+        self._registry.notice_time()
+        if group := self._registry.groups.get(group_id):
+            self.review(group)
 
     def review(self, group: BackendGroup) -> None:
         tracked = self._registry.tracked(group.id)

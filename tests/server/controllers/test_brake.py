@@ -7,11 +7,13 @@ import pytest
 
 from taintwise_protos.autoscaler import externalgrpc_pb2 as pb
 from taintwise_simulator.objects.node import Node
+from tests.server.events.scene import serving
 from tests.server.groups.providers import polled
 from tests.support import manifests
 from tests.support.infrastructure import boot
 from tests.support.live import until
 from tests.support.runtimes import config_of, refusal, reviewed, running, unregistered
+from tests.support.stepped_loop import stepped
 
 SLICES = manifests.group()["resourceSlices"]
 
@@ -155,3 +157,12 @@ async def test_it_outlasts_a_restart_but_not_a_new_declaration(upstream, run, ke
         assert pause_left(runtime) == 10
     async with run(nodeGroups=[]) as runtime:
         await runtime.scaler.increase("gpu", 1)
+
+
+@stepped
+async def test_an_order_right_after_the_last_failure_is_refused_without_waiting_for_a_review():
+    async with serving(manifests.group(simulated={"absentDrivers": [manifests.DRIVER]})) as scene:
+        await scene.runtime.scaler.increase("gpu", 3)
+        await scene.wait(10)
+        scene.runtime.clock.skip(minutes=16)
+        assert "3 new nodes in a row" in await refusal(scene.runtime.scaler.increase("gpu", 1))

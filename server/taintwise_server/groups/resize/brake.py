@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -21,6 +22,8 @@ class Brake:
         self.config = config
         self.states: dict[str, BrakeState] = {}
         self.engagements: Counter[str] = Counter()  # by group, since this process began
+        # The autoscaler may order again within milliseconds of a node's failure.
+        self.catch_up: Callable[[str], None] = lambda _: None
         self._trail, self._clock = trail, clock
 
     def engaged_until(self, group_id: str) -> datetime | None:
@@ -31,6 +34,7 @@ class Brake:
         return _describe(group_id, self.states[group_id]) if self.engaged_until(group_id) else ""
 
     def check(self, group_id: str) -> None:
+        self.catch_up(group_id)
         if why := self.why_engaged(group_id):
             raise Refused(Grounds.FAILED_PRECONDITION, why)
 
