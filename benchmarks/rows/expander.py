@@ -18,7 +18,7 @@ from taintwise_server.kube.protobuf import pod_to_wire
 from taintwise_simulator.objects.codec import from_json
 from taintwise_simulator.objects.pod import Pod
 
-TIME = Measure("Expander", "s", at_most=1, grows=True)
+TIME = Measure("Expander", "s", at_most=0.5, grows=True)
 _OPTIONS, _POD_BYTES = 20, 6000
 _AUTOSCALERS_PATIENCE = 5
 

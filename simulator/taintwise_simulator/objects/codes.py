@@ -117,7 +117,7 @@ WORDING = {
     Code.SEARCH_BUDGET: "the search for devices gave up after {count} steps",
     Code.NOT_MODELLED: "taintwise does not model {detail}",
     Code.NO_TEMPLATE: "nothing is declared or learned about the group's nodes",
-    Code.SCHEDULER_ABORTS: "the pod fits elsewhere, but the scheduler gives up if it looks here: {detail}",
+    Code.SCHEDULER_ABORTS: "an error on this node can fail the scheduler's whole attempt: {detail}",
     Code.OUT_OF_TIME: "there was no time to judge it",
     Code.UNREADABLE: "the request cannot be read: {detail}",
     Code.KIND_UNREAD: "the answer depends on {subject} objects, which taintwise has not read",
@@ -137,5 +137,5 @@ WORDING = {
     Code.PROVISIONING_REQUEST: "{subject} {detail}",
     Code.CLUSTER_LIMIT: "the pod fits a new node, but {subject} allows no more",
     Code.NO_NODE_GROUPS: "there is no node group to grow",
-    Code.BETTER_GROUP_AWAITED: "group {subject} serves the pod for less, and awaits its first node",
+    Code.BETTER_GROUP_AWAITED: "group {subject} suits the pod better, and its first node is booting",
 }

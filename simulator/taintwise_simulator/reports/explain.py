@@ -76,7 +76,7 @@ REMEDIES = {
     Code.TOO_FEW_DEVICES: f"loosen the count, class or selectors of request {{request}}, {_OTHER_DEVICES}",
     Code.TOO_MANY_DEVICES: "split claim {claim} into claims of at most {available} devices",
     Code.DEVICE_TAINT: "tolerate {taint} in request {request}, or repair the devices",
-    Code.DEVICES_IN_USE: "wait for pods to give devices back, or ask for fewer in request {request}",
+    Code.DEVICES_IN_USE: "wait for other pods to free their devices, or ask for fewer in request {request}",
     Code.DEVICES_HELD: "keep {subject} off these nodes, or ask for fewer devices in request {request}",
     Code.DEVICE_CAPACITY: "ask for less {resource} in request {request}, or wait for a share to be freed",
     Code.SHARED_COUNTERS: "ask for smaller partitions in request {request}, or wait for some to be freed",
@@ -220,6 +220,8 @@ def _is_crowded_out(own: PodPlan, groups: Sequence[GroupOutlook]) -> bool:
 def _summary(own: PodPlan, groups: Sequence[GroupOutlook]) -> str:
     if own.verdict is Verdict.FITS_NOW:
         return f"node {own.node} has room for it now"
+    if own.verdict is Verdict.NEEDS_NODES and own.node:
+        return f"node {own.node} can take it once other pods run on a new node of group {own.node_group}"
     if own.verdict is Verdict.NEEDS_NODES:
         is_ordered = any(reason.code is Code.UPCOMING_NODE for reason in own.reasons)
         return f"it {'waits for an ordered' if is_ordered else 'needs a new'} node of group {own.node_group}"

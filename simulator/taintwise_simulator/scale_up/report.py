@@ -18,7 +18,8 @@ class PodPlan(Report, frozen=True):
     pod: str  # namespace/name
     verdict: Verdict
     reasons: tuple[Reason, ...] = ()
-    node: str = ""  # for FITS_NOW, a node with room; the scheduler may pick another
+    # A node with room, though the scheduler may pick another. With NEEDS_NODES, once others have a new node.
+    node: str = ""
     node_group: str = ""  # for NEEDS_NODES
 
 
