@@ -9,6 +9,7 @@ from taintwise_simulator.cluster.settings import Settings
 from taintwise_simulator.objects.duration import Duration
 from taintwise_simulator.objects.meta import Manifest, Setting
 from taintwise_simulator.repair.settings import RepairOverrides, RepairSettings
+from taintwise_simulator.templates.gpus import Gpus
 
 # Sizes travel as int32.
 Size = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -77,6 +78,7 @@ class GroupConfig(Setting, frozen=True):
     node: Manifest | None = None
     resource_slices: tuple[Manifest, ...] = ()
     simulated: SimulatedMachines = SimulatedMachines()
+    gpus: Gpus | None = None
 
 
 class Config(Settings, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from taintwise_server.config.backends import SimulatedConfig
+from taintwise_server.config.backends import AwsConfig, BackendConfig, SimulatedConfig
 from taintwise_server.config.schema import Config, GroupConfig, SimulatedMachines
 from taintwise_simulator.cluster.settings import OLDEST_AUTOSCALER, RELEASE_FORM
 from taintwise_simulator.objects.field_errors import NO_VALUE, FieldError
@@ -10,6 +10,7 @@ from taintwise_simulator.objects.names import DNS_LABEL, DNS_SUBDOMAIN, LABEL_VA
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.taints.classifier import TaintClassifier
 from taintwise_simulator.templates.declaration import check_complete, declared_node, declared_slices, within
+from taintwise_simulator.templates.gpus import with_gpus
 from taintwise_simulator.templates.node_with_slices import NodeWithSlices
 
 
@@ -81,19 +82,26 @@ def validate(config: Config) -> None:
             if group.id in ids:
                 raise FieldError("id", group.id, "an earlier group has it too; give each group its own")
             ids.add(group.id)
-            _check_group(group, simulated=isinstance(config.backend, SimulatedConfig))
+            _check_group(group, config.backend)
 
 
 def declared_machine(group: GroupConfig) -> NodeWithSlices | None:
     """With a real back end the node may be partial, or empty."""
-    if group.node is None and not group.resource_slices:
+    if group.node is None and group.gpus is None and not group.resource_slices:
         return None
     with within("node"):
         node = Node() if group.node is None else declared_node(group.node)
     try:
-        return NodeWithSlices(node, declared_slices(group.resource_slices))
+        machine = NodeWithSlices(node, declared_slices(group.resource_slices))
     except FieldError as error:
         raise FieldError(f"resourceSlices{error.field}", error.value, error.problem) from None
+    if group.gpus is None:
+        return machine
+    if twice := machine.drivers & with_gpus(NodeWithSlices(node), group.gpus).drivers:
+        raise FieldError(
+            "gpus", NO_VALUE, f"resourceSlices has devices of {min(twice)} too; remove one of them"
+        )
+    return with_gpus(machine, group.gpus)
 
 
 def _check_printable(field: str, texts: tuple[str, ...]) -> None:
@@ -129,13 +137,16 @@ def _check_taint_settings(taints: TaintClassifier) -> None:
             raise FieldError(f"{field}[{prefixes.index('')}]", "", problem)
 
 
-def _check_group(group: GroupConfig, *, simulated: bool) -> None:
+def _check_group(group: GroupConfig, backend: BackendConfig) -> None:
     if group.max_size is not None and (group.min_size or 0) > group.max_size:
         raise FieldError(
             "minSize", group.min_size, f"it exceeds maxSize {group.max_size}; lower it, or raise that"
         )
+    if group.gpus:
+        with within("gpus"):
+            group.gpus.validate(may_be_partial=isinstance(backend, AwsConfig))
     machine = declared_machine(group)
-    if simulated:
+    if isinstance(backend, SimulatedConfig):
         _check_simulated_group(group, machine)
 
 

@@ -199,6 +199,9 @@ OWN_SLICE = {"spec": {"driver": "gpu.nvidia.com", "devices": [{"name": "mig-0"}]
         (False, {}, {}, None, PLUGIN),
         (True, {}, {}, "32", ({}, "32")),
         (False, {"gpusVia": "dra"}, {}, "32", DRA),
+        (True, {"gpusVia": "dra"}, {"gpus": {"via": "device-plugin"}}, None, PLUGIN),
+        (True, {}, {"gpus": {"model": "h200", "count": 2}}, None, ({"NVIDIA H200": 2}, None)),
+        (False, {}, {"gpus": {"computeDomain": True}}, None, ({"?": 2}, "8")),
         (False, {}, {"resourceSlices": [OWN_SLICE]}, None, ({"?": 1}, None)),
     ],
 )

@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+import msgspec
+
 from taintwise_server.backends.aws import doctor
 from taintwise_server.backends.aws.api import READS_AT_ONCE, Aws
 from taintwise_server.backends.aws.group import GroupState
@@ -91,7 +93,9 @@ class AwsBackend(Backend):
 
     def _configure(self, config: Config) -> None:
         self._own_entries = {entry.id: entry for entry in config.node_groups}
-        self._entries = Entries(config)
+        # `gpus` is expanded here, with what the instance type adds to it.
+        plain = tuple(msgspec.structs.replace(entry, gpus=None) for entry in config.node_groups)
+        self._entries = Entries(msgspec.structs.replace(config, node_groups=plain))
         self._bounds = self._settings.bounds
         self._reader.named = self._bounds if self._bounds or self._settings.tags else self._own_entries
 

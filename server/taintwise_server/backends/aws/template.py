@@ -59,8 +59,8 @@ class Declarer:
         return with_gpus(NodeWithSlices(node), gpus)
 
     def _gpus(self, tagged: Quantity | None) -> Gpus:
-        chosen = Gpus()
-        written = declared_machine(self._entry)
+        chosen = self._entry.gpus or Gpus()
+        written = declared_machine(replace(self._entry, gpus=None))
         if written and GPU_DRIVER in written.drivers:
             return replace(chosen, count=None)
         is_resource = tagged is not None or (written and GPU_RESOURCE in written.node.allocatable)
