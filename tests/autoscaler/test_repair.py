@@ -24,7 +24,10 @@ def test_it_replaces_only_the_nodes_that_it_should(rig):
     before = {group["id"]: rig.nodes(group["id"]) for group in groups}
     rig.deploy(5, nodeSelector={"pool": "gpu"})
     rig.wait_until_bound(5)
-    pin("precious", "unsafe", annotations=dict.fromkeys(SAFE, "false"))
+    rig.deploy(1, "precious", nodeSelector={"pool": "unsafe"})
+    [precious] = rig.pods("precious")
+    unsafe = {"metadata": {"annotations": dict.fromkeys(SAFE, "false")}}
+    rig.api.patch("Pod", precious["metadata"]["name"], unsafe)
     pin("rank", "gang", labels={"jobset.sigs.k8s.io/jobset-name": "train"})
     rig.api.patch("Node", before["cordoned"][0], {"spec": {"unschedulable": True}})
     rig.api.create(m.rule("freeze", pool=before["ruled"][0]))

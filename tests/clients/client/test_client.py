@@ -28,8 +28,8 @@ CALLS = {
     "diagnose": ((), lambda reply: reply.findings[0].subject, "bare"),
     "draft_rules": (("k", "b"), lambda reply: reply.rules[0]["spec"]["deviceSelector"]["pool"], "b"),
     "explain_node": (("a",), lambda reply: (reply.node_group, reply.removable), ("gpu", False)),
-    "list_repairs": (("gpu",), lambda reply: list(reply.repairs), []),
     "list_decisions": ((), lambda reply: list(reply.decisions), []),
+    "list_repairs": (("gpu",), lambda reply: [(r.node, r.acts) for r in reply.repairs], [("b", False)]),
 }
 
 
