@@ -24,7 +24,7 @@ DEVICE = "nodeGroups[0].resourceSlices[0].spec.devices[0]"
         ({"nodegroups": []}, "nodegroups is []", "did you mean nodeGroups?"),
         ({"autoscalerVersion": 1.4}, "autoscalerVersion is 1.4", "in quotes"),
         ({"autoscalerVersion": "latest"}, 'autoscalerVersion is "latest"', '"1.36"'),
-        ({"backend": {"kind": "aws"}}, 'backend.kind is "aws"', "simulated"),
+        ({"backend": {"kind": "gce"}}, 'backend.kind is "gce"', "simulated"),
         ({"taints": {"startup": "a"}}, 'taints.startup is "a"', "write a list"),
         ({"taints": {"statusPrefixes": [""]}}, 'taints.statusPrefixes[0] is ""', "such as example.com/"),
         ({"nodeGroups": [group(), group()]}, 'nodeGroups[1].id is "gpu"', "give each group its own"),
