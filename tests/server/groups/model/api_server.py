@@ -14,6 +14,7 @@ from taintwise_server.events.history_store import NAME as HISTORY
 CAPI = "cluster.x-k8s.io/v1beta2"
 _KINDS = {
     "v1": {"Node": False, "Pod": True, "ConfigMap": True, "Event": True},
+    "storage.k8s.io/v1": {"CSINode": False},
     CAPI: {"MachineDeployment": True, "MachineSet": True, "Machine": True},
 }
 _KIND_OF = {f"{kind.lower()}s": kind for kinds in _KINDS.values() for kind in kinds}
@@ -115,8 +116,9 @@ class ApiServer:
         if where in _KINDS:
             kinds = _KINDS[where].items()
             return {"resources": [{"kind": k, "name": f"{k.lower()}s", "namespaced": n} for k, n in kinds]}
-        if CAPI.startswith(f"{where}/"):
-            return {"versions": [{"version": CAPI.partition("/")[2]}]}
+        for group, _, version in (each.partition("/") for each in _KINDS):
+            if group == where:
+                return {"versions": [{"version": version}]}
         raise ClusterError("not served", 404)
 
     def _get(self, kind, name, params):

@@ -4,7 +4,6 @@ The invariants: only a node that was sick loses pods or its machine, and never u
 one spare; once faults stop, nothing of ours is left on a node.
 """
 
-import asyncio
 import logging
 from collections import Counter
 
@@ -13,7 +12,6 @@ from hypothesis import HealthCheck, Phase, note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from taintwise_server.backends.simulated.machines import CsiNodes
 from tests.server.groups.model.clouds import now
 from tests.server.groups.model.test_resizing import SEED, STEPS, WRITE_FAULTS, lag, pick, replica
 from tests.server.groups.model.world import World
@@ -197,8 +195,7 @@ class Repairing(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("kind", ["simulated", "cluster-api", "grpc"])
-def test_repair_harms_no_healthy_node_and_leaves_nothing_behind(kind, caplog, monkeypatch):
-    monkeypatch.setattr(CsiNodes, "create", lambda *_: asyncio.sleep(0))  # this API server has no such kind
+def test_repair_harms_no_healthy_node_and_leaves_nothing_behind(kind, caplog):
     caplog.set_level(logging.ERROR)
     SEEN.clear()
     machine = type("Machine", (Repairing,), {"kind": kind})

@@ -75,6 +75,7 @@ class Resizing(RuleBasedStateMachine):
             self.api.forbidden.add("ConfigMap")
         self.world.run(self.world.scale_to(size, [0]))
         self.world.wait(35 if size else 0)
+        assert len(self.cloud.nodes) == size
         for node in self.cloud.nodes:
             self.cloud.start_pod(node)
 
@@ -130,7 +131,7 @@ class Resizing(RuleBasedStateMachine):
     @rule()
     def pods_fill_the_nodes(self):
         for node in self.cloud.nodes:
-            if not (self.cloud.pods_on(node) or self.api.objects["Node"][node]["spec"]["taints"]):
+            if not (self.cloud.pods_on(node) or self.api.objects["Node"][node]["spec"].get("taints")):
                 self.cloud.start_pod(node)
 
     @has_nodes
