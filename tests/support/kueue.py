@@ -17,7 +17,7 @@ EXAMPLE = ROOT / "examples" / "kueue"
 VERSION = "kueue.x-k8s.io/v1beta2"
 needs_kueue = pytest.mark.skipif(
     not (os.environ.get("KUEUE_BIN") and os.environ.get("KUEUE_CRDS")),
-    reason="set KUEUE_BIN and KUEUE_CRDS; see docs/provisioning.md",
+    reason="set KUEUE_BIN and KUEUE_CRDS; see docs/contributing.md",
 )
 
 
@@ -39,8 +39,15 @@ def install(api, *crds):
 def start_kueue(plane):
     """It stops with the control plane."""
     crds = [yaml.load(f.read_text(), yaml.CSafeLoader) for f in Path(os.environ["KUEUE_CRDS"]).glob("*.yaml")]
-    for crd in crds:  # The older version would need a conversion webhook.
+    webhook_port = free_port()
+    # With one version the conversion webhook is never called, but Kueue waits until it has put its CA there.
+    webhook = {
+        "clientConfig": {"url": f"https://127.0.0.1:{webhook_port}"},
+        "conversionReviewVersions": ["v1"],
+    }
+    for crd in crds:
         crd["spec"]["versions"] = [each for each in crd["spec"]["versions"] if each["name"] == "v1beta2"]
+        crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
     install(plane.api, *crds, request_crd())
     # Its own certificates are the only kind whose folder can be chosen. It awaits the Secret and files.
     namespace, certificates = "kueue-system", plane.directory / "kueue-certificates"
@@ -56,10 +63,11 @@ def start_kueue(plane):
         "namespace": namespace,
         "health": {"healthProbeBindAddress": f"127.0.0.1:{free_port()}"},
         "metrics": {"bindAddress": f"127.0.0.1:{free_port()}"},
-        "webhook": {"host": "127.0.0.1", "port": free_port(), "certDir": str(certificates)},
+        "webhook": {"host": "127.0.0.1", "port": webhook_port, "certDir": str(certificates)},
         "leaderElection": {"leaderElect": False},
         "clientConnection": {"qps": 500, "burst": 1000},
-        "featureGates": {"VisibilityOnDemand": False},
+        # With the second on, some refusals get no reason, and the API server rejects their status.
+        "featureGates": {"VisibilityOnDemand": False, "UnadmittedWorkloadsObservability": False},
         "integrations": {"frameworks": ["batch/job"]},
         **example("kueue-config.yaml")[0],
     }

@@ -45,6 +45,12 @@ class Node(KubeObject, frozen=True):
         return find_condition(self.status.conditions, "Ready")
 
     @property
+    def is_schedulable(self) -> bool:
+        """Ready and not cordoned, which is what Kueue asks of a node."""
+        ready = self.ready_condition
+        return ready is not None and ready.status == "True" and not self.spec.unschedulable
+
+    @property
     def is_ready(self) -> bool:
         """Ready as the autoscaler sees it, which asks for more than the Ready condition."""
         true = {condition.type for condition in self.status.conditions if condition.status == "True"}

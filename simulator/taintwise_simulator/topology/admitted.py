@@ -78,9 +78,11 @@ def _present(simulation: Simulation, nodes: Sequence[str], workload: Workload, p
 
 
 def _reserve(simulation: Simulation, model: Pod, count: int, nodes: Sequence[str]) -> None:
-    """Pods that fit nowhere in their domain still hold room in it."""
-    model = replace(model, spec=replace(model.spec, tolerations=(Toleration(operator="Exists"),)))
+    """Pods hold the room that they will get. Those that fit nowhere in their domain still hold room in it."""
+    nodes = [name for name in nodes if simulation.node(name).is_schedulable] or nodes
+    tolerant = replace(model, spec=replace(model.spec, tolerations=(Toleration(operator="Exists"),)))
     most = sum(amounts_of(simulation.node(name).allocatable).get("pods", 0) for name in nodes) // ONE_POD
     for index in range(min(count, most)):
-        pod = renamed(model, f"{model.name}:{index}")
-        simulation.put(simulation.prepare(pod), simulation.find_node(pod, nodes) or nodes[index % len(nodes)])
+        pods = [renamed(each, f"{model.name}:{index}") for each in (model, tolerant)]
+        found = next(filter(None, (simulation.find_node(pod, nodes) for pod in pods)), None)
+        simulation.put(simulation.prepare(pods[0]), found or nodes[index % len(nodes)])

@@ -42,10 +42,8 @@ class FlavorTopology:
         return has_labels(node.labels, self.flavor.spec.node_labels)
 
     def counts(self, node: Node) -> bool:
-        ready = node.ready_condition
-        is_open = ready is not None and ready.status == "True" and not node.spec.unschedulable
         has_levels = not self.has_topology or all(level in node.labels for level in self.levels)
-        return is_open and self.has_flavor(node) and has_levels
+        return node.is_schedulable and self.has_flavor(node) and has_levels
 
     def domain_of(self, node: Node) -> Path:
         return tuple([node.labels[level] for level in self.levels]) if self.has_topology else (node.name,)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.simulator.topology.gangs import HOST, RACK, counts, host, job, placed, pod_set, workload
-from tests.support.manifests import pod
+from tests.support.manifests import pod, taint
 
 V1BETA1 = {"levels": [HOST], "domains": [{"values": ["n-a"], "count": 3}]}
 NAMES = {"individual": {"prefix": "n-", "roots": ["a", "gone"]}}
@@ -42,6 +42,11 @@ def pod_of(workload_name, **metadata):
 )
 def test_an_admitted_workload_holds_its_room(objects, room):
     assert placed(job(9), host("n-a"), *objects).shortfall.available == room
+
+
+@pytest.mark.parametrize("closed", [{"unschedulable": True}, {"taints": [taint("example.com/held")]}])
+def test_room_in_a_rack_is_held_on_nodes_that_the_pods_can_use(closed):
+    assert placed(job(9), host("n-a", **closed), host("n-b"), admitted(BY_RACK)).shortfall.available == 1
 
 
 def test_a_running_job_does_not_compete_with_itself():
