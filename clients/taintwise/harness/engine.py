@@ -235,7 +235,7 @@ class _Engine:
         expect_equal("the group and the number of pods", (reply.node_group, reply.workload_pods), ("", 1))
 
     def repairs(self) -> None:
-        groups = {group.id for group in self._service.call("ListNodeGroups").groups}
+        groups = {group.id for group in self._service.call("ListNodeGroups").node_groups}
         listed = self._what_if("ListRepairs").repairs
         strays = [each.node for each in listed if each.node == NAME or each.node_group not in groups]
         expect_equal("the list of nodes outside the groups", strays, [])

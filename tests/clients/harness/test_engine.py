@@ -20,6 +20,7 @@ WRONG_REPLIES = [
     ("ExplainPod", clear("groups"), "no obstacle names the rule"),
     ("DraftConfig", clear("notes"), "no note or warning names it"),
     ("Diagnose", clear("findings"), "the rule's severity is []"),
+    ("ListRepairs", lambda reply: reply.repairs.add(node="stray"), "outside the groups is ['stray']"),
     ("DraftRules", clear("rules"), "the list of selectors is []"),
 ]
 
