@@ -8,13 +8,15 @@ _CONFIG = {"nodeGroups": [m.group(simulated={"initialSize": 1, "bootTime": "0s"}
 _FIXED_LABELS = ("area", "state", "result", "le", "service", "method", "listener")
 
 
-def served(plane, directory, **options):
+def served(plane, directory, awaited=(), **options):
+    """Waits for a sample of the `awaited` metrics, or else of all."""
     plane.api.create(m.rule("freeze", driver=m.DRIVER))
     with SecuredServer(directory, "--kubeconfig", plane.kubeconfig, config=_CONFIG, **options) as server:
 
         def ours():
             families = [family for family in server.families() if family.name.startswith("taintwise_")]
-            return all(family.samples for family in families) and families
+            sampled = {sample.name for family in families for sample in family.samples}
+            return (sampled >= set(awaited) if awaited else all(f.samples for f in families)) and families
 
         server.wait_for_state("READY")
         families = server.process.wait_until(ours, "each metric to have a sample")

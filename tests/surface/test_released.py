@@ -32,7 +32,9 @@ def test_names_commands_keys_reports_rpcs_and_chart_values():
 
 
 def test_metrics_and_probes(control_plane, tmp_path):
-    assert breaks(SERVED, served(control_plane, tmp_path)) == []
+    metrics = {fact.split()[1] for fact in SERVED if fact.startswith("metric ")}
+
+    assert breaks(SERVED, served(control_plane, tmp_path, metrics)) == []
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ COMMANDS = {
     "devices": "xid",
     "devices --tainted": "xid",
     "history": "no such decision",
+    "repairs": "xid",
     "devices a": "default/running",
     "plan": "CANNOT_FIT",
     "plan -n nowhere -l app": "No such pod",

@@ -69,7 +69,7 @@ def test_text_from_the_cluster_is_never_markup_and_a_bare_rule_is_warned_of(writ
     [
         (["template", "nope", "--example"], "no node group 'nope'. Known groups: cpu, gpu"),
         (["template", "gpu", "--config", "/nonexistent.yaml"], "/nonexistent.yaml"),
-        (["template", "gpu", "--kubeconfig", "k", "-f", "f"], "give only one"),
+        (["template", "gpu", "--kubeconfig", "k", "--example"], "give only one"),
         (["template", "gpu", "--example", "--status-taint-prefix="], "would drop every taint"),
         (["serve", "--example", "--listen", "8086"], "write HOST:PORT"),
         (

@@ -252,8 +252,10 @@ async def test_a_provider_id_spelt_differently_still_finds_its_node(capi, api, r
         [instance] = runtime.scaler.group(GPU).instances
         assert instance_to_wire(instance, runtime.registry.node_of(instance)).id == "aws:///zone-a/i-1"
         assert "is Node n with" in await refusal(runtime.scaler.delete(GPU, [unregistered("aws:///I-1")]))
-        [event] = await until(lambda: api.our_events("default"), "the Event")
-        assert (event["reason"], event["involvedObject"]["name"]) == ("ProviderIDMismatch", "n")
+        [event] = await until(
+            lambda: [e for e in api.our_events("default") if e["reason"] == "ProviderIDMismatch"], "the Event"
+        )
+        assert event["involvedObject"]["name"] == "n"
 
         await seen(runtime, mark_drained(api, "n"))
         await delete(runtime, "n")

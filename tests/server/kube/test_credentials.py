@@ -149,7 +149,7 @@ async def test_a_plugin_that_fails_later_is_named(control_plane):
     plugin.answer(token="expired")
     async with await api_client(plugin.kubeconfig) as api:
         plugin.answer()
-        with pytest.raises(NotSentError, match=r"exec plugin \./plugin gave neither"):
+        with pytest.raises(NotSentError, match=r"exec plugin /\S+/plugin gave neither"):
             await whoami(api)
 
 

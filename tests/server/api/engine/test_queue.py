@@ -22,7 +22,7 @@ class Rig:
     """Its plans go on reading the cluster until they are released."""
 
     def __init__(self, monkeypatch):
-        self.started, self.release, real_plan = 0, threading.Event(), catalog.plan
+        self.started, self.release, real_plan = 0, threading.Event(), catalog.plan_with_requests
 
         def endless_plan(cluster):
             self.started += 1
@@ -30,7 +30,7 @@ class Rig:
                 pass
             return real_plan(cluster)
 
-        monkeypatch.setattr(catalog, "plan", endless_plan)
+        monkeypatch.setattr(catalog, "plan_with_requests", endless_plan)
 
     async def queue_plans(self, count):
         calls = [asyncio.create_task(self.client.plan()) for _ in range(count)]
