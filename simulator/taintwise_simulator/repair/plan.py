@@ -181,7 +181,8 @@ class _Planner:
             # Lifting the cordon now could put pods on a machine that is about to go.
             if repair.removed_at and self._now < repair.removed_at + self._it.facts.lag:
                 return None
-            is_harmless = not repair.orders and node.name not in self._it.faults
+            # The autoscaler may be quicker to remove a node that we have emptied, which serves as well.
+            is_harmless = node.is_being_deleted or (not repair.orders and node.name not in self._it.faults)
             return self._end(node, why, failed=self._settings.acts and not is_harmless)
         reasons = [*self._it.reasons_to_wait(node), *tenants.reasons]
         homeless = self._drains.unplaced(tenants.to_place)

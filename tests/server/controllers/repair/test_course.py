@@ -188,6 +188,7 @@ async def test_a_node_that_the_autoscaler_removes_keeps_its_cordon_and_frees_the
         await scene.source.delete(Node, "a")
         await scene.wait(10)
         assert (scene.marked, scene.changes) == ([], [1])
+        assert not scene.runtime.state.repairs["gpu"].is_paused(scene.clock())
 
 
 @stepped
