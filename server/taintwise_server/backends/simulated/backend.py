@@ -94,7 +94,10 @@ class SimulatedBackend(Backend):
         self._store.subscribe(Node, self._node_changed)
         if self._read_only:
             return
-        await machines.remove_orphans(self._source, self._csi_nodes)
+        try:
+            await machines.remove_orphans(self._source, self._csi_nodes)
+        except ClusterError as error:
+            _log.warning("objects of removed simulated nodes stay until the next start: %s", error)
         for entry in self._entries.values():
             await self._resume(entry.id)
             await self._create_initial(entry)

@@ -33,8 +33,10 @@ class Rig:
         monkeypatch.setattr(catalog, "plan_with_requests", endless_plan)
 
     async def queue_plans(self, count):
-        calls = [asyncio.create_task(self.client.plan()) for _ in range(count)]
-        await self.until(lambda: self.started and self.service._requests == count)
+        calls = []
+        for _ in range(count):  # one by one, so that the first is the one that runs
+            calls.append(asyncio.create_task(self.client.plan()))
+            await self.until(lambda: self.started and self.service._requests == len(calls))
         return calls
 
     async def until(self, check):
