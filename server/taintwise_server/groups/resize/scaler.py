@@ -230,6 +230,9 @@ class Scaler:
         try:
             if not await self._state.save_intent(group_id):
                 raise _OvertakenError(group_id)
+            if isinstance(request.operation, Decrease) and self._parts.backend.picks_victims:
+                # A machine may have launched while the intent was being stored.
+                await self._parts.backend.refresh(group_id, bypass_cache=True)
             confirm()
             outcome = Outcome.UNKNOWN
             await request.operation.send(group_id, Call(confirm, request.original, resize.to_size))

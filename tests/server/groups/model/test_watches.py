@@ -33,3 +33,22 @@ def test_an_intent_whose_conflict_got_no_answer_is_stored_before_the_order_leave
         assert not world.run(world.scale_to(2, [0]))
         world.wait(30)
         assert (world.cloud.size, world.cloud.violations) == (2, [])
+
+
+def test_a_machine_that_launches_while_the_intent_is_stored_stops_a_decrease():
+    with closing(World("grpc")) as world:
+        world.run(world.scale_to(1, [0]))
+        world.wait(45)
+        world.cloud.start_pod("m-0")
+        world.cloud.set_stock(False)
+        world.run(world.scale_to(2, [0]))
+        world.wait(200)
+        world.api.storage_faults.append("slow")
+
+        world.begin(world.lower(1))
+        world.wait(1)
+        world.cloud.set_stock(True)
+        world.finish_calls()
+
+        assert "is launching" in world.trace[-1]
+        assert (world.cloud.size, world.cloud.violations) == (2, [])
