@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 from taintwise_server.common.controller import Controller
 from taintwise_simulator.objects.meta import KubeObject, clamp_json
 from taintwise_simulator.objects.node import Node
+from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
-from taintwise_simulator.objects.snapshot import INDEXED_BY_NODE, ByNode, Snapshot, Version, update_index
+from taintwise_simulator.objects.snapshot import INDEXED, Index, Snapshot, Version, update_index
 from taintwise_simulator.objects.workloads import DaemonSet
 
 Object = TypeVar("Object", bound=KubeObject)
@@ -35,7 +36,8 @@ class Store:
         self._objects: dict[type[KubeObject], dict[str, KubeObject]] = defaultdict(dict)
         self._bodies: dict[type[KubeObject], dict[str, bytes]] = {model: {} for model in KEPT_WHOLE}
         self._listeners: dict[type[KubeObject], list[Listener[Any]]] = defaultdict(list)
-        self._by_node: dict[type[KubeObject], ByNode] = {model: {} for model in INDEXED_BY_NODE}
+        self._indexes: dict[type[KubeObject], Index] = {model: {} for model in INDEXED}
+        self._unbound: dict[str, Pod] = {}
         self._snapshot = Snapshot()
         self._changed: set[type[KubeObject]] = set()
         # For each change that a listener failed on, the object as that listener last heard of it.
@@ -56,7 +58,7 @@ class Store:
 
     def on_node(self, model: type[Object], node_name: str) -> Sequence[Object]:
         """Its ResourceSlices, or its Pods that have not finished."""
-        return self._by_node[model].get(node_name, ())
+        return self._indexes[model].get(node_name, ())
 
     def body(self, model: type[KubeObject], key: str) -> bytes:
         """The whole JSON of an object of a kind in KEPT_WHOLE."""
@@ -88,16 +90,21 @@ class Store:
         facts = self.server_version, self.unread()
         if self._changed or (self._snapshot.server_version, self._snapshot.unread) != facts:
             copies = {model: dict(self._objects[model]) for model in self._changed}
-            indexes = {model: dict(index) for model, index in self._by_node.items()}
-            self._snapshot = Snapshot({**self._snapshot.objects, **copies}, *facts).reusing(indexes)
+            indexes = {model: dict(index) for model, index in self._indexes.items()}
+            snapshot = Snapshot({**self._snapshot.objects, **copies}, *facts)
+            self._snapshot = snapshot.reusing(indexes, list(self._unbound.values()))
             self._changed.clear()
         return self._snapshot
 
     def _announce(
         self, model: type[KubeObject], key: str, old: KubeObject | None, new: KubeObject | None
     ) -> None:
-        if model in self._by_node:
-            update_index(self._by_node[model], old, new)
+        if model in self._indexes:
+            update_index(self._indexes[model], old, new)
+        if isinstance(new, Pod) and new.is_unbound:
+            self._unbound[key] = new
+        elif old and model is Pod:
+            self._unbound.pop(key, None)
         if model not in self._changed:
             self._changed.add(model)
             # Or the last snapshot would keep replaced objects alive until the next question.

@@ -1,8 +1,7 @@
 """Which claims are allocated, to which devices and for whom, as a simulation changes that."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from taintwise_simulator.dra.allocation_state import DeviceUse, DeviceUses
@@ -13,6 +12,7 @@ from taintwise_simulator.dra.undo import UndoLog
 from taintwise_simulator.objects.claims import AllocatedDevice, ResourceClaim
 from taintwise_simulator.objects.meta import object_key
 from taintwise_simulator.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from taintwise_simulator.objects.snapshot import Snapshot
 
 
 class ClaimAllocation(NamedTuple):
@@ -23,9 +23,9 @@ class ClaimAllocation(NamedTuple):
 class ClaimTracker:
     """Stores a simulation's changes over the snapshot's claims. Claims and pods are named by key."""
 
-    def __init__(self, claims: Mapping[str, ResourceClaim]) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self.undo = UndoLog()
-        self._claims = claims
+        self._claims, self._uses = snapshot.of(ResourceClaim), _UsesByPool(snapshot)
         self._allocations: dict[str, ClaimAllocation | None] = {}
         self._users: dict[str, frozenset[str]] = {}
 
@@ -46,12 +46,12 @@ class ClaimTracker:
 
     def uses(self, node_pools: NodeDevicePools) -> tuple[DeviceUses, ...]:
         keys, uses = node_pools.pool_keys, self._uses
-        return (uses.get(keys[0], ()),) if len(keys) == 1 else tuple([uses.get(key, ()) for key in keys])
+        return (uses[keys[0]],) if len(keys) == 1 else tuple([uses[key] for key in keys])
 
     def allocate(self, claim: str, allocation: ClaimAllocation) -> None:
         self.undo.set(self._allocations, claim, allocation)
         for pool, use in allocation.uses:
-            self.undo.set(self._uses, pool, tuple(sorted((*self._uses.get(pool, ()), use))))
+            self.undo.set(self._uses, pool, tuple(sorted((*self._uses[pool], use))))
 
     def reserve(self, claim: str, pod: str) -> None:
         self.undo.set(self._users, claim, self.users(claim) | {pod})
@@ -67,18 +67,27 @@ class ClaimTracker:
                 left.remove(use)
                 self.undo.set(self._uses, pool, tuple(left))
 
-    @cached_property
-    def _uses(self) -> dict[PoolKey, DeviceUses]:
-        by_pool: dict[tuple[str, str], list[DeviceUse]] = defaultdict(list)
-        for allocation in [claim.status.allocation for claim in self._claims.values()]:
-            for result in allocation.devices.results if allocation else ():
-                if not result.admin_access:
-                    use = _whole(result.device) if result.share_id is None else _use_of(result)
-                    by_pool[result.driver, result.pool].append(use)
-        # Most pools have the same uses. Sharing one tuple speeds up lookups in the allocator's cache.
-        alike: dict[DeviceUses, DeviceUses] = {}
-        ordered = ((PoolKey(*pool), tuple(sorted(uses))) for pool, uses in by_pool.items())
-        return {pool: alike.setdefault(uses, uses) for pool, uses in ordered}
+
+class _UsesByPool(dict[PoolKey, DeviceUses]):
+    """Reads a pool from the snapshot when it is first asked for."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def __missing__(self, pool: PoolKey) -> DeviceUses:
+        claims = None if pool.is_simulated else self._snapshot.claims_by_pool.get(pool[:2])
+        uses = self[pool] = claims.derived("uses", None, partial(_uses_in, pool)) if claims else ()
+        return uses
+
+
+def _uses_in(pool: PoolKey, claims: Iterable[ResourceClaim]) -> DeviceUses:
+    return _interned(tuple(sorted(use for claim in claims for key, use in _uses_of(claim) if key == pool)))
+
+
+@lru_cache(maxsize=4096)
+def _interned(uses: DeviceUses) -> DeviceUses:
+    """Most pools have the same uses. Sharing one tuple speeds up lookups in the allocator's cache."""
+    return uses
 
 
 def allocation_of(picks: Sequence[Pick], node_pools: NodeDevicePools, node_name: str) -> ClaimAllocation:

@@ -10,12 +10,16 @@ class UndoLog:
 
     def __init__(self) -> None:
         self._entries: list[tuple[dict[Any, Any], object, object]] = []
+        self._is_needed = False
 
-    def __len__(self) -> int:
+    def checkpoint(self) -> int:
+        """Changes before the first are never taken back, and so not recorded."""
+        self._is_needed = True
         return len(self._entries)
 
     def set(self, table: dict[Key, Value], key: Key, value: Value) -> None:
-        self._entries.append((table, key, table.get(key, _ABSENT)))
+        if self._is_needed:
+            self._entries.append((table, key, table.get(key, _ABSENT)))
         table[key] = value
 
     def roll_back(self, length: int) -> None:

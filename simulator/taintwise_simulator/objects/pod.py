@@ -158,6 +158,11 @@ class Pod(KubeObject, frozen=True):
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
+    def is_unbound(self) -> bool:
+        """It has no node, and may still get one."""
+        return not self.spec.node_name and not self.is_finished
+
+    @property
     def is_mirror(self) -> bool:
         return MIRROR_ANNOTATION in self.metadata.annotations
 

@@ -1,10 +1,11 @@
 """All the objects of a cluster at one moment."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
+from taintwise_simulator.objects.claims import ResourceClaim
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
@@ -13,13 +14,17 @@ from taintwise_simulator.objects.slices import ResourceSlice
 Object = TypeVar("Object", bound=KubeObject)
 Version: TypeAlias = tuple[int, int, int]
 Derived = TypeVar("Derived")
-ByNode: TypeAlias = dict[Any, "NodeObjects[Any]"]
-# For each kind that is indexed by node, the property of Snapshot that holds the index.
-INDEXED_BY_NODE: dict[type[KubeObject], str] = {Pod: "pods_by_node", ResourceSlice: "slices_by_node"}
+Index: TypeAlias = dict[Any, "NodeObjects[Any]"]
+# For each kind that is indexed, the property of Snapshot that holds the index.
+INDEXED: dict[type[KubeObject], str] = {
+    Pod: "pods_by_node",
+    ResourceSlice: "slices_by_node",
+    ResourceClaim: "claims_by_pool",
+}
 
 
 class NodeObjects(tuple[Object, ...]):
-    """One node's objects of one kind. Snapshots share it until one of them changes."""
+    """One node's objects of one kind, or one pool's claims. Snapshots share it until one of them changes."""
 
     def derived(self, name: str, given: object, compute: Callable[[Self], Derived]) -> Derived:
         """Keeps the last result of each name for as long as these objects are current, and no longer.
@@ -59,13 +64,17 @@ class Snapshot:
             changed[model][obj.key] = obj
         return Snapshot({**self.objects, **changed}, self.server_version, self.unread).reusing(indexes)
 
-    def reusing(self, indexes: Mapping[type[KubeObject], ByNode]) -> "Snapshot":
+    def reusing(
+        self, indexes: Mapping[type[KubeObject], Index], unbound: Sequence[Pod] | None = None
+    ) -> "Snapshot":
         """For a new snapshot whose maker has these indexes already, and will not change them."""
-        vars(self).update({INDEXED_BY_NODE[model]: index for model, index in indexes.items()})
+        vars(self).update({INDEXED[model]: index for model, index in indexes.items()})
+        if unbound is not None:
+            vars(self)["unbound_pods"] = unbound
         return self
 
-    def built_indexes(self) -> dict[type[KubeObject], ByNode]:
-        return {model: vars(self)[name] for model, name in INDEXED_BY_NODE.items() if name in vars(self)}
+    def built_indexes(self) -> dict[type[KubeObject], Index]:
+        return {model: vars(self)[name] for model, name in INDEXED.items() if name in vars(self)}
 
     @cached_property
     def checks_declared_features(self) -> bool:
@@ -76,8 +85,7 @@ class Snapshot:
 
     @cached_property
     def unbound_pods(self) -> Sequence[Pod]:
-        """Those that have not finished."""
-        return [pod for pod in self.of(Pod).values() if not pod.spec.node_name and not pod.is_finished]
+        return [pod for pod in self.of(Pod).values() if pod.is_unbound]
 
     @cached_property
     def pods_by_node(self) -> Mapping[str, NodeObjects[Pod]]:
@@ -89,30 +97,37 @@ class Snapshot:
         """As published, without the taints of rules. Slices that name no node are under None."""
         return self._index(ResourceSlice)
 
-    def _index(self, model: type[KubeObject]) -> ByNode:
-        index: dict[str | None, list[KubeObject]] = {}
+    @cached_property
+    def claims_by_pool(self) -> Mapping[tuple[str, str], NodeObjects[ResourceClaim]]:
+        """By the driver and the name of each pool in which they hold a device."""
+        return self._index(ResourceClaim)
+
+    def _index(self, model: type[KubeObject]) -> Index:
+        index: dict[Hashable, list[KubeObject]] = {}
         for obj in self.of(model).values():
-            if (node := _node_of(obj)) != "":
-                index.setdefault(node, []).append(obj)
-        return {node: NodeObjects(objects) for node, objects in index.items()}
+            for key in _index_keys(obj):
+                index.setdefault(key, []).append(obj)
+        return {key: NodeObjects(objects) for key, objects in index.items()}
 
 
-def update_index(index: ByNode, old: KubeObject | None, new: KubeObject | None) -> None:
+def update_index(index: Index, old: KubeObject | None, new: KubeObject | None) -> None:
     """Copies of the index go on sharing the entries of the other nodes."""
-    before, after = _node_of(old), _node_of(new)
-    if before == after != "":
-        index[after] = NodeObjects([new if obj is old else obj for obj in index[after]])
-        return
-    if before != "":
-        index[before] = NodeObjects([obj for obj in index[before] if obj is not old])
-        if not index[before]:
-            del index[before]
-    if after != "":
-        index[after] = NodeObjects((*index.get(after, ()), new))
+    before, after = _index_keys(old) if old else (), _index_keys(new) if new else ()
+    for key in before:
+        if key in after:
+            index[key] = NodeObjects([new if obj is old else obj for obj in index[key]])
+        elif others := [obj for obj in index[key] if obj is not old]:
+            index[key] = NodeObjects(others)
+        else:
+            del index[key]
+    for key in after:
+        if key not in before:
+            index[key] = NodeObjects((*index.get(key, ()), new))
 
 
-def _node_of(obj: KubeObject | None) -> str | None:
-    """Its key in the index, or "" to leave it out."""
+def _index_keys(obj: KubeObject) -> Collection[Hashable]:
     if isinstance(obj, Pod):
-        return "" if obj.is_finished else obj.spec.node_name
-    return (obj.spec.node_name or None) if isinstance(obj, ResourceSlice) else ""
+        return (obj.spec.node_name,) if obj.spec.node_name and not obj.is_finished else ()
+    if isinstance(obj, ResourceClaim):
+        return {(each.driver, each.pool) for each in obj.allocated_devices}
+    return (obj.spec.node_name or None,) if isinstance(obj, ResourceSlice) else ()

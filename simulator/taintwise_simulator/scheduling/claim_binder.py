@@ -45,7 +45,7 @@ class ClaimBinder:
         """Without `volumes`, those of pods are left out."""
         self._snapshot, self._volumes = cluster.snapshot, volumes
         self.pod_classes = PodClasses(cluster.snapshot)
-        self.tracker = ClaimTracker(cluster.snapshot.of(ResourceClaim))
+        self.tracker = ClaimTracker(cluster.snapshot)
         # Files have no version, and an autoscaler has its cluster's.
         self.allocator = Allocator(cluster.snapshot.server_version or cluster.settings.autoscaler_release)
         self._latest: dict[int, _Prepared] = {}  # by the id of the pod, which the entry keeps in use

@@ -252,7 +252,8 @@ class Simulation:
         return [name for names in self._upcoming.values() for name in names if self._has_node(name)]
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(len(self._undo), len(self._binder.tracker.undo), len(self.inter_pod.moves))
+        claims = self._binder.tracker.undo.checkpoint()
+        return Checkpoint(self._undo.checkpoint(), claims, len(self.inter_pod.moves))
 
     def roll_back(self, checkpoint: Checkpoint) -> None:
         """Takes back every change since. Later checkpoints become invalid; this one can be used again."""
