@@ -26,13 +26,14 @@ from benchmarks.stage import Stage
 _REPEATED: dict[str, Callable[[Stage], Sample]] = {
     "sync": sync.sample,
     "provider": provider.sample,
-    "rules": rules.sample,
     "plan": plan.sample,
     "expander": expander.sample,
     "gang": gang.sample,
     "latency": latency.sample,
+    "rules": rules.sample,
 }
-_STAGED = (*_REPEATED, "events", "autoscaler-loop")
+# A driver's rule leaves an Event to send for each node, which would count in the rows after it.
+_STAGED = (*(row for row in _REPEATED if row != "rules"), "events", "autoscaler-loop", "rules")
 ROWS = (*_STAGED, "autoscaler-plan", "commands", "variety")
 
 

@@ -50,7 +50,7 @@ _log = logging.getLogger(__name__)
 # A provider call needs the interpreter several times, and waits so long for a busy worker each time.
 _SWITCH_SECONDS = 0.0005
 # A collection stops every thread. Young ones stay short this way, and a plan seldom meets a full one.
-_THRESHOLDS = (10_000, 5, 100)
+_THRESHOLDS = (10_000, 0, 2000)
 # No call waits yet, and nearly all that is made lasts.
 _THRESHOLDS_WHILE_LOADING = (200_000, 100, 100)
 

@@ -17,7 +17,7 @@ from taintwise_simulator.reports.wording import some
 from taintwise_simulator.taints.classifier import TaintClass
 
 # A rule that reaches every node must get to the view first.
-_REST_SECONDS = 0.005
+_REST_SECONDS = 0.01
 
 
 class _Cause(NamedTuple):

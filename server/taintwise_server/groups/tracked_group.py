@@ -331,8 +331,10 @@ def _compared_fields(template: Template | None) -> object:
     """All of a template that the state of a node depends on."""
     if template is None:
         return None
-    labels = (template.uneven_labels, template.varying_labels)
-    return template.machine, template.room, labels, template.daemons.absent_holders
+    node = template.machine.node  # Its `allocatable` is left out, since nodes are compared with `room`.
+    labels = (node.labels, template.uneven_labels, template.varying_labels)
+    devices = (template.machine.slices, template.device_counts, template.daemons.absent_holders)
+    return node.spec.taints, template.room, labels, devices
 
 
 def _age_rank(member: Member) -> tuple[datetime, str]:

@@ -56,7 +56,7 @@ class RuleSet:
                 self._expressions[rule.name] = expressions
         self._wide = _by_device(self._by_pool.get(None, []))
         self._wide_reads_devices = any(rule.name in self._expressions for rule in self._by_pool.get(None, ()))
-        self._added: dict[tuple[str | None, ...], TaintsByDevice] = {}
+        self._added: dict[tuple[object, ...], TaintsByDevice] = {}
         self._wide_taints: dict[tuple[str, str | None], tuple[SourcedTaint, ...]] = {}
         self._fingerprints: dict[str | None, bytes] = {}
 
@@ -95,7 +95,8 @@ class RuleSet:
         spec = slice_.spec
         if self._wide_reads_devices or spec.pool.name in self._by_pool:
             return self._added_to(slice_)
-        key = (spec.driver, *[device.name if device.name in self._wide else None for device in spec.devices])
+        named = spec.devices if len(self._wide) > 1 else ()  # Seldom does a rule name a device but no pool.
+        key = (spec.driver, len(spec.devices), *[d.name if d.name in self._wide else None for d in named])
         if (added := self._added.get(key)) is None:
             added = self._added[key] = self._added_to(slice_)
         return added

@@ -42,6 +42,10 @@ def _shape_of(class_: _Class, added: tuple[TaintsByDevice, ...]) -> Shape:
     return frozenset(found.items())
 
 
+def _first_device(slice_: ResourceSlice) -> tuple[str, str]:
+    return slice_.spec.driver, slice_.spec.devices[0].name if slice_.spec.devices else ""
+
+
 class Inventory:
     """Describing devices is the costly part, so keep one of these for as long as the slices stay the same."""
 
@@ -51,6 +55,8 @@ class Inventory:
         self.patterns = patterns
         pools = gather_pools(slices)
         self.slices = tuple(slice_ for pool in pools for slice_ in pool.slices)
+        # Slices have random names. In this order, alike nodes are of one class.
+        self._ordered = sorted(self.slices, key=_first_device) if len(self.slices) > 1 else self.slices
         self.incomplete_drivers = frozenset(pool.driver for pool in pools if not pool.is_complete)
         self.complete_drivers = frozenset(pool.driver for pool in pools) - self.incomplete_drivers
 
@@ -59,11 +65,11 @@ class Inventory:
 
     def shape(self, rules: RuleSet | None = None) -> Shape:
         """Leaves out the names and the order of devices."""
-        return _shape_of(self._class, tuple(map(rules.added_to, self.slices)) if rules else ())
+        return _shape_of(self._class, tuple(map(rules.added_to, self._ordered)) if rules else ())
 
     def descriptions(self, driver: str | None = None) -> Counter[int]:
         """The shape of one driver's devices, or of all, without any taints."""
-        drivers = (slice_.spec.driver for slice_ in self.slices for _ in slice_.spec.devices)
+        drivers = (slice_.spec.driver for slice_ in self._ordered for _ in slice_.spec.devices)
         owned = chain(zip(drivers, self._class.devices, strict=True), self._counter_sets)
         return Counter(description for owner, description in owned if driver in (None, owner))
 
@@ -71,7 +77,7 @@ class Inventory:
     def _class(self) -> _Class:
         devices = [
             (s.spec.driver, device, identities(s.spec.driver, device, self.patterns))
-            for s in self.slices
+            for s in self._ordered
             for device in s.spec.devices
         ]
         # A per-machine value is replaced by its count, which does not depend on the devices' order.
@@ -82,7 +88,7 @@ class Inventory:
             masked = replace(device, name="", taints=(), attributes={**device.attributes, **masks})
             described.append(hash(fingerprint((driver, masked))))
         taints = tuple([device.taints for _, device, _ in devices])
-        return _Class(tuple(described), taints, tuple(description for _, description in self._counter_sets))
+        return _Class(tuple(described), taints, tuple(sorted(each for _, each in self._counter_sets)))
 
     @cached_property
     def _counter_sets(self) -> list[tuple[str, int]]:

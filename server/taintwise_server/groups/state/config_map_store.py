@@ -124,7 +124,11 @@ class ConfigMapStore:
         return self._reflector.freshness.synced.is_set() and self._key(group_id) not in self.unreadable
 
     def would_write(self, group_id: str, record: GroupRecord) -> bool:
-        return self.knows(group_id) and self.stored(group_id) != record
+        if self.stored(group_id) != record:
+            return self.knows(group_id)
+        # The next record is mostly made of the same objects, which compare at once.
+        self._records[self._key(group_id)] = record
+        return False
 
     async def write(self, group_id: str, record: GroupRecord) -> bool:
         """False: someone else has written first. Any other failure shows in `unsaved`."""
