@@ -13,9 +13,9 @@ from taintwise_simulator.objects.gangs import ProvisioningRequest
 from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.reasons import because
-from taintwise_simulator.provisioning.outlook import (
-    Allotment,
-    Outlook,
+from taintwise_simulator.provisioning.request_plans import (
+    RequestPlan,
+    RequestPlanner,
     Supply,
     live_requests,
     without_closed_groups,
@@ -44,9 +44,9 @@ def plan_with_requests(cluster: Cluster) -> Plan:
         simulation, served = Simulation(open_cluster), {row.pod for row in rest.pods if row.verdict in SERVED}
         pending = (*unbound_pods(cluster), *(each.pod for each in future.pods))
         plan_pods(simulation, [pod for pod in pending if pod.key in served])
-        for outlook in Allotment(simulation, why_closed).share({}):
-            rows += _rows(outlook, [each.pod.key for each in future.pods if each.workload is outlook.request])
-            nodes += outlook.placement.orders
+        for planned in RequestPlanner(simulation, why_closed).share({}):
+            rows += _rows(planned, [each.pod.key for each in future.pods if each.workload is planned.request])
+            nodes += planned.placement.orders
     warnings = tuple(dict.fromkeys((*rest.warnings, *future.warnings)))
     return replace(rest, pods=tuple(rows), scale_ups=scale_ups_of(cluster, nodes, rows), warnings=warnings)
 
@@ -66,21 +66,21 @@ def _without_requests(cluster: Cluster, their_pods: Container[str]) -> Cluster:
     return dataclasses.replace(cluster, snapshot=snapshot).reusing(cluster.rules, cluster.templates)
 
 
-def _rows(outlook: Outlook, pods: Sequence[str]) -> Iterator[PodPlan]:
-    if outlook.supply in (Supply.REFUSED, Supply.INVALID):
-        reasons = outlook.placement.refusals
+def _rows(planned: RequestPlan, pods: Sequence[str]) -> Iterator[PodPlan]:
+    if planned.supply in (Supply.REFUSED, Supply.INVALID):
+        reasons = planned.placement.refusals
         verdict = Verdict.UNKNOWN if any(reason.is_undecided for reason in reasons) else Verdict.CANNOT_FIT
         yield from (PodPlan(pod, verdict, reasons) for pod in pods)
         return
     keys = iter(pods)
-    for index, wanted in enumerate(outlook.request.spec.pod_sets):
-        homes = _homes(outlook, outlook.demand.pod_sets[index].name if outlook.demand else "")
+    for index, wanted in enumerate(planned.request.spec.pod_sets):
+        homes = _homes(planned, planned.demand.pod_sets[index].name if planned.demand else "")
         yield from (replace(next(homes), pod=pod) for pod in islice(keys, wanted.count))
 
 
-def _homes(outlook: Outlook, pod_set: str) -> Iterator[PodPlan]:
+def _homes(planned: RequestPlan, pod_set: str) -> Iterator[PodPlan]:
     """It goes on without end, for the pods that are bound already."""
-    placement = outlook.placement
+    placement = planned.placement
     for (name, node), pods in placement.on_nodes.items():
         yield from repeat(PodPlan("", Verdict.FITS_NOW, node=node), pods if name == pod_set else 0)
     for (name, group_id), pods in placement.on_new_nodes.items():

@@ -74,7 +74,7 @@ def _plugin_faults(node: Node) -> Iterator[Fault]:
         yield from [fault] * min(each.unhealthy, _MOST_OF_ONE_PLUGIN)
 
 
-class Checkup(NamedTuple):
+class GroupHealth(NamedTuple):
     memory: RepairMemory
     faults: dict[str, tuple[Fault, ...]]  # by the name of each node that has a clock
     unknown: set[str]  # those of them whose fault is out of sight, as its pool is absent or incomplete
@@ -86,11 +86,11 @@ def check_group(
     memory: RepairMemory,
     settings: RepairSettings,
     changed: Collection[str] | None,
-) -> Checkup:
+) -> GroupHealth:
     """`changed` names the nodes whose devices may have changed since `memory`. None: nobody is watching."""
     nodes, now = cluster.snapshot.of(Node), cluster.now
     devices, clocks, joined = {}, {}, {}
-    found = Checkup(memory, {}, set())
+    found = GroupHealth(memory, {}, set())
     for node in (nodes[name] for name in group.nodes if name in nodes):
         uid = identity(node)
         known, clock = memory.devices.get(uid), memory.clocks.get(uid)

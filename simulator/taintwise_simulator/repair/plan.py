@@ -9,7 +9,7 @@ from taintwise_simulator.cluster.cluster import Cluster
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.repair.memory import Phase, Repair, RepairMemory, identity
-from taintwise_simulator.repair.pods import Drains, Tenants
+from taintwise_simulator.repair.pods import Drains, NodePods
 from taintwise_simulator.repair.report import Blocker, NodeRepair, RepairReason, RepairReport, RepairState
 from taintwise_simulator.repair.report import RepairStep as Step
 from taintwise_simulator.repair.situation import CORDONED_FOR, GroupFacts, Situation, has_our_cordon
@@ -78,12 +78,14 @@ def why_not(cluster: Cluster, group_id: str, facts: GroupFacts, command: Command
         return "its devices have recovered"
     if command.step not in (Step.ORDER, Step.CORDON) and not has_our_cordon(node):
         return "our cordon has been lifted"
-    tenants = Drains(cluster).tenants(node, facts.settings.break_gangs)
-    if command.step in (Step.DELETE, Step.REPLACE) and (left := tenants.to_evict + tenants.terminating):
+    node_pods = Drains(cluster).pods_on(node, facts.settings.break_gangs)
+    if command.step in (Step.DELETE, Step.REPLACE) and (left := node_pods.to_evict + node_pods.terminating):
         return f"pod {left[0].key} is still on it"
     # The change that is being confirmed may itself count as an outage of the group, so those are left out.
     waits = (each for each in situation.reasons_to_wait(node) if each.code is Blocker.HEALTH_UNKNOWN)
-    return next((each.message for each in (*situation.reasons_to_leave(node), *waits, *tenants.reasons)), "")
+    return next(
+        (each.message for each in (*situation.reasons_to_leave(node), *waits, *node_pods.reasons)), ""
+    )
 
 
 class _Planner:
@@ -120,8 +122,8 @@ class _Planner:
                 self._begin(node)
 
     def _begin(self, node: Node) -> None:
-        it, tenants = self._it, self._drains.tenants(node, self._settings.break_gangs)
-        reasons = [*it.reasons_to_leave(node), *it.reasons_to_wait(node), *tenants.reasons]
+        it, node_pods = self._it, self._drains.pods_on(node, self._settings.break_gangs)
+        reasons = [*it.reasons_to_leave(node), *it.reasons_to_wait(node), *node_pods.reasons]
         if CORDONED_FOR in node.metadata.annotations:
             reasons.append(
                 RepairReason(Blocker.TAKEN_OVER, "the cordon of an earlier repair is being lifted")
@@ -132,12 +134,12 @@ class _Planner:
         if len(self._repairs) >= self._settings.max_concurrent and not reasons:
             message = f"maxConcurrent is {self._settings.max_concurrent}, and other repairs come first"
             state = RepairState.DUE if is_due else RepairState.WAITING
-            return self._report(node, state, (), tenants, [RepairReason(Blocker.MAX_CONCURRENT, message)])
-        steps = reasons[0] if reasons else self._steps_for(tenants)
+            return self._report(node, state, (), node_pods, [RepairReason(Blocker.MAX_CONCURRENT, message)])
+        steps = reasons[0] if reasons else self._steps_for(node_pods)
         if isinstance(steps, RepairReason):
             state = RepairState.BLOCKED if is_due else RepairState.WAITING
-            return self._report(node, state, (), tenants, reasons or [steps])
-        self._report(node, RepairState.DUE if is_due else RepairState.WAITING, steps, tenants)
+            return self._report(node, state, (), node_pods, reasons or [steps])
+        self._report(node, RepairState.DUE if is_due else RepairState.WAITING, steps, node_pods)
         if is_due and node.name not in it.facts.resting:
             if steps[0] is Step.ORDER:
                 self._order(node, Repair(node.name, Phase.AWAITING_SPARE, self._now))
@@ -145,10 +147,10 @@ class _Planner:
                 self._take(Step.CORDON, node, Repair(node.name, Phase.CORDONING, self._now))
         return None
 
-    def _steps_for(self, tenants: Tenants) -> Sequence[Step] | RepairReason:
-        drain = [Step.CORDON, Step.EVICT] if tenants.to_evict else [Step.CORDON]
+    def _steps_for(self, node_pods: NodePods) -> Sequence[Step] | RepairReason:
+        drain = [Step.CORDON, Step.EVICT] if node_pods.to_evict else [Step.CORDON]
         size = self._target - len(self._repairs)  # once the other repairs have removed their nodes
-        no_growth, homeless = self._it.why_no_growth(self._target), self._drains.unplaced(tenants.to_place)
+        no_growth, homeless = self._it.why_no_growth(self._target), self._drains.unplaced(node_pods.to_place)
         if not homeless and (no_growth or size > self._group.min_size):
             removal = self._removal(size, has_spare=False)
             return removal if isinstance(removal, RepairReason) else [*drain, *removal]
@@ -157,7 +159,7 @@ class _Planner:
             return RepairReason(Blocker.NO_PLACE_TO_MOVE_PODS, message)
         if reason := self._it.why_no_purchase():
             return reason
-        if homeless and (homeless := self._drains.unplaced(tenants.to_place, self._group.id)):
+        if homeless and (homeless := self._drains.unplaced(node_pods.to_place, self._group.id)):
             message = f"pod {homeless.key} would find no room even with a spare"
             return RepairReason(Blocker.NO_PLACE_TO_MOVE_PODS, message)
         if size < self._group.min_size:
@@ -176,7 +178,7 @@ class _Planner:
         return [Step.DELETE, Step.ORDER] if can_shrink else RepairReason(Blocker.CANNOT_REPLACE, message)
 
     def _continue(self, node: Node, repair: Repair) -> None:
-        tenants = self._drains.tenants(node, self._settings.break_gangs)
+        node_pods = self._drains.pods_on(node, self._settings.break_gangs)
         if why := self._why_end(node, repair):
             # Lifting the cordon now could put pods on a machine that is about to go.
             if repair.removed_at and self._now < repair.removed_at + self._it.facts.lag:
@@ -184,13 +186,13 @@ class _Planner:
             # The autoscaler may be quicker to remove a node that we have emptied, which serves as well.
             is_harmless = node.is_being_deleted or (not repair.orders and node.name not in self._it.faults)
             return self._end(node, why, failed=self._settings.acts and not is_harmless)
-        reasons = [*self._it.reasons_to_wait(node), *tenants.reasons]
-        homeless = self._drains.unplaced(tenants.to_place)
+        reasons = [*self._it.reasons_to_wait(node), *node_pods.reasons]
+        homeless = self._drains.unplaced(node_pods.to_place)
         may_act = not reasons and node.name not in self._it.facts.resting
         if repair.phase is Phase.AWAITING_SPARE:
             # Room alone is not enough: a new Node may seem to offer it before we know it for our spare.
             if homeless or not self._usable(repair.spares):
-                return self._await_spare(node, repair, tenants, reasons, may_act)
+                return self._await_spare(node, repair, node_pods, reasons, may_act)
             if may_act:
                 repair = replace(repair, phase=Phase.CORDONING, since=self._now)
         elif homeless:
@@ -202,20 +204,22 @@ class _Planner:
             removal = []
         steps = [
             *[Step.CORDON] * (not has_our_cordon(node)),
-            *[Step.EVICT] * bool(tenants.to_evict),
+            *[Step.EVICT] * bool(node_pods.to_evict),
             *removal,
         ]
-        self._report(node, RepairState.BLOCKED if reasons else RepairState.UNDER_WAY, steps, tenants, reasons)
+        self._report(
+            node, RepairState.BLOCKED if reasons else RepairState.UNDER_WAY, steps, node_pods, reasons
+        )
         if may_act and not reasons:
-            self._advance(node, repair, tenants, steps)
+            self._advance(node, repair, node_pods, steps)
         return None
 
-    def _advance(self, node: Node, repair: Repair, tenants: Tenants, steps: Sequence[Step]) -> None:
+    def _advance(self, node: Node, repair: Repair, node_pods: NodePods, steps: Sequence[Step]) -> None:
         if repair.phase is Phase.CORDONING and has_our_cordon(node):
             repair = self._repairs[identity(node)] = replace(repair, phase=Phase.DRAINING, since=self._now)
         if steps[0] in (Step.CORDON, Step.EVICT):
-            self._take(steps[0], node, repair, tenants.to_evict)
-        elif not tenants.terminating and self._now >= repair.since + _LATE_BINDINGS:
+            self._take(steps[0], node, repair, node_pods.to_evict)
+        elif not node_pods.terminating and self._now >= repair.since + _LATE_BINDINGS:
             if steps[0] is Step.REPLACE:
                 self._note_purchase()
             then_order = Step.ORDER in steps
@@ -243,7 +247,7 @@ class _Planner:
         return [name for name in spares if name in self._group.nodes and name not in unfit]
 
     def _await_spare(
-        self, node: Node, repair: Repair, tenants: Tenants, reasons: list[RepairReason], may_act: bool
+        self, node: Node, repair: Repair, node_pods: NodePods, reasons: list[RepairReason], may_act: bool
     ) -> None:
         if may_act and not self._group.upcoming:
             if usable := self._usable(repair.spares):
@@ -258,9 +262,9 @@ class _Planner:
                 return self._end(node, f"{repair.orders} attempts brought no spare", failed=True)
             if self._target < repair.size:
                 self._order(node, repair)
-        steps = [Step.CORDON, *[Step.EVICT] * bool(tenants.to_evict), Step.DELETE]
+        steps = [Step.CORDON, *[Step.EVICT] * bool(node_pods.to_evict), Step.DELETE]
         return self._report(
-            node, RepairState.BLOCKED if reasons else RepairState.UNDER_WAY, steps, tenants, reasons
+            node, RepairState.BLOCKED if reasons else RepairState.UNDER_WAY, steps, node_pods, reasons
         )
 
     def _order(self, node: Node, repair: Repair) -> None:
@@ -300,7 +304,7 @@ class _Planner:
         node: Node,
         state: RepairState,
         steps: Sequence[Step],
-        tenants: Tenants,
+        node_pods: NodePods,
         reasons: Sequence[RepairReason] = (),
     ) -> None:
         since, repair = self._it.memory.clocks[identity(node)].since, self._repairs.get(identity(node))
@@ -313,7 +317,7 @@ class _Planner:
             since,
             since + self._settings.after.span,
             tuple(steps),
-            tuple(pod.key for pod in tenants.to_evict),
+            tuple(pod.key for pod in node_pods.to_evict),
             repair.spares if repair else (),
             tuple(reasons),
         )

@@ -35,7 +35,7 @@ _GANG_MARKS = (
 _MOST_REASONS = 5
 
 
-class Tenants(NamedTuple):
+class NodePods(NamedTuple):
     to_evict: list[Pod]
     to_place: list[Pod]  # those of them that need another node
     terminating: list[Pod]
@@ -50,8 +50,8 @@ class Drains:
         self._cluster, self._chain = cluster, Chain(cluster.settings)
         self._context = Context(cluster.snapshot, cluster.settings, cluster.now)
 
-    def tenants(self, node: Node, break_gangs: bool) -> Tenants:
-        found = Tenants([], [], [], [])
+    def pods_on(self, node: Node, break_gangs: bool) -> NodePods:
+        found = NodePods([], [], [], [])
         for pod in sorted(self._cluster.snapshot.pods_by_node.get(node.name, ()), key=lambda pod: pod.key):
             rule, status = self._chain.decide(pod, self._context)
             if pod.metadata.deletion_timestamp:

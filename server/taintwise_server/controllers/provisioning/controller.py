@@ -13,12 +13,12 @@ from taintwise_server.controllers.protection import Protector
 from taintwise_server.controllers.provisioning.answers import GIVE_BACK_WITHIN, Answers, Round
 from taintwise_server.controllers.provisioning.give_back import (
     Remover,
-    Returns,
+    SurplusFinder,
     leaving_nodes,
     overdue_orders,
 )
-from taintwise_server.controllers.provisioning.ledger import Entry, Ledger
-from taintwise_server.controllers.provisioning.purchases import Buyer
+from taintwise_server.controllers.provisioning.purchases import Purchaser
+from taintwise_server.controllers.provisioning.request_store import RequestState, RequestStore
 from taintwise_server.controllers.provisioning.status import StatusWriter
 from taintwise_server.events.trail import Trail
 from taintwise_server.groups.leadership import Leadership
@@ -30,7 +30,7 @@ from taintwise_simulator.objects.meta import KubeObject
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.objects.pod import Pod
 from taintwise_simulator.objects.slices import ResourceSlice
-from taintwise_simulator.provisioning.outlook import KEEPER, Outlooks, assess_requests
+from taintwise_simulator.provisioning.request_plans import KEEPER, RequestPlans, assess_requests
 from taintwise_simulator.workloads.provisioning_request import Stage, identity, is_ours, stage_of
 
 _READ: tuple[type[KubeObject], ...] = (
@@ -63,12 +63,17 @@ class Collaborators:
 class Provisioner:
     def __init__(self, parts: Collaborators, namespace: str) -> None:
         self._parts, self._registry, self._store = parts, parts.registry, parts.source.store
-        self._ledger = Ledger(parts.source, namespace)
-        self._buyer = Buyer(parts.registry, parts.scaler, self._ledger)
+        self._request_store = RequestStore(parts.source, namespace)
+        self._purchaser = Purchaser(parts.registry, parts.scaler, self._request_store)
         self._remover = Remover(parts.registry, parts.source, parts.scaler, parts.excuse)
         self.status = StatusWriter(parts.source, parts.trail, parts.registry.clock)
         self._answers = Answers(
-            parts.registry, self._ledger, self._buyer, self._remover, self.status, self._check_leading
+            parts.registry,
+            self._request_store,
+            self._purchaser,
+            self._remover,
+            self.status,
+            self._check_leading,
         )
         self.kept: set[str] | None = None  # the nodes that requests need; None until a round has told
         self._live: set[str] = set()
@@ -100,7 +105,11 @@ class Provisioner:
             self._stand_by()
             return []
         has_work = (
-            self.kept is None or self.kept or self._live or self._ledger.entries or self._remover.cordoned
+            self.kept is None
+            or self.kept
+            or self._live
+            or self._request_store.entries
+            or self._remover.cordoned
         )
         return [""] if has_work and monotonic() >= self._rest_until else []
 
@@ -122,25 +131,25 @@ class Provisioner:
     async def _run_round(self, _: str) -> None:
         if self._parts.may_write() and self._sees_cluster() and await self._load():
             self._follow_requests()
-            self._buyer.follow_orders()
+            self._purchaser.follow_orders()
             await self._act(await self._assess())
         else:
             self._answers.lacking_since.clear()
 
     async def _load(self) -> bool:
-        if await self._ledger.load() and self.kept is not None:
+        if await self._request_store.load() and self.kept is not None:
             self._parts.leadership.note_other_writer()
         return self._parts.may_write()
 
     def _follow_requests(self) -> None:
         """Opens an entry for each new request, and closes those of requests that have ended."""
         entries, requests, now = (
-            self._ledger.entries,
+            self._request_store.entries,
             self._store.of(ProvisioningRequest),
             self._registry.clock(),
         )
         for key in sorted(self._live):
-            entries.setdefault(identity(requests[key]), Entry(key, now))
+            entries.setdefault(identity(requests[key]), RequestState(key, now))
         undecodable = self._parts.source.undecodable(ProvisioningRequest)
         for uid, entry in entries.items():
             request = requests.get(entry.request)
@@ -154,60 +163,62 @@ class Provisioner:
             if stage is Stage.CANCELLED and not entry.failure:
                 self.status.note_cancelled(entry.request)
 
-    async def _assess(self) -> Outlooks:
-        entries, began = self._ledger.entries, monotonic()
+    async def _assess(self) -> RequestPlans:
+        entries, began = self._request_store.entries, monotonic()
         question = partial(
             assess_requests,
             bookings={uid: entry.booking for uid, entry in entries.items() if entry.size},
-            bought={name for entry in entries.values() for name in self._buyer.nodes(entry)},
+            bought={name for entry in entries.values() for name in self._purchaser.nodes(entry)},
             leaving=leaving_nodes(self._registry),
-            closed=self._buyer.closed,
+            closed=self._purchaser.closed,
         )
         overdue = overdue_orders(self._registry)
-        outlooks = await self._parts.worker.ask(question)
+        plans = await self._parts.worker.ask(question)
         self._rest_until = monotonic() + _REST_FACTOR * (monotonic() - began)
-        return outlooks._replace(spare=outlooks.spare + overdue)
+        return plans._replace(spare=plans.spare + overdue)
 
-    async def _act(self, outlooks: Outlooks) -> None:
-        def returns() -> Returns:
-            return Returns(self._registry, self._buyer, outlooks.groups, outlooks.spare, outlooks.needed)
+    async def _act(self, plans: RequestPlans) -> None:
+        def surplus_finder() -> SurplusFinder:
+            return SurplusFinder(self._registry, self._purchaser, plans.groups, plans.spare, plans.needed)
 
-        round_, errors = Round({group.id: group.target_size for group in outlooks.groups}, returns), []
-        for outlook in outlooks.requests:
-            entry = self._ledger.entries.get(identity(outlook.request))
+        round_, errors = Round({group.id: group.target_size for group in plans.groups}, surplus_finder), []
+        for plan in plans.requests:
+            entry = self._request_store.entries.get(identity(plan.request))
             if entry is None or entry.is_over:
                 round_.is_outdated = True
             elif self._parts.may_write():
                 try:
-                    await self._answers.answer(outlook, entry, round_)
+                    await self._answers.answer(plan, entry, round_)
                 except ClusterError as error:
                     errors.append(error)  # One request that cannot be written must not hold up the others.
-        await self._ledger.save()
-        self._keep_nodes(outlooks)
+        await self._request_store.save()
+        self._keep_nodes(plans)
         if self._parts.may_write():
-            await self._give_back(returns())
+            await self._give_back(surplus_finder())
         if errors:
             raise errors[0]
 
-    def _keep_nodes(self, outlooks: Outlooks) -> None:
+    def _keep_nodes(self, plans: RequestPlans) -> None:
         """Also those that are starting, since the autoscaler may be quicker than our next round."""
-        entries = [entry for entry in self._ledger.entries.values() if not (entry.is_over or entry.failure)]
-        arriving = {name for group in outlooks.groups for name in group.arriving}
+        entries = [
+            entry for entry in self._request_store.entries.values() if not (entry.is_over or entry.failure)
+        ]
+        arriving = {name for group in plans.groups for name in group.arriving}
         before, self.kept = self.kept or set(), {name for entry in entries for name in entry.nodes}
         for entry in (entry for entry in entries if not entry.give_back_until):
-            self.kept.update(arriving.intersection(self._buyer.nodes(entry)))
+            self.kept.update(arriving.intersection(self._purchaser.nodes(entry)))
         self._parts.protector.recheck(self.kept - before)
 
-    async def _give_back(self, returns: Returns) -> None:
+    async def _give_back(self, surplus_finder: SurplusFinder) -> None:
         going, now = set[str](), self._registry.clock()
-        for uid, entry in list(self._ledger.entries.items()):
+        for uid, entry in list(self._request_store.entries.items()):
             is_due = entry.give_back_until is not None and now < entry.give_back_until
-            surplus = returns.surplus_of(entry) if is_due else []
+            surplus = surplus_finder.surplus_of(entry) if is_due else []
             going.update(node.name for each in surplus for node in each.with_node)
             await self._remover.cordon(entry, surplus)
             for each in surplus:
                 await self._remover.remove(entry, each, self._check_leading)
             if entry.is_over and not surplus:
-                del self._ledger.entries[uid]
+                del self._request_store.entries[uid]
         await self._remover.uncordon_all_but(going)
-        await self._ledger.save()
+        await self._request_store.save()

@@ -10,15 +10,15 @@ from taintwise_server.backends.backend import BackendGroup, Instance
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.errors import ClusterError, Grounds, Refused
-from taintwise_server.controllers.provisioning.ledger import Entry, Purchase
-from taintwise_server.controllers.provisioning.purchases import Buyer, lasting_name, unlisted
+from taintwise_server.controllers.provisioning.purchases import Purchaser, lasting_name, unlisted
+from taintwise_server.controllers.provisioning.request_store import Purchase, RequestState
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.resize.guards import NodeRef
 from taintwise_server.groups.resize.operations import Purpose
 from taintwise_server.groups.resize.scaler import Scaler
 from taintwise_simulator.cluster.cluster import NodeGroup
 from taintwise_simulator.objects.node import Node
-from taintwise_simulator.provisioning.outlook import KEEPER
+from taintwise_simulator.provisioning.request_plans import KEEPER
 from taintwise_simulator.scale_down.holds import (
     PROTECTED_BY,
     SCALE_DOWN_DISABLED,
@@ -40,22 +40,22 @@ class Surplus(NamedTuple):
     unlisted: int
 
 
-class Returns:
+class SurplusFinder:
     """Chooses what goes, for one round. No two requests count the same spare order."""
 
     def __init__(
         self,
         registry: NodeGroupRegistry,
-        buyer: Buyer,
+        purchaser: Purchaser,
         groups: Collection[NodeGroup],
         spare: Counter[str],
         needed: Collection[str],
     ) -> None:
-        self._registry, self._buyer, self._needed = registry, buyer, needed
+        self._registry, self._purchaser, self._needed = registry, purchaser, needed
         self._groups, self._spare = {group.id: group for group in groups}, spare.copy()
         self._room = {group.id: group.target_size - group.min_size for group in groups}
 
-    def surplus_of(self, entry: Entry) -> list[Surplus]:
+    def surplus_of(self, entry: RequestState) -> list[Surplus]:
         groups = self._registry.groups
         found = [
             self._of(purchase, groups[purchase.group], entry.nodes)
@@ -67,9 +67,9 @@ class Returns:
         return [each for each in found if each.with_node or each.without_node or each.unlisted]
 
     def _of(self, purchase: Purchase, group: BackendGroup, booked: Collection[str]) -> Surplus:
-        self._buyer.claim(purchase, unborn=True)
+        self._purchaser.claim(purchase, unborn=True)
         with_node, without_node = [], []
-        for instance in self._buyer.machines(purchase):
+        for instance in self._purchaser.machines(purchase):
             node = self._registry.node_of(instance)
             if node is None:
                 if self._take(group.id, is_awaited=instance.error is None):
@@ -122,7 +122,7 @@ class Remover:
         elif old:
             self.cordoned.pop(old.name, None)
 
-    async def cordon(self, entry: Entry, surplus: Sequence[Surplus]) -> bool:
+    async def cordon(self, entry: RequestState, surplus: Sequence[Surplus]) -> bool:
         """Returns whether every one of the nodes is cordoned."""
         nodes = [node for each in surplus for node in each.with_node if not node.spec.unschedulable]
         return all([await self._patch(node, entry.request) for node in nodes])
@@ -133,7 +133,7 @@ class Remover:
             if node and not node.is_being_deleted and name not in leaving_nodes(self._registry):
                 await self._patch(node, None)
 
-    async def remove(self, entry: Entry, surplus: Surplus, confirm: Callable[[], None]) -> None:
+    async def remove(self, entry: RequestState, surplus: Surplus, confirm: Callable[[], None]) -> None:
         group_id = surplus.purchase.group
         if monotonic() < self._next_try.get(group_id, 0):
             return

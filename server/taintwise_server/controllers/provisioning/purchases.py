@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from taintwise_server.backends.backend import BackendGroup, Instance, OutcomeUnknown
 from taintwise_server.common.clock import monotonic
 from taintwise_server.common.errors import Grounds, Refused
-from taintwise_server.controllers.provisioning.ledger import Entry, Ledger, Purchase
+from taintwise_server.controllers.provisioning.request_store import Purchase, RequestState, RequestStore
 from taintwise_server.groups.registry import NodeGroupRegistry
 from taintwise_server.groups.resize.operations import Purpose
 from taintwise_server.groups.resize.scaler import Scaler
@@ -28,9 +28,9 @@ def _checksum(instance: Instance) -> int:
     return zlib.crc32(lasting_name(instance).encode())
 
 
-class Buyer:
-    def __init__(self, registry: NodeGroupRegistry, scaler: Scaler, ledger: Ledger) -> None:
-        self._registry, self._scaler, self._ledger = registry, scaler, ledger
+class Purchaser:
+    def __init__(self, registry: NodeGroupRegistry, scaler: Scaler, request_store: RequestStore) -> None:
+        self._registry, self._scaler, self._request_store = registry, scaler, request_store
         self._closed: dict[str, tuple[float, str]] = {}  # by group: until when, and the refusal
         self._refused_before: set[str] = set()
 
@@ -40,7 +40,11 @@ class Buyer:
         return {group_id: why for group_id, (until, why) in self._closed.items() if monotonic() < until}
 
     async def order(
-        self, entry: Entry, orders: Mapping[str, int], sizes: dict[str, int], confirm: Callable[[], None]
+        self,
+        entry: RequestState,
+        orders: Mapping[str, int],
+        sizes: dict[str, int],
+        confirm: Callable[[], None],
     ) -> bool:
         """Stops at the first refusal. `sizes` are the targets that the plan rests on, kept current."""
         if not all(self._has_size(group_id, sizes[group_id]) for group_id in orders):
@@ -52,7 +56,7 @@ class Buyer:
         return True
 
     async def _order(
-        self, entry: Entry, group_id: str, count: int, size: int, confirm: Callable[[], None]
+        self, entry: RequestState, group_id: str, count: int, size: int, confirm: Callable[[], None]
     ) -> bool:
         if not self._has_size(group_id, size):
             return False
@@ -60,7 +64,7 @@ class Buyer:
         earlier = set(map(_checksum, (*group.instances, *group.missing)))
         purchase = Purchase(group_id, count, size, earlier=earlier, ahead=unlisted(group))
         entry.purchases.append(purchase)
-        await self._ledger.save()
+        await self._request_store.save()
         try:
             # With no await between this check and the call, the scaler holds the order to the same size.
             if self._has_size(group_id, size):
@@ -76,7 +80,7 @@ class Buyer:
             self._note_refusal(group_id, refusal, confirm)
         if not purchase.is_placed:
             entry.purchases.pop()
-        await self._ledger.save()
+        await self._request_store.save()
         return purchase.is_placed
 
     def _has_size(self, group_id: str, size: int) -> bool:
@@ -94,7 +98,7 @@ class Buyer:
 
     def follow_orders(self) -> None:
         """Settles the orders that an earlier run left in doubt, and gives new machines to the oldest."""
-        entries = sorted(self._ledger.entries.values(), key=lambda entry: entry.since)
+        entries = sorted(self._request_store.entries.values(), key=lambda entry: entry.since)
         for entry in entries:
             entry.purchases = [purchase for purchase in entry.purchases if self._was_placed(purchase)]
             for purchase in entry.purchases:
@@ -113,7 +117,7 @@ class Buyer:
         group = self._registry.groups.get(purchase.group)
         if group is None or len(purchase.machines) >= purchase.count:
             return
-        purchases = (each for entry in self._ledger.entries.values() for each in entry.purchases)
+        purchases = (each for entry in self._request_store.entries.values() for each in entry.purchases)
         taken = {name for each in purchases if each.group == group.id for name in each.machines}
         for instance in group.staying:
             if _checksum(instance) in purchase.earlier or not (
@@ -133,6 +137,6 @@ class Buyer:
         group, names = self._registry.groups.get(purchase.group), set(purchase.machines)
         return [instance for instance in (group.staying if group else ()) if lasting_name(instance) in names]
 
-    def nodes(self, entry: Entry) -> Iterator[str]:
+    def nodes(self, entry: RequestState) -> Iterator[str]:
         found = (self._registry.node_of(i) for purchase in entry.purchases for i in self.machines(purchase))
         return (node.name for node in found if node)

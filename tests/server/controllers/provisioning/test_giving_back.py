@@ -2,7 +2,7 @@
 
 import pytest
 
-from taintwise_server.controllers.provisioning.ledger import Ledger
+from taintwise_server.controllers.provisioning.request_store import RequestStore
 from taintwise_simulator.objects.node import Node
 from taintwise_simulator.scale_down.holds import SCALE_DOWN_DISABLED
 from tests.server.controllers.provisioning.requests_scene import answering
@@ -98,18 +98,20 @@ async def test_when_one_of_two_groups_refuses_nothing_stays_bought(refusing, ord
 @pytest.mark.parametrize("fatal_write", ["after the intent", "after the order"])
 @stepped
 async def test_a_round_that_dies_around_an_order_neither_repeats_nor_forgets_it(monkeypatch, fatal_write):
-    save, deaths = Ledger.save, []
+    save, deaths = RequestStore.save, []
 
-    async def dying(ledger):
-        placed = [purchase.is_placed for entry in ledger.entries.values() for purchase in entry.purchases]
+    async def dying(request_store):
+        placed = [
+            purchase.is_placed for entry in request_store.entries.values() for purchase in entry.purchases
+        ]
         if not deaths and placed == [fatal_write == "after the order"]:
             deaths.append(fatal_write)
             if fatal_write == "after the intent":
-                await save(ledger)
+                await save(request_store)
             raise RuntimeError("killed")
-        await save(ledger)
+        await save(request_store)
 
-    monkeypatch.setattr(Ledger, "save", dying)
+    monkeypatch.setattr(RequestStore, "save", dying)
     async with answering(group(simulated=LATE)) as it:
         await it.ask("train", 4)
         await it.wait(30)

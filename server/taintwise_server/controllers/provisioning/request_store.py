@@ -8,7 +8,7 @@ import msgspec
 from taintwise_server.cache.source import ClusterSource
 from taintwise_server.common.errors import ClusterError
 from taintwise_simulator.objects.meta import Manifest, Time
-from taintwise_simulator.provisioning.outlook import Booking
+from taintwise_simulator.provisioning.request_plans import Booking
 
 NAME = "taintwise-provisioning"
 _FORMAT = "1"
@@ -26,7 +26,7 @@ class Purchase(msgspec.Struct, rename="camel", omit_defaults=True):
     machines: list[str] = []  # those of this order, by their lasting names
 
 
-class Entry(msgspec.Struct, rename="camel", omit_defaults=True):
+class RequestState(msgspec.Struct, rename="camel", omit_defaults=True):
     request: str  # its key
     since: Time  # its timeout counts from here
     size: int = 0  # the nodes that it was planned on; 0 while it has no claim to any
@@ -47,11 +47,11 @@ class Entry(msgspec.Struct, rename="camel", omit_defaults=True):
         return {node for _, node, _ in self.booking}
 
 
-class Ledger:
+class RequestStore:
     """`load` and `save` raise ClusterError, and `save` does so too if another replica has written first."""
 
     def __init__(self, source: ClusterSource, namespace: str) -> None:
-        self.entries: dict[str, Entry] = {}  # by the request's uid
+        self.entries: dict[str, RequestState] = {}  # by the request's uid
         self._api, self._path = source.api, f"/api/v1/namespaces/{namespace}/configmaps"
         self._metadata: Manifest | None = None
         self._stored = "{}"
@@ -67,7 +67,7 @@ class Ledger:
             stored = next(iter(found.get("items") or ()), None)
             metadata, text = (stored["metadata"], _text_of(stored)) if stored else (None, "{}")
         try:
-            self.entries = msgspec.json.decode(text, type=dict[str, Entry])
+            self.entries = msgspec.json.decode(text, type=dict[str, RequestState])
         except msgspec.DecodeError as error:
             raise _unreadable(str(error)) from None
         has_changed = text != self._stored

@@ -53,7 +53,7 @@ class Supply(Enum):
     INVALID = auto()  # for good
 
 
-class Outlook(NamedTuple):
+class RequestPlan(NamedTuple):
     request: ProvisioningRequest
     supply: Supply
     runs: bool  # some of its pods are bound, or Kueue has admitted it
@@ -71,8 +71,8 @@ class Outlook(NamedTuple):
         return sorted({node for _, node in self.placement.on_nodes})
 
 
-class Outlooks(NamedTuple):
-    requests: list[Outlook]  # a later one may count on the orders of an earlier one
+class RequestPlans(NamedTuple):
+    requests: list[RequestPlan]  # a later one may count on the orders of an earlier one
     spare: Counter[str]  # by group, the ordered nodes that neither a request nor a pending pod needs
     needed: set[str]  # those of the bought nodes on which a pod is expected
     groups: Collection[NodeGroup]  # as they were
@@ -101,7 +101,7 @@ def assess_requests(
     bought: Collection[str],
     leaving: Collection[str],
     closed: Mapping[str, str],
-) -> Outlooks:
+) -> RequestPlans:
     """`bookings` has, by uid, each request that has been given room, even if none of it exists yet.
 
     `bought` are the nodes that were bought for requests, and `leaving` those that are being removed.
@@ -114,34 +114,34 @@ def assess_requests(
     # The autoscaler buys nothing for a pod that fits an ordered node, and the scheduler will put it there.
     others = [pod for pod in unbound_pods(cluster) if upcoming and consumed_request(pod) not in own]
     Packer(simulation, upcoming).place_all([pod for pod in others if not why_ignored(pod, cluster)])
-    outlooks = Allotment(simulation, why_closed).share(bookings, leaving)
+    plans = RequestPlanner(simulation, why_closed).share(bookings, leaving)
     idle = (name for name in upcoming if all(pod.is_daemon for pod in simulation.pods_on(name)))
     spare = Counter(simulation.new_node_group(name) or "" for name in idle)
     present = set(bought).intersection(simulation.node_names())
     needed = {name for name in present if not all(pod.spec.node_name for pod in simulation.pods_on(name))}
-    return Outlooks(outlooks, spare, needed, cluster.groups.values())
+    return RequestPlans(plans, spare, needed, cluster.groups.values())
 
 
-class Allotment:
+class RequestPlanner:
     def __init__(self, simulation: Simulation, why_closed: Mapping[str, str]) -> None:
         self._simulation, self._cluster, self._why_closed = simulation, simulation.cluster, why_closed
         self._consumers: dict[str, list[Pod]] = defaultdict(list)
         self._to_order: Counter[str] = Counter()
         self._usable: set[str] = set()
 
-    def share(self, bookings: Mapping[str, Booking], leaving: Collection[str] = ()) -> list[Outlook]:
+    def share(self, bookings: Mapping[str, Booking], leaving: Collection[str] = ()) -> list[RequestPlan]:
         def rank(request: ProvisioningRequest) -> tuple[object, ...]:
             created = request.metadata.creation_timestamp or self._cluster.now
             return stage_of(request) is Stage.OPEN, identity(request) not in bookings, created, request.key
 
         requests = sorted(live_requests(self._cluster), key=rank)
         self._prepare(requests, leaving)
-        outlooks = [self._read(request) for request in requests]
+        plans = [self._read(request) for request in requests]
         # First, so that no request moves to room which a later one holds.
-        held = [self._hold(each, bookings.get(identity(each.request), ())) for each in outlooks]
+        held = [self._hold(each, bookings.get(identity(each.request), ())) for each in plans]
         return [
-            self._place(outlook, bookings.get(identity(outlook.request), ()), stand_ins)
-            for outlook, stand_ins in zip(outlooks, held, strict=True)
+            self._place(plan, bookings.get(identity(plan.request), ()), stand_ins)
+            for plan, stand_ins in zip(plans, held, strict=True)
         ]
 
     def _prepare(self, requests: Sequence[ProvisioningRequest], leaving: Collection[str]) -> None:
@@ -165,12 +165,12 @@ class Allotment:
             else:
                 self._usable.add(name)
 
-    def _read(self, request: ProvisioningRequest) -> Outlook:
+    def _read(self, request: ProvisioningRequest) -> RequestPlan:
         snapshot, settings = self._cluster.snapshot, self._cluster.settings
         bound = [pod for pod in self._consumers[request.key] if pod.status.phase != "Failed"]
         runs = bool(self._consumers[request.key]) or is_admitted(owning_workload(request, snapshot))
         if len(bound) >= sum(each.count for each in request.spec.pod_sets) > 0:
-            return Outlook(request, Supply.CONSUMED, runs)
+            return RequestPlan(request, Supply.CONSUMED, runs)
         try:
             parameters_of(request, settings.provisioning)
             demand = demand_of(request, bound, snapshot)
@@ -178,16 +178,16 @@ class Allotment:
             may_come = isinstance(error, UnknownPodsError)
             why = Reason(Code.PROVISIONING_REQUEST, str(error), subject=describe(request))
             supply = Supply.REFUSED if may_come else Supply.INVALID
-            return Outlook(request, supply, runs, placement=GangPlacement(refusals=(why,)))
+            return RequestPlan(request, supply, runs, placement=GangPlacement(refusals=(why,)))
         if foreign := [
             each.sample for each in demand.pod_sets if not settings.allows_scheduler_of(each.sample)
         ]:
             refusal = GangPlacement(refusals=(other_scheduler(foreign[0]),))
-            return Outlook(request, Supply.INVALID, runs, placement=refusal)
-        return Outlook(request, Supply.REFUSED, runs, demand)
+            return RequestPlan(request, Supply.INVALID, runs, placement=refusal)
+        return RequestPlan(request, Supply.REFUSED, runs, demand)
 
-    def _hold(self, outlook: Outlook, booking: Booking) -> list[Pod]:
-        pod_sets = {each.name: each for each in outlook.demand.pod_sets} if outlook.demand else {}
+    def _hold(self, plan: RequestPlan, booking: Booking) -> list[Pod]:
+        pod_sets = {each.name: each for each in plan.demand.pod_sets} if plan.demand else {}
         placed, stand_ins = Counter[str](), []
         for name, node, pods in booking:
             if name in pod_sets and node in self._usable:
@@ -199,30 +199,30 @@ class Allotment:
                     stand_ins.append(pod)
         return stand_ins
 
-    def _place(self, outlook: Outlook, booking: Booking, stand_ins: Sequence[Pod]) -> Outlook:
-        demand, simulation = outlook.demand, self._simulation
+    def _place(self, plan: RequestPlan, booking: Booking, stand_ins: Sequence[Pod]) -> RequestPlan:
+        demand, simulation = plan.demand, self._simulation
         if demand is None:
-            return outlook
-        is_open = stage_of(outlook.request) is Stage.OPEN
+            return plan
+        is_open = stage_of(plan.request) is Stage.OPEN
         if not is_open and len(stand_ins) == sum(each.count for each in demand.pod_sets):
             held = GangPlacement(Counter({(name, node): pods for name, node, pods in booking}))
-            return outlook._replace(supply=Supply.READY, placement=held)
+            return plan._replace(supply=Supply.READY, placement=held)
         start = simulation.checkpoint()
         for pod in stand_ins:
             simulation.remove_pod(pod)
-        placement = place_demand(simulation, demand, describe(outlook.request), may_buy=is_open)
+        placement = place_demand(simulation, demand, describe(plan.request), may_buy=is_open)
         refusals = tuple(map(self._reworded, placement.refusals)) or self._beyond_limits(placement.orders)
         if refusals or (placement.on_new_nodes and not is_open):
             simulation.roll_back(start)
-            return outlook._replace(placement=GangPlacement(refusals=refusals))
+            return plan._replace(placement=GangPlacement(refusals=refusals))
         self._to_order += placement.orders
-        outlook = outlook._replace(placement=placement)
+        plan = plan._replace(placement=placement)
         if placement.on_new_nodes:
-            size = len(outlook.nodes) + self._count_new_nodes(outlook.request)
-            return outlook._replace(supply=Supply.TO_ORDER if placement.orders else Supply.AWAITED, size=size)
-        names = {*outlook.nodes, *(pod.spec.node_name for pod in self._consumers[outlook.request.key])}
+            size = len(plan.nodes) + self._count_new_nodes(plan.request)
+            return plan._replace(supply=Supply.TO_ORDER if placement.orders else Supply.AWAITED, size=size)
+        names = {*plan.nodes, *(pod.spec.node_name for pod in self._consumers[plan.request.key])}
         details = shared_labels(demand, _known(self._cluster.snapshot.of(Node), names), _DETAILS)
-        return outlook._replace(supply=Supply.READY, size=len(outlook.nodes), details=details)
+        return plan._replace(supply=Supply.READY, size=len(plan.nodes), details=details)
 
     def _count_new_nodes(self, request: ProvisioningRequest) -> int:
         simulation, prefix = self._simulation, f"{request.key}:"

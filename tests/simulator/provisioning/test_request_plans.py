@@ -4,8 +4,8 @@ import pytest
 
 from taintwise_simulator.cluster.cluster import GroupStatus, Outage
 from taintwise_simulator.objects.gangs import ProvisioningRequest
-from taintwise_simulator.provisioning.outlook import Supply, assess_requests
 from taintwise_simulator.provisioning.report import plan_with_requests
+from taintwise_simulator.provisioning.request_plans import Supply, assess_requests
 from taintwise_simulator.provisioning.veto import judge_option
 from taintwise_simulator.reports.explain_workload import explain_workload
 from taintwise_simulator.scale_up.expander import Option, OptionJudge
@@ -40,7 +40,7 @@ def cluster(count, *objects, groups=(), settings=None, cpu="30", **fields):
     )
 
 
-def outlook(*arguments, **keys):
+def plan(*arguments, **keys):
     [found] = assess_requests(cluster(*arguments, **keys), {}, (), (), {}).requests
     return found
 
@@ -56,7 +56,7 @@ def outlook(*arguments, **keys):
     ],
 )
 def test_the_whole_gang_is_bought_in_one_domain(groups, orders):
-    assert outlook(3, groups=groups).placement.orders == orders
+    assert plan(3, groups=groups).placement.orders == orders
 
 
 @pytest.mark.parametrize(
@@ -69,26 +69,26 @@ def test_the_whole_gang_is_bought_in_one_domain(groups, orders):
     ],
 )
 def test_no_domain_is_promised_that_no_group_can_fill(groups, settings, cause):
-    found = outlook(3, groups=groups, settings=settings)
+    found = plan(3, groups=groups, settings=settings)
     assert (found.supply, found.placement.orders) == (Supply.REFUSED, {})
     assert cause in "; ".join(reason.message for reason in found.placement.refusals)
 
 
 def test_the_details_name_the_domain_whose_devices_work():
     nodes = (*gpu_host("a", "r1", 1), *gpu_host("b", "r1"), *gpu_host("c", "r2"), *gpu_host("d", "r2"))
-    found = outlook(2, *nodes)
+    found = plan(2, *nodes)
     assert (found.supply, found.nodes, found.details) == (Supply.READY, ["c", "d"], {BLOCK: "b1", RACK: "r2"})
 
 
 @pytest.mark.parametrize(("cpu", "differs"), [("30", False), ("1", True)])
 def test_it_foresees_that_kueue_would_crowd_the_pods_on_one_node(cpu, differs):
-    assert outlook(2, *gpu_host("a", "r1"), *gpu_host("b", "r1"), cpu=cpu).placement.kueue_differs is differs
+    assert plan(2, *gpu_host("a", "r1"), *gpu_host("b", "r1"), cpu=cpu).placement.kueue_differs is differs
 
 
 def test_the_rest_of_a_gang_joins_the_domain_in_which_it_has_begun():
     begun = (*gpu_host("a", "r2"), consumer("first", "train", nodeName="a"))
     groups = [rack("r1", hourly_price=1), rack("r2", hourly_price=2)]
-    assert outlook(3, *begun, groups=groups).placement.orders == {"r2": 2}
+    assert plan(3, *begun, groups=groups).placement.orders == {"r2": 2}
 
 
 def test_plan_and_explain_follow_the_topology():
