@@ -23,7 +23,9 @@ PATIENCE_SECONDS = 3 * ALLOWANCE_SECONDS
 # Where the ordinary provider is right.
 ORDINARY_IS_RIGHT = {
     "late-gpus",
+    "late-gpus-unlabelled",
     "more-pods",
+    "more-pods-unlabelled",
     "mended",
     "second-driver",
     "paused",

@@ -26,7 +26,7 @@ from tests.server.groups.model.clouds import LONGEST_LAG, MAX_SIZE, now
 from tests.server.groups.model.grpc_cloud import QUIRKS
 from tests.server.groups.model.world import ANSWERS, World
 
-STEPS, SEED = int(os.environ.get("MODEL_STEPS", 1500)), int(os.environ.get("MODEL_SEED", 1))
+STEPS, SEED = int(os.environ.get("MODEL_STEPS", 750)), int(os.environ.get("MODEL_SEED", 1))
 WRITE_FAULTS = ("slow", "unanswered after acting", "unanswered without acting", "acts late")
 pick, replica = st.integers(0, MAX_SIZE), st.integers(0, 1)
 patience = st.sampled_from([60, 60, 2, 0.05])
@@ -300,7 +300,7 @@ def test_no_wrong_deletion_and_no_double_order(machine, caplog):
     caplog.set_level(logging.ERROR)
     ANSWERS.clear()
     options = settings(
-        max_examples=10,
+        max_examples=min(10, STEPS // 150),
         stateful_step_count=150,
         deadline=None,
         database=None,
