@@ -81,6 +81,8 @@ def one_pod(it):
 
 def more_pods_meanwhile(it):
     yield
+    # The autoscaler grows one group in a loop, so the other situations' first orders would hold this one up.
+    yield after(ALLOWANCE_SECONDS)
     it.deploy_on_plugin(2)
     yield lambda: len(it.nodes()) >= 2
     # Long enough for a node to be copied, if it is going to be.

@@ -23,16 +23,15 @@ PATIENCE_SECONDS = 3 * ALLOWANCE_SECONDS
 # Where the ordinary provider is right.
 ORDINARY_IS_RIGHT = {
     "late-gpus",
-    "late-gpus-unlabelled",
     "more-pods",
-    "more-pods-unlabelled",
     "mended",
     "second-driver",
     "paused",
     "unknown-csi",
 }
-# It depends on which node the autoscaler copies, and on whether two of its timeouts fall in one loop.
-BY_CHANCE = {"mig", "never-joins"}
+# It depends on which node the autoscaler copies, on whether two of its timeouts fall in one loop, and on
+# whether other groups keep it too busy to order again.
+BY_CHANCE = {"mig", "never-joins", "late-gpus-unlabelled", "more-pods-unlabelled"}
 
 
 class Cluster:
